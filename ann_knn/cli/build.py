@@ -1,0 +1,97 @@
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ann_knn.cli import options as o
+from ann_knn.cli.info import describe
+from ann_knn.cli.output import note, plain, print_json
+from ann_knn.cli.running import running
+from ann_knn.errors import InputError
+
+
+def build(
+    data: Annotated[str, Argument(metavar="DATA", help=o.DATA)],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default indexes/NAME.knn.")
+    ] = None,
+    kind: Annotated[str, Option(metavar="K", help=f"auto, exact, or one of {o.KINDS}.")] = "auto",
+    metric: o.Metric = None,
+    k: Annotated[
+        str | None,
+        Option("-k", metavar="N|sqrt", help="Neighbours: by default 5 with labels, 10 without."),
+    ] = None,
+    weights: o.Weights = None,
+    temperature: o.Temperature = None,
+    recall: o.Recall = None,
+    agreement: o.Agreement = None,
+    standardize: o.Standardize = False,
+    compact: o.Compact = False,
+    label: o.Label = None,
+    label_file: o.LabelFile = None,
+    no_label: Annotated[bool, Option("--no-label", help="The data has no labels.")] = False,
+    id_: o.Id = None,
+    ignore: o.Ignore = None,
+    as_json: o.Json = False,
+    seed: o.Seed = 0,
+    threads: o.Threads = None,
+) -> None:
+    """Index vectors, tune the search, and save one file.
+
+    \b
+    Examples:
+      ann-knn build digits
+      ann-knn build train.csv --label species --standardize
+      ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
+    """
+    with running(threads):
+        from ann_knn import checks, storage, voting
+        from ann_knn.cli import files
+        from ann_knn.index import Index
+        from ann_knn.metric_choice import choose_metric
+        from ann_knn.readers import Choices
+
+        o.one_promise(recall, agreement)
+        output = output or Path("indexes", f"{Path(Path(data).name.removesuffix('.gz')).stem}.knn")
+        files.protect(output, data, label_file)
+        if output.is_file() and output.stat().st_size and not storage.is_index(output):
+            raise InputError(
+                f"{output} exists and is not an index. Give -o another name, or remove it."
+            )
+        table = files.read(data, Choices(label, id_, tuple(ignore or ()), no_label), label_file)
+        X, labelled = checks.matrix(table.X, data), table.labels is not None
+        ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
+        if ballot:
+            files.labels_of(table, data, "--label-file")
+
+        start = perf_counter()
+        count = voting.resolve_k(
+            o.neighbours(k) if k else min(5 if labelled else 10, len(X)), len(X)
+        )
+        if metric is None:
+            metric = choose_metric(X, table.labels, count, seed, standardize)
+            note(f"Took the {metric} metric; --metric changes that.")
+        vote = voting.Vote.checked(metric, count, **ballot)
+        index = Index.build(
+            X,
+            metric,
+            kind,
+            table.ids,
+            table.labels,
+            k=count,
+            seed=seed,
+            **o.given(recall=recall, standardize=standardize, compact=compact),
+        )
+        if table.layout:
+            index.features, index.layout = table.layout.names, asdict(table.layout)
+        if labelled:
+            voting.calibrate(index, vote, X)
+        index.save(output)
+
+        facts = index.info() | {"path": str(output), "build_seconds": perf_counter() - start}
+        if as_json:
+            print_json(facts)
+        else:
+            print(f"Saved {plain(output)} in {facts['build_seconds']:.1f} s\n{describe(facts)}")

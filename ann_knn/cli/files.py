@@ -1,0 +1,62 @@
+"""Reading a command's data, and keeping its output off its input."""
+
+from pathlib import Path
+
+from ann_knn import readers
+from ann_knn.checks import Array
+from ann_knn.cli.output import note
+from ann_knn.errors import InputError
+from ann_knn.index import Index
+from ann_knn.progress import steps
+from ann_knn.readers import Choices, Layout, Table
+
+
+def read(
+    source: str, choices: Choices, label_file: Path | None = None, like: Layout | None = None
+) -> Table:
+    for _ in steps([source], "Reading"):
+        table = readers.read(source, choices, label_file, like)
+    for message in table.notes:
+        note(message)
+    return table
+
+
+def labels_of(table: Table, source: str, option: str) -> Array:
+    if table.labels is None:
+        raise InputError(f"Found no labels in {source}. Give them with --label or {option}.")
+    return table.labels
+
+
+def layout_of(index: Index) -> Layout:
+    return (
+        Layout(**index.layout) if index.layout else Layout.plain(index.dimensions, index.features)
+    )
+
+
+def read_queries(
+    source: str, index: Index, id_: str | None, ignore: list[str] | None
+) -> tuple[Array, list[object]]:
+    """The queries as the index takes them, and their ids."""
+    table = read(
+        source, Choices(None, id_, tuple(ignore or ()), queries=True), like=layout_of(index)
+    )
+    queries = index.searcher.vectors.admit(table.X)
+    if table.ids is not None and table.ids.shape != (len(queries),):
+        raise InputError(
+            f"{source} has {table.ids.size} ids for {len(queries)} rows. Give one a row."
+        )
+    return queries, list(range(len(queries))) if table.ids is None else table.ids.tolist()
+
+
+def protect(output: Path | None, *inputs: str | Path | None) -> None:
+    if output is not None and output.is_dir():
+        raise InputError(f"{output} is a folder. Give -o the name of a file.")
+    for source in inputs:
+        if (
+            output
+            and source
+            and output.exists()
+            and Path(source).exists()
+            and output.samefile(source)
+        ):
+            raise InputError(f"Writing to {output} would destroy an input. Give -o another name.")

@@ -1,0 +1,77 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ann_knn.errors import InputError
+
+DATA = "A .npy, .npz, IDX or delimited text file, or iris, digits, mnist or fashion-mnist."
+KINDS = "flat, tree, ivf, pq, ivfpq, hnsw, lsh"
+
+IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file that `ann-knn build` wrote.")]
+Queries = Annotated[str, Argument(metavar="QUERIES", help="Rows with the index's columns.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+]
+
+Metric = Annotated[
+    str | None,
+    Option(
+        metavar="M",
+        help="cosine, euclidean, manhattan or dot. By default cosine, unless the labels show "
+        "euclidean to be clearly more accurate.",
+    ),
+]
+Weights = Annotated[
+    str | None, Option(metavar="W", help="uniform (the default), distance or softmax votes.")
+]
+Temperature = Annotated[
+    float | None, Option(metavar="T", help="Of softmax weights; 0.07 by default.")
+]
+Recall = Annotated[
+    float | None, Option(metavar="R", help="Share of true neighbours to find; 0.99 by default.")
+]
+Agreement = Annotated[
+    float | None,
+    Option(metavar="A", help="Share of predictions to equal exact search's; 0.995 by default."),
+]
+Standardize = Annotated[bool, Option("--standardize", help="Scale columns to mean 0, deviation 1.")]
+Compact = Annotated[
+    bool, Option("--compact", help="Keep only PQ codes: far smaller, with estimated distances.")
+]
+
+Label = Annotated[str | None, Option(metavar="COL", help="The label column, by name or from 1.")]
+LabelFile = Annotated[Path | None, Option(metavar="FILE", help="Take the labels from this file.")]
+Id = Annotated[str | None, Option("--id", metavar="COL", help="The id column.")]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COL", help="Leave this column out; may be repeated.")
+]
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int, Option(metavar="N", help="Seed for every random choice.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Threads to use; all cores by default.")]
+
+
+def neighbours(text: str) -> int | str:
+    """-k is a number or a word."""
+    try:
+        return int(text)
+    except ValueError:
+        return text
+
+
+def one_promise(recall: float | None, agreement: float | None) -> None:
+    if recall is not None and agreement is not None:
+        raise InputError(
+            "--recall and --agreement were both given. Give the one that matters to you."
+        )
+
+
+def given(**options: object) -> dict[str, Any]:
+    """The options that the user set, so that defaults stay in one place."""
+    return {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }

@@ -1,0 +1,57 @@
+"""A navigable graph: walk from neighbour to neighbour."""
+
+from typing import Any
+
+import faiss
+import numpy as np
+
+from ann_knn.checks import Array
+from ann_knn.indexes.base import Effort, Training
+from ann_knn.indexes.faiss_kind import FaissKind
+from ann_knn.space import FARTHEST
+from ann_knn.vectors import Found
+
+
+class Hnsw(FaissKind):
+    name = "hnsw"
+
+    @staticmethod
+    def design(training: Training) -> tuple[Any, Array | None]:
+        width = training.vectors.space.width
+        index = faiss.IndexHNSWFlat(width, 12 if width <= 32 else 24)
+        index.hnsw.efConstruction = 80
+        index.hnsw.rng = faiss.RandomGenerator(training.seed)
+        return index, None
+
+    def shape(self) -> dict[str, int]:
+        return {"links": self.index.hnsw.nb_neighbors(1)}
+
+    def knobs(self, k: int) -> dict[str, tuple[int, int]]:
+        return {"breadth": self.candidate_range(k)}
+
+    def cost(self, effort: Effort | None) -> float:
+        if effort is None:
+            return super().cost(None)
+        return float((100 + 8 * effort["breadth"]) * (30 + self.index.d / 8))
+
+    def parameters(self, effort: Effort) -> Any:
+        return faiss.SearchParametersHNSW(efSearch=effort["breadth"])
+
+    def search_unseen(self, rows: Array, k: int, effort: Effort, ranked: bool) -> Found:
+        # A row's own links lead straight to its neighbours, which would flatter the recall.
+        # So each row is moved out of reach while it is the query.
+        storage = faiss.downcast_index(self.index.storage)
+        points = faiss.rev_swig_ptr(storage.get_xb(), storage.ntotal * storage.d)
+        points = points.reshape(storage.ntotal, storage.d)
+        queries, parameters = self.vectors.data[rows], self.parameters(effort)
+        found = np.empty((len(rows), k), np.int64)
+        for line, (row, probe) in enumerate(
+            zip(rows, self.vectors.space.probes(queries), strict=True)
+        ):
+            point = points[row].copy()
+            try:
+                points[row] = 10 * FARTHEST
+                found[line] = self.index.search(probe[None], k, params=parameters)[1]
+            finally:
+                points[row] = point
+        return self.vectors.rank(queries, np.where(found == rows[:, None], -1, found), k)

@@ -1,0 +1,109 @@
+"""Any kind, made to return k real rows for every query, in bounded memory."""
+
+from copy import copy
+from functools import cached_property
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from ann_knn.checks import Array
+from ann_knn.errors import InputError
+from ann_knn.indexes.base import Effort, Kind, nothing_found
+from ann_knn.indexes.flat import Flat
+from ann_knn.progress import chunks
+from ann_knn.vectors import Found
+
+
+class Searcher:
+    def __init__(self, kind: Kind, compact: bool = False) -> None:
+        self.kind = kind
+        self.vectors = kind.vectors
+        self.compact = compact
+
+    @cached_property
+    def flat(self) -> Kind:
+        return self.kind if isinstance(self.kind, Flat) else Flat(self.vectors, {})
+
+    def release(self) -> None:
+        """Free the float32 copy that exact search made for calibration."""
+        vars(self).pop("flat", None)
+
+    def with_data(self, values: Any) -> "Searcher":
+        """A compact searcher with its original rows beside it, so that it can be measured."""
+        kind = copy(self.kind)
+        kind.vectors = self.vectors.with_data(values)
+        return Searcher(kind, self.compact)
+
+    def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
+        if len(queries) == 1:
+            return self._search(queries, k, effort, ranked)
+        # Small enough for memory, and to be done within a few seconds so that Ctrl-C is heard.
+        width = max(k, self.vectors.dimensions // 4, *(effort or {}).values())
+        width = max(width, int(self.cost(effort) / 1000))
+        parts = [
+            self._search(queries[part], k, effort, ranked)
+            for part in chunks(len(queries), width, "Searching", cells=1 << 22)
+        ]
+        return parts[0] if len(parts) == 1 else Found(*map(np.vstack, zip(*parts, strict=True)))
+
+    def _search(self, queries: Array, k: int, effort: Effort | None, ranked: bool) -> Found:
+        kind = self.flat if effort is None and not self.kind.proves else self.kind
+        found = kind.search(queries, k, effort, ranked)
+        if (found.rows[0, -1] if len(queries) == 1 else found.rows[:, -1].min()) >= 0:
+            return found
+        short = np.flatnonzero(found.rows[:, -1] < 0)
+        if effort is None:
+            again = self.flat.search(queries[short], k, None)
+        else:
+            again = self.search(queries[short], k, self._wider(effort, k), ranked)
+        found.rows[short], found.distances[short] = again
+        return found
+
+    def _wider(self, effort: Effort, k: int) -> Effort | None:
+        wider = self.scaled(effort, 4, k)
+        if wider != effort:
+            return wider
+        if self.compact:
+            raise InputError(
+                "A query is too unlike the rows for a compact index to rank them. "
+                "Check its units, or build the index without compact."
+            )
+        return None
+
+    def search_stored(
+        self, rows: Array, k: int, effort: Effort | None, ranked: bool = True
+    ) -> Found:
+        """The neighbours of stored rows, each leaving itself out."""
+        found = nothing_found(len(rows), k)
+        if effort is not None:
+            found = self.kind.search_unseen(rows, k, effort, ranked) or found
+            if "candidates" in effort:
+                effort = effort | {"candidates": effort["candidates"] + 1}
+        if len(short := np.flatnonzero(found.rows[:, -1] < 0)):
+            more = self.search(self.vectors.data[rows[short]], k + 1, effort, ranked)
+            # By id, not by position: among duplicates a row need not be its own first hit.
+            own = more.rows == rows[short, None]
+            own[:, -1] |= ~own.any(axis=1)
+            found.rows[short] = more.rows[~own].reshape(-1, k)
+            found.distances[short] = more.distances[~own].reshape(-1, k)
+        return found
+
+    def scaled(self, effort: Effort, factor: float, k: int) -> Effort:
+        """`effort` with every knob multiplied, within its useful range."""
+        return {
+            knob: min(max(ceil(effort[knob] * factor), least), most)
+            for knob, (least, most) in self.kind.knobs(k).items()
+        }
+
+    def cost(self, effort: Effort | None) -> float:
+        """Rough nanoseconds a query."""
+        return (
+            self.kind.cost(effort) + (effort or {}).get("candidates", 0) * self.vectors.rank_cost()
+        )
+
+    def settings(self, effort: Effort | None) -> dict[str, int]:
+        """For people to read. `exact` marks an approximate kind that has to search exactly."""
+        if effort is None and not self.kind.exact:
+            return self.kind.shape() | {"exact": True}
+        return self.kind.shape() | (effort or {})

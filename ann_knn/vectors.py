@@ -1,0 +1,153 @@
+"""The stored rows. Every distance that a user sees is computed from them, in float64."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ann_knn import checks
+from ann_knn.checks import Array
+from ann_knn.errors import InputError
+from ann_knn.progress import chunks
+from ann_knn.space import METRICS, Space, distances, squares, unit
+
+
+class Found(NamedTuple):
+    """Neighbours, a line a query. A line that ends in row -1 is one that fell short."""
+
+    rows: Array
+    distances: Array
+
+
+@dataclass
+class Vectors:
+    data: Array  # has no columns once dropped
+    space: Space
+    rounded: bool  # float64 input is kept as float32, so queries are rounded alike
+    standard: Array | None  # each column's mean and deviation, if standardised
+    fingerprint: int | None = None  # of the data that was dropped
+
+    @classmethod
+    def prepare(cls, values: Any, metric: str, standardize: bool = False) -> Self:
+        checks.choice(metric, "metric", METRICS)
+        X = checks.matrix(values, "X")
+        standard = None
+        if standardize:
+            deviation = np.where(X.max(axis=0) > X.min(axis=0), X.std(axis=0, dtype=float), 0)
+            standard = np.stack([X.mean(axis=0, dtype=float), np.where(deviation, deviation, 1)])
+            X = (X - standard[0]) / standard[1]
+        lossless = next(dtype for dtype in (np.uint8, np.float32, np.float64) if _fits(X, dtype))
+        rounded = lossless is np.float64 and _rounding_is_harmless(X, metric)
+        data = X.astype(np.float32 if rounded else lossless)  # a copy: the caller's may change
+        data.flags.writeable = False
+        return cls(data, Space.fit(data, metric), rounded, standard)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.space.centre)
+
+    @property
+    def dropped(self) -> bool:
+        return self.fingerprint is not None
+
+    def drop(self) -> None:
+        self.fingerprint = zlib.crc32(self.data.data)
+        self.data = np.empty((len(self), 0), np.uint8)
+
+    def with_data(self, values: Any) -> Self:
+        """These vectors as they were before `drop`, given the original input."""
+        whole = self.prepare(values, self.space.metric, self.standard is not None)
+        if zlib.crc32(whole.data.data) != self.fingerprint:
+            raise InputError("These are not the rows that the index was built from. Give those.")
+        return whole
+
+    def originals(self, rows: Array) -> Array:
+        """Rows in the user's units."""
+        if self.dropped:
+            raise InputError("A compact index keeps no vectors. Build it without compact.")
+        X = self.data[rows].astype(np.result_type(self.data, np.float32))
+        return X if self.standard is None else X * self.standard[1] + self.standard[0]
+
+    def admit(self, values: Any) -> Array:
+        """A user's queries, checked and treated as the stored rows were."""
+        queries = checks.matrix(values, "The query data", vector=True)
+        if queries.shape[1] != self.dimensions:
+            raise InputError(
+                f"The queries have {queries.shape[1]} dimensions and the index has "
+                f"{self.dimensions}. Give queries with the columns that it was built from."
+            )
+        if self.standard is not None:
+            queries = checks.matrix(
+                (queries - self.standard[0]) / self.standard[1], "The query data"
+            )
+        if self.rounded and queries.dtype == np.float64:
+            with np.errstate(over="ignore"):
+                narrow = queries.astype(np.float32)
+            overflows = np.isinf(narrow)
+            return np.where(overflows, queries, narrow) if overflows.any() else narrow
+        return queries
+
+    def rank(self, queries: Array, rows: Array, k: int) -> Found:
+        """The k nearest of each query's candidate `rows`, the earlier row first among equals."""
+        measured = np.empty(rows.shape)
+        for some in chunks(len(rows), rows.shape[1] * self.dimensions, cells=1 << 17):
+            for part in chunks(rows.shape[1], self.dimensions):
+                candidates = self.data[rows[some, part]]
+                measured[some, part] = distances(self.space.metric, queries[some], candidates)
+        measured[rows < 0] = np.inf
+        return nearest(rows, measured, k)
+
+    def rank_cost(self) -> float:
+        """Rough nanoseconds to rank one candidate, which is mostly a wait for memory."""
+        return 25 + self.dimensions * (1 + self.data.itemsize) / 40
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        space = self.space
+        facts = {"metric": space.metric, "scale": space.scale, "lifted": space.lifted}
+        facts |= {"rounded": self.rounded, "fingerprint": self.fingerprint}
+        standard = {} if self.standard is None else {"standard": self.standard}
+        return facts, {"data": self.data, "centre": space.centre, **standard}
+
+    @classmethod
+    def restore(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        space = Space(facts["metric"], arrays["centre"], facts["scale"], facts["lifted"])
+        standard = arrays.get("standard")
+        return cls(arrays["data"], space, facts["rounded"], standard, facts["fingerprint"])
+
+
+def nearest(rows: Array, measured: Array, k: int) -> Found:
+    order = np.lexsort((rows, measured))[:, :k]
+    return Found(np.take_along_axis(rows, order, 1), np.take_along_axis(measured, order, 1))
+
+
+def _fits(X: Array, dtype: type) -> bool:
+    if X.dtype == dtype:
+        return True
+    with np.errstate(invalid="ignore", over="ignore"):
+        return all((X[part].astype(dtype) == X[part]).all() for part in chunks(*X.shape))
+
+
+def _rounding_is_harmless(X: Array, metric: str) -> bool:
+    """Whether float32 moves sampled rows by under a millionth of the way to their neighbours.
+
+    That holds for embeddings and images. It fails for timestamps, map coordinates and most tables.
+    """
+    sizes = np.maximum(X.max(axis=1), -X.min(axis=1))
+    if sizes.max() > 1e30 or sizes[sizes > 0].min() < 1e-30:
+        return False
+    view = unit if metric == "cosine" else np.asarray
+    picks = np.arange(0, len(X), -(-len(X) // 64))
+    sample = view(X[picks])
+    lengths = squares(sample)
+    for part in chunks(*X.shape):
+        rows = view(X[part])
+        gaps = lengths[:, None] + squares(rows) - 2 * sample @ rows.T
+        near, row = np.nonzero(gaps < lengths[:, None] / 400)  # (2**-24 * 20) is about a millionth
+        for pair in chunks(len(near), X.shape[1]):
+            if (X[picks[near[pair]]] != X[part][row[pair]]).any():  # copies round alike
+                return False
+    return True

@@ -1,0 +1,149 @@
+"""Get or make the benchmark sets, and keep them in a cache outside the checkout.
+
+A set comes from a local copy where there is one (the folder named by ANN_KNN_DATA, or Debian's
+packages) and from its publisher otherwise. `python -m benchmarks.datasets` makes them all.
+"""
+
+import csv
+import gzip
+import io
+import os
+import sys
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import fetch_openml
+from sklearn.model_selection import train_test_split
+from sklearn.utils import shuffle
+
+CACHE = Path(os.environ.get("ANN_KNN_CACHE", Path.home() / ".cache" / "ann-knn"))
+LOCAL = Path(os.environ.get("ANN_KNN_DATA", CACHE))
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
+BANKING = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data"
+ENCODER = "Xenova/all-MiniLM-L6-v2"
+
+
+@dataclass
+class Dataset:
+    name: str
+    metric: str
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def images(folder, openml_name):
+    if not (folder / "train-images-idx3-ubyte.gz").exists():
+        X, y = fetch_openml(openml_name, version=1, as_frame=False, return_X_y=True)
+        X, y = X.astype(np.uint8), y.astype(np.uint8)
+        return X[:60_000], y[:60_000], X[60_000:], y[60_000:]
+
+    def idx(name, header):
+        raw = gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(raw, np.uint8, offset=header)
+
+    return (
+        idx("train-images-idx3", 16).reshape(-1, 784),
+        idx("train-labels-idx1", 8),
+        idx("t10k-images-idx3", 16).reshape(-1, 784),
+        idx("t10k-labels-idx1", 8),
+    )
+
+
+def mnist():
+    return images(LOCAL / "mnist", "mnist_784")
+
+
+def fashion_mnist():
+    return images(FASHION, "Fashion-MNIST")
+
+
+def tutorial_split(X, y, X_test, y_test):
+    """Split MNIST as the tutorial whose published figures the project reproduces."""
+    train, test = np.argsort(y, kind="stable"), np.argsort(y_test, kind="stable")
+    X, y = np.vstack([X[train], X_test[test]]), np.concatenate([y[train], y_test[test]])
+    X, y = shuffle(X, y, random_state=114514)
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=114514)
+    return X, y, X_test, y_test
+
+
+def embed(texts):
+    """Mean-pooled, normalised all-MiniLM-L6-v2 vectors."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
+    model = onnxruntime.InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx"))
+    tokens = [np.array(tokenizer.encode(text).ids) for text in texts]
+    tokens = [ids[ids != 0] for ids in tokens]  # the tokenizer pads to a fixed length
+    lengths = np.array([len(ids) for ids in tokens])
+    vectors = np.empty((len(texts), 384), np.float32)
+    for length in np.unique(lengths):  # batches of one length need no padding
+        rows = np.flatnonzero(lengths == length)
+        for batch in np.array_split(rows, -(-len(rows) // 64)):
+            ids = np.array([tokens[row] for row in batch], np.int64)
+            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            vectors[batch] = model.run(None, feed)[0].mean(axis=1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def wordnet():
+    if not (WORDNET / "data.noun").exists():
+        sys.exit("WordNet 3.0 is missing: install wordnet-base, or set WNSEARCHDIR to its dict/.")
+    synsets = [
+        line
+        for part in ("noun", "verb", "adj", "adv")
+        for line in (WORDNET / f"data.{part}").read_text().splitlines()
+        if not line.startswith(" ")  # the licence is indented
+    ]
+    X = embed([line.split("|", 1)[1].strip() for line in synsets])
+    y = np.array([int(line.split()[1]) for line in synsets])
+    X, y = shuffle(X, y, random_state=0)
+    return X[10_000:], y[10_000:], X[:10_000], y[:10_000]
+
+
+def banking77():
+    arrays = []
+    for part in ("train", "test"):
+        local = LOCAL / "banking77" / f"{part}.tsv"
+        if local.exists():
+            rows = [line.split("\t", 1) for line in local.read_text().splitlines()]
+        else:
+            with urllib.request.urlopen(f"{BANKING}/{part}.csv") as response:
+                table = csv.DictReader(io.StringIO(response.read().decode()))
+                rows = [(row["category"], row["text"]) for row in table]
+        labels, texts = zip(*rows, strict=True)
+        arrays += [embed(texts), np.array(labels)]
+    return arrays
+
+
+SETS = {
+    "fashion-mnist": ("euclidean", fashion_mnist),
+    "mnist": ("cosine", mnist),
+    "mnist-tutorial": ("cosine", lambda: tutorial_split(*mnist())),
+    "banking77": ("cosine", banking77),
+    "wordnet": ("cosine", wordnet),
+}
+
+
+def load(name):
+    """The named set. Its two cached files are also what `ann-knn evaluate --test` reads."""
+    metric, make = SETS[name]
+    train, test = CACHE / f"{name}-train.npz", CACHE / f"{name}-test.npz"
+    if not test.exists():
+        X, y, X_test, y_test = make()
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.savez(train, X=X, y=y)
+        np.savez(test, X=X_test, y=y_test)
+    with np.load(train) as a, np.load(test) as b:
+        return Dataset(name, metric, a["X"].astype("f4"), a["y"], b["X"].astype("f4"), b["y"])
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or SETS:
+        print(name, load(name).X.shape, "in", CACHE, flush=True)
