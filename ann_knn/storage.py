@@ -18,11 +18,11 @@ import numpy as np
 
 from ann_knn.checks import Array
 from ann_knn.errors import FileError
+from ann_knn.memory import ALIGNMENT, empty
 
 FORMAT = "ann-knn"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-ALIGNMENT = 64
 LOCAL_HEADER = 30  # bytes of a ZIP member's header before its name
 ZIP64_FIELD = 20
 
@@ -75,12 +75,6 @@ def write(path: PathLike, manifest: dict[str, Any], arrays: dict[str, Array]) ->
                 np.lib.format.write_array(stream, np.ascontiguousarray(array), (1, 0), False)
 
 
-def aligned(size: int) -> Array:
-    """Uninitialised bytes that start on a cache line."""
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    return block[-block.ctypes.data % ALIGNMENT :][:size]
-
-
 def is_index(path: PathLike) -> bool:
     """Whether a file starts as an index does, damaged or not."""
     if not os.path.isfile(path):
@@ -110,7 +104,7 @@ def read(path: PathLike, mmap: bool = False) -> tuple[dict[str, Any], dict[str, 
         if mmap:
             content = np.asarray(np.memmap(file, np.uint8, "r"))
         else:
-            content = aligned(os.fstat(file.fileno()).st_size)
+            content = empty((os.fstat(file.fileno()).st_size,), np.uint8)
             file.seek(0)
             file.readinto(content.data)
             content.flags.writeable = False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ann_knn import checks
+from ann_knn import checks, kernel, memory, threads
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.progress import chunks
@@ -39,7 +39,7 @@ class Vectors:
             X = (X - standard[0]) / standard[1]
         lossless = next(dtype for dtype in (np.uint8, np.float32, np.float64) if _fits(X, dtype))
         rounded = lossless is np.float64 and _rounding_is_harmless(X, metric)
-        data = X.astype(np.float32 if rounded else lossless)  # a copy: the caller's may change
+        data = memory.copy(X, np.float32 if rounded else lossless)  # the caller's may change
         data.flags.writeable = False
         return cls(data, Space.fit(data, metric), rounded, standard)
 
@@ -93,6 +93,10 @@ class Vectors:
 
     def rank(self, queries: Array, rows: Array, k: int) -> Found:
         """The k nearest of each query's candidate `rows`, the earlier row first among equals."""
+        if kernel.native:
+            found = Found(np.empty((len(rows), k), np.int64), np.empty((len(rows), k)))
+            kernel.native.rank(self.space.metric, self.data, queries, rows, *found, threads.count())
+            return found
         measured = np.empty(rows.shape)
         for some in chunks(len(rows), rows.shape[1] * self.dimensions, cells=1 << 17):
             for part in chunks(rows.shape[1], self.dimensions):

@@ -7,13 +7,14 @@ from ann_knn.errors import InputError
 from ann_knn.indexes.base import Kind
 from ann_knn.indexes.flat import Flat
 from ann_knn.indexes.hnsw import Hnsw
+from ann_knn.indexes.int8 import Int8
 from ann_knn.indexes.ivf import Ivf
 from ann_knn.indexes.ivfpq import IvfPq
 from ann_knn.indexes.lsh import Lsh
 from ann_knn.indexes.pq import Pq
 from ann_knn.indexes.tree import Tree
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Flat, Tree, Ivf, Pq, IvfPq, Hnsw, Lsh)}
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Flat, Tree, Ivf, Pq, IvfPq, Hnsw, Lsh, Int8)}
 FAISS_VERSION: str = faiss.__version__
 RULES = ("auto", "exact")  # names that stand for whichever kind suits the data
 

@@ -1,0 +1,105 @@
+"""Rows to the arrays that the kernel scans: projected, put in lists, and coded in blocks of 16."""
+
+import faiss
+import numpy as np
+
+from ann_knn import threads
+from ann_knn.checks import Array
+from ann_knn.memory import empty
+from ann_knn.indexes import learning
+from ann_knn.indexes.base import Training
+from ann_knn.kernel import native
+from ann_knn.progress import chunks
+from ann_knn.space import inliers
+
+BLOCK, GROUP = 16, 4
+SLOT_BYTES = 20  # beside its code: three terms, a start and a row number
+CODED = ("codes", "terms", "starts")
+
+
+class Layout:
+    """The rows, projected and clustered, ready to be coded."""
+
+    def __init__(self, training: Training, lists: int, directions: Array | None) -> None:
+        vectors = training.vectors
+        self.width = vectors.space.width if directions is None else len(directions)
+        stride = -(-self.width // BLOCK) * BLOCK
+        self.basis = None
+        if directions is not None:
+            turned = learning.spread(directions, stride, training.seed)
+            self.width, self.basis = stride, empty((stride // BLOCK, turned.shape[1], BLOCK), np.float32)
+            self.basis[:] = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
+
+        self.points = np.empty((len(vectors), stride), np.float32)
+        self.tails = np.empty(len(vectors), np.float32)
+        for part in chunks(len(vectors), vectors.dimensions, "Projecting", cells=1 << 21):
+            points = vectors.space.points(vectors.data[part])
+            native.project(points, self.basis, self.points[part], self.tails[part], threads.count())
+        sample = inliers(self.points[training.rows[: PER_LIST * lists]])
+        self.centroids = learning.centroids(sample, lists, training.seed)
+
+    def homes(self, copies: int) -> Array:
+        """For each row, its nearest list and then the lists that its copies go to.
+
+        A copy is of use to the queries that the earlier lists serve badly: those that lie along
+        the row's residuals. So it goes to a near list whose residual points another way.
+        """
+        near = min(len(self.centroids), 1 if copies == 1 else 12)
+        homes = np.empty((len(self.points), min(copies, near)), np.int64)
+        between = faiss.pairwise_distances(self.centroids, self.centroids) if copies > 1 else None
+        for part in chunks(len(self.points), self.width, "Filling lists", cells=1 << 22):
+            squared, lists = faiss.knn(self.points[part], self.centroids, near)
+            line, pick = np.arange(len(lists)), np.zeros(len(lists), np.int64)
+            loss = squared.copy()
+            homes[part, 0] = lists[:, 0]
+            for copy in range(1, homes.shape[1]):
+                own = np.maximum(squared[line, pick], 1e-30)[:, None]
+                overlap = (own + squared - between[lists[line, pick][:, None], lists]) / 2
+                with np.errstate(over="ignore"):
+                    loss = np.minimum(loss + LAMBDA * overlap / own * overlap, np.where(loss < np.inf, 1e38, np.inf))
+                loss[line, pick] = np.inf
+                pick = loss.argmin(axis=1)
+                homes[part, copy] = lists[line, pick]
+        return homes
+
+    def arrays(self, homes: Array) -> dict[str, Array]:
+        count, (rows, copies) = len(self.centroids), homes.shape
+        lists = homes.T.ravel()  # each list's own rows come before its copies
+        order = np.argsort(lists, kind="stable")
+        filled = np.bincount(lists, minlength=count)
+        blocks = -(-filled // BLOCK)
+        first = np.cumsum(blocks) - blocks
+        slots = np.full(blocks.sum() * BLOCK, -1, np.int32)
+        shift = np.repeat(first * BLOCK - (np.cumsum(filled) - filled), filled)
+        slots[np.arange(rows * copies) + shift] = order % rows
+        fine, rounding = self._coded(self.points, self.tails, self.centroids, np.repeat(np.arange(count), blocks), slots)
+
+        numbers = np.arange(-(-count // BLOCK) * BLOCK)
+        origin, nothing = np.zeros_like(self.centroids[:1]), np.zeros(count, np.float32)
+        coarse, _ = self._coded(self.centroids, nothing, origin, numbers[::BLOCK] * 0, np.where(numbers < count, numbers, -1))
+        centroids = empty(self.centroids.shape, np.float32)
+        centroids[:] = self.centroids
+        return {
+            **({} if self.basis is None else {"basis": self.basis}),
+            **dict(zip(CODED, fine, strict=True)),
+            **{f"coarse_{name}": array for name, array in zip(CODED, coarse, strict=True)},
+            "centroids": centroids,
+            "rows": slots,
+            "first": first.astype(np.int32),
+            "own": np.bincount(homes[:, 0], minlength=count).astype(np.int32),
+            "filled": filled.astype(np.int32),
+            "rounding": np.array([rounding], np.float32),
+        }
+
+    def _coded(
+        self, points: Array, tails: Array, centroids: Array, lists: Array, slots: Array
+    ) -> tuple[tuple[Array, Array, Array], float]:
+        out = (
+            empty((len(lists), -(-self.width // GROUP), BLOCK, GROUP), np.int8),
+            empty((len(lists), 3, BLOCK), np.float32),
+            empty((len(lists), BLOCK), np.int32),
+        )
+        lists, slots = lists.astype(np.int32), slots.astype(np.int32)
+        return out, native.encode(points, tails, centroids, lists, slots, out, threads.count())
+PER_LIST=32
+LAMBDA=1.0

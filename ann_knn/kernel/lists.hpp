@@ -1,0 +1,64 @@
+// Inverted lists of int8 codes, and the two searches over them. docs/kernel.md has the reasoning.
+#pragma once
+
+#include "rank.hpp"
+
+namespace knn {
+
+// From a point to the coordinates that are quantised.
+struct Projection {
+    const float* basis;  // null to keep every coordinate
+    size_t width, stride;
+
+    // The most that rounding moves a projected point, relative to its length.
+    double error() const;
+    // The most that a score is rounded by, relative to its terms.
+    float sum_error() const { return float(stride + 16) * 0x1p-21f; }
+    // Up to TILE points. `squares` holds their squared lengths. Tails are rounded up.
+    void apply(const Isa& isa, const float* points, const double* squares, size_t count, float* out,
+               float* tails) const;
+};
+
+// How a query becomes a point, as in space.py.
+struct Space {
+    Metric metric;
+    const double* centre;
+    double scale;
+};
+
+struct Lists {
+    Matrix data;
+    Space space;
+    Projection projection;
+    size_t count;
+    const float* centroids;  // [count][stride]
+    Blocks coarse;           // the centroids, coded like rows
+    Blocks blocks;
+    const int32_t* rows;     // the row in each slot of `blocks`
+    const int32_t* first;    // each list's first block
+    const int32_t* own;      // how many slots of a list hold its own rows; copies come after them
+    const int32_t* filled;   // how many hold any row
+    size_t longest;          // slots in the longest list
+    bool copies;             // whether some row is in several lists
+    float rounding;          // no row's code is further than this from residual / step
+};
+
+void project(Machine machine, const Projection& projection, const float* points, size_t count,
+             float* out, float* tails);
+
+// Code the residual of each slot's row from its block's centroid. Returns `Lists::rounding`.
+float encode(Machine machine, const float* points, const float* tails, size_t stride,
+             const float* centroids, const int32_t* centroid_of_block, const int32_t* rows,
+             size_t blocks, size_t groups, int8_t* codes, Terms* terms, int32_t* starts);
+
+// Scan the `probes` nearest lists and re-rank the `candidates` best rows. Unless `ranked`, the
+// candidates themselves come back, in no order and with no distances.
+void search(Machine machine, const Lists& lists, const Matrix& queries, size_t probes,
+            size_t candidates, bool ranked, const Answers& answers);
+
+// Exact search. A query that needs over `budget` true distances is left unanswered.
+// Returns how many were computed.
+size_t prove(Machine machine, const Lists& lists, const Matrix& queries, size_t budget,
+             const Answers& answers);
+
+}  // namespace knn

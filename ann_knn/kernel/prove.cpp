@@ -1,0 +1,126 @@
+// Exact search: bound every row's distance from below, and measure only those that could be near.
+#include <cmath>
+#include <numeric>
+
+#include "sweep.hpp"
+
+namespace knn {
+namespace {
+
+constexpr size_t NEAR_LISTS = 8;  // scanned before the rest, for a tight threshold
+
+class Proof {
+  public:
+    Proof(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
+          size_t k, size_t budget)
+        : lists(lists), first(first), k(k), budget(budget),
+          sweep(isa, lists, queries, first, last, std::min(lists.count, NEAR_LISTS + 4 * k * lists.count / lists.data.rows), true),
+          ranker(isa, lists.space.metric, lists.data, queries), heaps(sweep.size), spent(sweep.size) {}
+
+    size_t run(const Answers& answers) {
+        const auto check = [this](size_t query, size_t list, Probe& probe) { verify(query, list, probe); };
+        std::vector<bool> done(lists.count * sweep.size);
+        for (const auto* visits : {&sweep.nearest, &sweep.others}) {
+            sweep.visit(*visits, check);
+            for (const auto& visit : *visits) done[size_t(visit.list) * sweep.size + size_t(visit.query)] = true;
+        }
+        Sweep::Visits rest;
+        for (size_t list = 0; list < lists.count; ++list) {
+            rest.clear();
+            for (size_t query = 0; query < sweep.size; ++query) {
+                if (!done[list * sweep.size + query] && !abandoned(query)) {
+                    rest.push_back({int32_t(list), int32_t(query)});
+                }
+            }
+            sweep.visit(rest, check);
+        }
+        for (size_t query = 0; query < sweep.size; ++query) {
+            std::vector<Neighbour>& heap = heaps[query];
+            std::sort(heap.begin(), heap.end());
+            answers.put(first + query, heap.data(), abandoned(query) ? 0 : heap.size());
+        }
+        return std::accumulate(spent.begin(), spent.end(), size_t(0));
+    }
+
+  private:
+    bool abandoned(size_t query) const { return sweep.thresholds[query] == -HUGE_VALF; }
+
+    // Measure a list's survivors, lowest bound first, for as long as they still survive.
+    void verify(size_t query, size_t list, const Probe& probe) {
+        const int32_t* row_of = lists.rows + size_t(lists.first[list]) * BLOCK;
+        std::vector<Neighbour>& heap = heaps[query];
+        float& threshold = sweep.thresholds[query];
+        survivors.resize(probe.found);
+        for (size_t i = 0; i < probe.found; ++i) survivors[i] = {probe.scores[i], row_of[probe.slots[i]]};
+        const Query& loaded = ranker.load(first + query);
+        const size_t stretch = std::max<size_t>(k, 16);
+        for (auto next = survivors.begin(), end = survivors.end(); next != end;) {
+            const auto stop = next + std::min(end - next, std::ptrdiff_t(stretch));
+            std::nth_element(next, stop, end);
+            for (rows.clear(); next != stop; ++next) rows.push_back(next->second);
+            const double* distances = ranker.measure(rows.data(), rows.size());
+            for (size_t i = 0; i < rows.size(); ++i) offer(heap, {distances[i], rows[i]});
+            if (heap.size() == k) threshold = reach(loaded, heap[0].first, sweep.squares[query]);
+            if ((spent[query] += rows.size()) > budget) threshold = -HUGE_VALF;
+            end = std::remove_if(next, end, [&](auto survivor) { return !(survivor.first < threshold); });
+        }
+    }
+
+    void offer(std::vector<Neighbour>& heap, Neighbour neighbour) const {
+        if (heap.size() == k) {
+            if (!(neighbour < heap[0])) return;
+            std::pop_heap(heap.begin(), heap.end());
+            heap.pop_back();
+        }
+        heap.push_back(neighbour);
+        std::push_heap(heap.begin(), heap.end());
+    }
+
+    // A score that no row within `distance` of the query reaches, whatever was rounded.
+    float reach(const Query& query, double distance, double squared_length) const {
+        const Space& space = lists.space;
+        const size_t columns = lists.data.columns;
+        const double noise = double(columns + 16) * 0x1p-50;  // of a float64 sum
+        if (space.metric != Metric::euclidean && query.norm == 0) return -HUGE_VALF;  // all rows tie
+
+        double squared = distance * space.scale * distance * space.scale;  // between the points
+        if (space.metric == Metric::cosine) squared = 2 * distance + noise;
+        if (space.metric == Metric::dot) {
+            double offset = 0, size = query.norm / space.scale;
+            for (size_t i = 0; i < columns; ++i) {
+                offset += query.values[i] * space.centre[i];
+                size += std::abs(query.values[i] * space.centre[i]);
+            }
+            squared = 2 + 2 * space.scale * (distance + offset + noise * size) / query.norm;
+        }
+        const Projection& projection = lists.projection;
+        const double apart = std::sqrt(std::max(squared, 0.0)), length = std::sqrt(squared_length);
+        const double moved = apart + projection.error() * (2 * length + apart);
+        const double lengths = squared_length + (length + apart) * (length + apart);
+        const double tails = projection.basis ? 8 * projection.error() * lengths : 0;
+        const double result = moved * moved * (1 + 2 * projection.sum_error()) + tails + 1e-22;
+        return result < 1e38 ? float(result) : HUGE_VALF;
+    }
+
+    const Lists& lists;
+    const size_t first, k, budget;
+    Sweep sweep;
+    Ranker ranker;
+    std::vector<std::vector<Neighbour>> heaps;  // each query's k nearest, the furthest on top
+    std::vector<size_t> spent;
+    std::vector<std::pair<float, int32_t>> survivors;
+    std::vector<int32_t> rows;
+};
+
+}  // namespace
+
+size_t prove(Machine machine, const Lists& lists, const Matrix& queries, size_t budget,
+             const Answers& answers) {
+    std::atomic<size_t> spent{0};
+    parallel(queries.rows, 1, 512, machine.threads, [&](size_t first, size_t last) {
+        spent += Proof(machine.isa, lists, queries, first, last, answers.k, budget).run(answers);
+    });
+    return spent;
+}
+
+}  // namespace knn

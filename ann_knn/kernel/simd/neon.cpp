@@ -1,0 +1,75 @@
+// NEON, as every 64-bit Arm processor has it: 8 products an instruction, summed in 16 bits.
+#include <arm_neon.h>
+
+#define KNN_LANES 4
+#define KNN_STRIP 1
+#include "routines.hpp"
+
+namespace knn {
+namespace {
+
+Floats lower(Floats a, Floats b) { return vminnmq_f32(a, b); }
+Floats higher(Floats a, Floats b) { return vmaxnmq_f32(a, b); }
+Ints nearest(Floats values) { return vcvtnq_s32_f32(values); }
+
+void write_bytes(uint8_t* to, Ints values) {
+    const int16x4_t words = vmovn_s32(values);
+    write(to, vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(words, words))), 0));
+}
+
+unsigned below(Floats values, Floats threshold) {
+    return vaddvq_u32(vandq_u32(vcltq_f32(values, threshold), uint32x4_t{1, 2, 4, 8}));
+}
+
+// For each mask, the bytes of the lanes that it selects.
+constexpr struct Positions {
+    uint8_t of[16][16] = {};
+    constexpr Positions() {
+        for (unsigned mask = 0; mask < 16; ++mask) {
+            for (uint8_t byte = 0, kept = 0; byte < 16; ++byte) {
+                if (mask >> byte / 4 & 1) of[mask][kept++] = byte;
+            }
+        }
+    }
+} positions;
+
+void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_ids) {
+    const uint8x16_t order = vld1q_u8(positions.of[mask]);
+    write(to_scores, vqtbl1q_u8(vreinterpretq_u8_f32(scores), order));
+    write(to_ids, vqtbl1q_u8(vreinterpretq_u8_s32(ids), order));
+}
+
+template <size_t Q, size_t B>
+void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe* probes,
+          Ints (&out)[Q][B * PER_BLOCK]) {
+    // Half a block at a time, so that the sums stay in registers.
+    KNN_UNROLL for (size_t half = 0; half < PER_BLOCK; half += 2) {
+        int16x8_t sums[Q][2][2] = {};  // four 16-bit sums a row, which may wrap
+        for (size_t group = 0; group < groups; ++group) {
+            const int8_t* from = codes + (group * BLOCK + half * LANES) * GROUP;
+            const int8x16_t rows[2] = {vld1q_s8(from), vld1q_s8(from + 16)};
+            KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
+                const int32_t four = read<int32_t>(probes[q].code + group * GROUP);
+                const int8x16_t query = vreinterpretq_s8_s32(vdupq_n_s32(four));
+                KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
+                    sums[q][v][0] = vmlal_s8(sums[q][v][0], vget_low_s8(rows[v]), vget_low_s8(query));
+                    sums[q][v][1] = vmlal_high_s8(sums[q][v][1], rows[v], query);
+                }
+            }
+        }
+        KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
+            KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
+                // The true total fits in 16 bits, so the low half of the wrapped one is right.
+                const int32x4_t start = vld1q_s32(starts + (half + v) * LANES);
+                const int32x4_t wrapped = vpadalq_s16(start, vpaddq_s16(sums[q][v][0], sums[q][v][1]));
+                out[q][half + v] = vmovl_s16(vmovn_s32(wrapped));
+            }
+        }
+    }
+}
+
+}  // namespace
+
+const Isa neon = KNN_ROUTINES("neon");
+
+}  // namespace knn
