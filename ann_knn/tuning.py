@@ -7,12 +7,14 @@ from math import log
 from ann_knn import indexes
 from ann_knn.indexes import KINDS
 from ann_knn.indexes.base import Effort, Training
+from ann_knn.indexes.pruned import Pruned
 from ann_knn.measuring import Trial, assured, held_out
 from ann_knn.progress import steps
 from ann_knn.searcher import Searcher
 from ann_knn.vectors import Vectors
 
-FEW_DIMENSIONS = 8  # up to here a k-d tree beats a scan on any data
+FEW_DIMENSIONS = 4  # up to here a k-d tree beats a scan
+SOME_ROWS = 2_000  # under this, nothing gains enough on `flat` to be worth training
 MANY_ROWS = 10_000  # under this, exact search is fast enough
 
 
@@ -44,12 +46,24 @@ def build(
     return searcher, calibrate(searcher, Trial.of(searcher, k, recall, seed), recall)
 
 
+def _serves(kind: str, vectors: Vectors) -> bool:
+    return vectors.space.metric in KINDS[kind].metrics and not KINDS[kind].unavailable
+
+
 def _suits_tree(vectors: Vectors) -> bool:
-    return vectors.dimensions <= FEW_DIMENSIONS and vectors.space.metric in KINDS["tree"].metrics
+    return vectors.dimensions <= FEW_DIMENSIONS and _serves("tree", vectors)
 
 
 def _exact(vectors: Vectors, k: int, seed: int) -> Searcher:
-    return train(vectors, "tree" if _suits_tree(vectors) else "flat", seed)
+    if _suits_tree(vectors):
+        return train(vectors, "tree", seed)
+    if len(vectors) >= SOME_ROWS and _serves("pruned", vectors):
+        searcher = train(vectors, "pruned", seed)
+        assert isinstance(searcher.kind, Pruned)
+        queries = vectors.data[held_out(len(vectors), seed)[0][:64]]
+        if searcher.kind.prove(queries, min(k + 1, len(vectors)))[1] < 0.8:
+            return searcher
+    return train(vectors, "flat", seed)
 
 
 def _auto(
@@ -57,9 +71,9 @@ def _auto(
 ) -> tuple[Searcher, Tuned]:
     if compact:
         return build(vectors, "ivfpq", k, recall, seed, compact)
-    kind = "ivfpq"
+    kind = "int8" if _serves("int8", vectors) else "ivfpq"
     worthwhile = len(vectors) >= MANY_ROWS and recall < 1 and not _suits_tree(vectors)
-    if worthwhile and vectors.space.metric in KINDS[kind].metrics:
+    if worthwhile and _serves(kind, vectors):
         searcher, tuned = build(vectors, kind, k, recall, seed)
         if searcher.cost(tuned.effort) < searcher.cost(None):
             return searcher, tuned

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from ann_knn.errors import InputError
 
 DATA = "A .npy, .npz, IDX or delimited text file, or iris, digits, mnist or fashion-mnist."
-KINDS = "flat, tree, ivf, pq, ivfpq, hnsw, lsh"
+KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
 
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file that `ann-knn build` wrote.")]
 Queries = Annotated[str, Argument(metavar="QUERIES", help="Rows with the index's columns.")]

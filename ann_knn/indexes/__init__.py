@@ -12,9 +12,12 @@ from ann_knn.indexes.ivf import Ivf
 from ann_knn.indexes.ivfpq import IvfPq
 from ann_knn.indexes.lsh import Lsh
 from ann_knn.indexes.pq import Pq
+from ann_knn.indexes.pruned import Pruned
 from ann_knn.indexes.tree import Tree
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Flat, Tree, Ivf, Pq, IvfPq, Hnsw, Lsh, Int8)}
+KINDS: dict[str, type[Kind]] = {
+    kind.name: kind for kind in (Flat, Tree, Pruned, Ivf, Pq, IvfPq, Hnsw, Lsh, Int8)
+}
 FAISS_VERSION: str = faiss.__version__
 RULES = ("auto", "exact")  # names that stand for whichever kind suits the data
 

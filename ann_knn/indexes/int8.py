@@ -7,9 +7,13 @@ import numpy as np
 from ann_knn import kernel, threads
 from ann_knn.checks import Array
 from ann_knn.indexes import learning
-from ann_knn.indexes.base import Effort, Kind, Training
-from ann_knn.indexes.scan_layout import CODED, GROUP, Layout
+from ann_knn.indexes.base import Effort, Kind, Training, nothing_found
+from ann_knn.indexes.scan_layout import CODED, GROUP, SLOT_BYTES, Layout
 from ann_knn.vectors import Found, Vectors
+
+MOST_COPIES = 3
+SPARE_MEMORY = 0.68  # for codes, beside the float32 rows; the rest of 0.75 is for padding and centroids
+SCOUTS = 16  # queries that show whether bounds prune, before a batch relies on them
 
 
 class Int8(Kind):
@@ -22,6 +26,7 @@ class Int8(Kind):
         space = vectors.space
         self.count, self.width = len(arrays["centroids"]), arrays["codes"].shape[1] * GROUP
         self.copies = int(arrays["filled"].sum()) // len(vectors)
+        self.row_cost = 0.1 + self.width / 400
         self.lists = kernel.native.Lists(
             vectors.data,
             space.metric,
@@ -37,9 +42,12 @@ class Int8(Kind):
 
     @classmethod
     def train(cls, training: Training) -> Self:
-        directions = learning.principal(training.sample(learning.SAMPLE))
-        layout = Layout(training, learning.list_count(len(training.vectors), 2), directions)
-        return cls(training.vectors, layout.arrays(layout.homes(1)))
+        vectors = training.vectors
+        layout = Layout(training, learning.list_count(len(vectors), 2.5))
+        room = SPARE_MEMORY * 4 * vectors.dimensions // (layout.width + SLOT_BYTES)
+        homes = layout.homes(int(np.clip(room, 1, MOST_COPIES)))
+        copies = layout.useful_copies(homes, training.rows[-300:])
+        return cls(vectors, layout.arrays(homes[:, :copies]))
 
     def arrays(self) -> dict[str, Array]:
         return self._arrays
@@ -54,19 +62,33 @@ class Int8(Kind):
     def cost(self, effort: Effort | None) -> float:
         if effort is None:
             return super().cost(None)
-        per_row = 0.1 + self.width / 400
+        per_row = self.row_cost
         per_list = 30 + self.width / 10 + per_row * len(self.vectors) * self.copies / self.count
         fixed = 400 + self.count * per_row + self.vectors.dimensions * self.width / 100
         return float(fixed + effort["probes"] * per_list + 10 * effort["candidates"])
 
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
-        shape = len(queries), k
+        if effort is None:
+            return self._prove_if_it_pays(queries, k)
+        shape, count = (len(queries), k), effort["candidates"]
         rows, distances = np.empty(shape, np.int64), np.empty(shape)
         workers = threads.count() if shape[0] > 1 else 1
-        if effort is None:
-            self.lists.prove(queries, len(self.vectors) // 16 + 8 * k, rows, distances, workers)
-        else:
-            count = effort["candidates"]
-            ranked = ranked or count > k
-            self.lists.search(queries, effort["probes"], count, ranked, rows, distances, workers)
+        self.lists.search(queries, effort["probes"], count, ranked or count > k, rows, distances, workers)
         return Found(rows, distances)
+
+    def prove(self, queries: Array, k: int) -> tuple[Found, float]:
+        """Exact neighbours, and what they cost as a share of `flat`'s cost.
+
+        A query is left to `flat` once measuring its survivors has cost half as much.
+        """
+        flat, each = self.cost(None), self.vectors.rank_cost()
+        found = Found(np.empty((len(queries), k), np.int64), np.empty((len(queries), k)))
+        spent = self.lists.prove(queries, int(flat / each / 2) + 4 * k + 64, *found, threads.count())
+        scan = len(self.vectors) * self.row_cost + spent * each / len(queries)
+        return found, float(scan / flat + (found.rows[:, -1] < 0).mean())
+
+    def _prove_if_it_pays(self, queries: Array, k: int) -> Found:
+        scouts = queries[:: -(-len(queries) // SCOUTS)]
+        if len(queries) > 8 * SCOUTS and self.prove(scouts, k)[1] > 1:
+            return nothing_found(len(queries), k)
+        return self.prove(queries, k)[0]

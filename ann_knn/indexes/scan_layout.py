@@ -20,14 +20,18 @@ CODED = ("codes", "terms", "starts")
 class Layout:
     """The rows, projected and clustered, ready to be coded."""
 
-    def __init__(self, training: Training, lists: int, directions: Array | None) -> None:
+    def __init__(self, training: Training, lists: int) -> None:
         vectors = training.vectors
+        directions = learning.principal(training.sample(learning.SAMPLE))
         self.width = vectors.space.width if directions is None else len(directions)
         stride = -(-self.width // BLOCK) * BLOCK
         self.basis = None
         if directions is not None:
             turned = learning.spread(directions, stride, training.seed)
-            self.width, self.basis = stride, empty((stride // BLOCK, turned.shape[1], BLOCK), np.float32)
+            self.width, self.basis = (
+                stride,
+                empty((stride // BLOCK, turned.shape[1], BLOCK), np.float32),
+            )
             self.basis[:] = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
 
         self.points = np.empty((len(vectors), stride), np.float32)
@@ -35,7 +39,7 @@ class Layout:
         for part in chunks(len(vectors), vectors.dimensions, "Projecting", cells=1 << 21):
             points = vectors.space.points(vectors.data[part])
             native.project(points, self.basis, self.points[part], self.tails[part], threads.count())
-        sample = inliers(self.points[training.rows[: PER_LIST * lists]])
+        sample = inliers(self.points[training.rows[: 40 * lists]])
         self.centroids = learning.centroids(sample, lists, training.seed)
 
     def homes(self, copies: int) -> Array:
@@ -56,11 +60,24 @@ class Layout:
                 own = np.maximum(squared[line, pick], 1e-30)[:, None]
                 overlap = (own + squared - between[lists[line, pick][:, None], lists]) / 2
                 with np.errstate(over="ignore"):
-                    loss = np.minimum(loss + LAMBDA * overlap / own * overlap, np.where(loss < np.inf, 1e38, np.inf))
+                    loss = np.minimum(
+                        loss + 2 * overlap / own * overlap,
+                        np.where(loss < np.inf, 1e38, np.inf),
+                    )
                 loss[line, pick] = np.inf
                 pick = loss.argmin(axis=1)
                 homes[part, copy] = lists[line, pick]
         return homes
+
+    def useful_copies(self, homes: Array, queries: Array) -> int:
+        """How many columns of `homes` pay, by what `queries` must scan to meet their neighbours."""
+        points = self.points[queries]
+        neighbours = faiss.knn(points, self.points, min(11, len(self.points)))[1]
+        places = faiss.pairwise_distances(points, self.centroids).argsort(axis=1).argsort(axis=1)
+        reached = places[np.arange(len(points))[:, None, None], homes[neighbours]]
+        probes = 1 + np.quantile(np.minimum.accumulate(reached, axis=2), 0.98, axis=(0, 1))
+        copies = np.arange(1, homes.shape[1] + 1)
+        return int(copies[np.argmin(probes * copies * 1.12**copies)])  # each must save an eighth
 
     def arrays(self, homes: Array) -> dict[str, Array]:
         count, (rows, copies) = len(self.centroids), homes.shape
@@ -72,11 +89,19 @@ class Layout:
         slots = np.full(blocks.sum() * BLOCK, -1, np.int32)
         shift = np.repeat(first * BLOCK - (np.cumsum(filled) - filled), filled)
         slots[np.arange(rows * copies) + shift] = order % rows
-        fine, rounding = self._coded(self.points, self.tails, self.centroids, np.repeat(np.arange(count), blocks), slots)
+        fine, rounding = self._coded(
+            self.points, self.tails, self.centroids, np.repeat(np.arange(count), blocks), slots
+        )
 
         numbers = np.arange(-(-count // BLOCK) * BLOCK)
         origin, nothing = np.zeros_like(self.centroids[:1]), np.zeros(count, np.float32)
-        coarse, _ = self._coded(self.centroids, nothing, origin, numbers[::BLOCK] * 0, np.where(numbers < count, numbers, -1))
+        coarse, _ = self._coded(
+            self.centroids,
+            nothing,
+            origin,
+            numbers[::BLOCK] * 0,
+            np.where(numbers < count, numbers, -1),
+        )
         centroids = empty(self.centroids.shape, np.float32)
         centroids[:] = self.centroids
         return {
@@ -101,5 +126,5 @@ class Layout:
         )
         lists, slots = lists.astype(np.int32), slots.astype(np.int32)
         return out, native.encode(points, tails, centroids, lists, slots, out, threads.count())
-PER_LIST=32
-LAMBDA=1.0
+
+
