@@ -77,11 +77,14 @@ class Vote:
 
     def tally(self, found: Found, codes: Array, classes: int) -> Array:
         """Each class's share of each query's vote."""
-        queries = len(found.rows)
-        cells = codes.take(found.rows) + np.arange(0, queries * classes, classes)[:, None]
-        weights = self._weigh(found.distances).ravel() if self.needs_distances else None
-        totals = np.bincount(cells.ravel(), weights, queries * classes).reshape(queries, classes)
-        return np.asarray(totals / totals.sum(axis=1, keepdims=True))
+        totals = np.empty((len(found.rows), classes))
+        for part in chunks(len(totals), self.k + classes, cells=1 << 15):  # stays in the cache
+            rows, size = found.rows[part], totals[part].size
+            cells = codes.take(rows) + np.arange(0, size, classes)[:, None]
+            weights = self._weigh(found.distances[part]).ravel() if self.needs_distances else None
+            totals[part] = np.bincount(cells.ravel(), weights, size).reshape(-1, classes)
+        totals /= totals.sum(axis=1, keepdims=True) if self.needs_distances else self.k
+        return totals
 
     def _weigh(self, distances: Array) -> Array:
         nearest = distances[:, :1]

@@ -102,10 +102,10 @@ def evaluate(
                 raise InputError("--train goes with a saved compact index. Leave it out.")
             table = files.read(data, choices, label_file)
             X, y = checks.matrix(table.X, data), files.labels_of(table, data, "--label-file")
-            tests = (
+            X_test, y_test = (
                 test_rows(test, table.layout or Layout.plain(X.shape[1])) if test else (None, None)
             )
-            report = evaluation.evaluate(X, y, *tests, seed=seed, **settings, **splitting)
+            report = evaluation.evaluate(X, y, X_test, y_test, seed=seed, **settings, **splitting)
             if metric is None:
                 note(f"Took the {report.metric} metric; --metric changes that.")
 

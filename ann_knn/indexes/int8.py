@@ -12,7 +12,9 @@ from ann_knn.indexes.scan_layout import CODED, GROUP, SLOT_BYTES, Layout
 from ann_knn.vectors import Found, Vectors
 
 MOST_COPIES = 3
-SPARE_MEMORY = 0.68  # for codes, beside the float32 rows; the rest of 0.75 is for padding and centroids
+SPARE_MEMORY = (
+    0.68  # for codes, beside the float32 rows; the rest of 0.75 is for padding and centroids
+)
 SCOUTS = 16  # queries that show whether bounds prune, before a batch relies on them
 
 
@@ -26,6 +28,11 @@ class Int8(Kind):
         space = vectors.space
         self.count, self.width = len(arrays["centroids"]), arrays["codes"].shape[1] * GROUP
         self.copies = int(arrays["filled"].sum()) // len(vectors)
+        self.list_length = max(1, len(vectors) * self.copies // self.count)
+        self.contrasts = [
+            *arrays["contrasts"][:-1].tolist(),
+            0.0,
+        ]  # all lists means all, for everyone
         self.row_cost = 0.1 + self.width / 400
         self.lists = kernel.native.Lists(
             vectors.data,
@@ -63,7 +70,7 @@ class Int8(Kind):
         if effort is None:
             return super().cost(None)
         per_row = self.row_cost
-        per_list = 30 + self.width / 10 + per_row * len(self.vectors) * self.copies / self.count
+        per_list = 30 + self.width / 10 + per_row * self.list_length
         fixed = 400 + self.count * per_row + self.vectors.dimensions * self.width / 100
         return float(fixed + effort["probes"] * per_list + 10 * effort["candidates"])
 
@@ -73,7 +80,19 @@ class Int8(Kind):
         shape, count = (len(queries), k), effort["candidates"]
         rows, distances = np.empty(shape, np.int64), np.empty(shape)
         workers = threads.count() if shape[0] > 1 else 1
-        self.lists.search(queries, effort["probes"], count, ranked or count > k, rows, distances, workers)
+        probes = effort["probes"]
+        least = min(probes, 1 + max(probes // 4, 2 * k // self.list_length))
+        self.lists.search(
+            queries,
+            probes,
+            least,
+            self.contrasts[probes - 1],
+            count,
+            ranked or count > k,
+            rows,
+            distances,
+            workers,
+        )
         return Found(rows, distances)
 
     def prove(self, queries: Array, k: int) -> tuple[Found, float]:
@@ -83,7 +102,9 @@ class Int8(Kind):
         """
         flat, each = self.cost(None), self.vectors.rank_cost()
         found = Found(np.empty((len(queries), k), np.int64), np.empty((len(queries), k)))
-        spent = self.lists.prove(queries, int(flat / each / 2) + 4 * k + 64, *found, threads.count())
+        spent = self.lists.prove(
+            queries, int(flat / each / 2) + 4 * k + 64, *found, threads.count()
+        )
         scan = len(self.vectors) * self.row_cost + spent * each / len(queries)
         return found, float(scan / flat + (found.rows[:, -1] < 0).mean())
 

@@ -79,6 +79,12 @@ class Layout:
         copies = np.arange(1, homes.shape[1] + 1)
         return int(copies[np.argmin(probes * copies * 1.12**copies)])  # each must save an eighth
 
+    def contrasts(self) -> Array:
+        """For each n, how much further a usual row's n-th centroid is than its first, squared."""
+        sample = self.points[:: -(-len(self.points) // 500)]
+        squared = np.sort(faiss.pairwise_distances(sample, self.centroids), axis=1).astype(float)
+        return np.asarray(np.median(squared / np.maximum(squared[:, :1], 1e-30), axis=0))
+
     def arrays(self, homes: Array) -> dict[str, Array]:
         count, (rows, copies) = len(self.centroids), homes.shape
         lists = homes.T.ravel()  # each list's own rows come before its copies
@@ -109,6 +115,7 @@ class Layout:
             **dict(zip(CODED, fine, strict=True)),
             **{f"coarse_{name}": array for name, array in zip(CODED, coarse, strict=True)},
             "centroids": centroids,
+            "contrasts": self.contrasts(),
             "rows": slots,
             "first": first.astype(np.int32),
             "own": np.bincount(homes[:, 0], minlength=count).astype(np.int32),
@@ -126,5 +133,3 @@ class Layout:
         )
         lists, slots = lists.astype(np.int32), slots.astype(np.int32)
         return out, native.encode(points, tails, centroids, lists, slots, out, threads.count())
-
-

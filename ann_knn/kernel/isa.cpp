@@ -40,6 +40,12 @@ const Isa* const* supported() {
     return choices.data();
 }
 
+void Matrix::prefetch(size_t row) const {
+    const size_t bytes = columns * (type == Type::u8 ? 1 : type == Type::f32 ? 4 : 8);
+    const char* start = static_cast<const char*>(data) + row * bytes;
+    for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(start + at);
+}
+
 Blocks Blocks::slice(size_t first, size_t size) const {
     return {codes + first * groups * BLOCK * GROUP, terms + first, starts + first * BLOCK, size,
             groups};

@@ -11,6 +11,7 @@ using std::size_t;
 constexpr size_t BLOCK = 16;  // rows that are scored together; float rows are padded to it too
 constexpr size_t GROUP = 4;   // a row's coordinates that lie side by side
 constexpr size_t TILE = 4;    // queries that share one pass over a list
+constexpr size_t AHEAD = 4;   // stored rows on their way from memory while one is measured
 constexpr size_t PANEL = 128; // terms that a projection sums at a stretch, which bounds its error
 
 // Codes are no longer than this, so a dot product fits in 16 bits: 181 * 181 < 32768.
@@ -27,6 +28,8 @@ struct Matrix {
     const void* data;
     Type type;
     size_t rows, columns;
+
+    void prefetch(size_t row) const;
 };
 
 // What a block's rows add to their scores. Empty slots have an infinite bias.
@@ -41,6 +44,7 @@ struct Blocks {
     const Terms* terms;     // [block]
     const int32_t* starts;  // [block][BLOCK]: -QUERY_SHIFT * the code's sum, to undo the shift
     size_t count, groups;
+    const int8_t* next = nullptr;  // the codes that will be scanned after these, to prefetch
 
     Blocks slice(size_t first, size_t size) const;
 };

@@ -43,6 +43,12 @@ struct Lists {
     float rounding;          // no row's code is further than this from residual / step
 };
 
+// How many lists a query scans.
+struct Probing {
+    size_t usual, least;
+    float contrast;  // the usual query's score of its last list over its first; 0 treats all alike
+};
+
 void project(Machine machine, const Projection& projection, const float* points, size_t count,
              float* out, float* tails);
 
@@ -51,9 +57,9 @@ float encode(Machine machine, const float* points, const float* tails, size_t st
              const float* centroids, const int32_t* centroid_of_block, const int32_t* rows,
              size_t blocks, size_t groups, int8_t* codes, Terms* terms, int32_t* starts);
 
-// Scan the `probes` nearest lists and re-rank the `candidates` best rows. Unless `ranked`, the
+// Scan the nearest lists and re-rank the `candidates` best rows. Unless `ranked`, the
 // candidates themselves come back, in no order and with no distances.
-void search(Machine machine, const Lists& lists, const Matrix& queries, size_t probes,
+void search(Machine machine, const Lists& lists, const Matrix& queries, Probing probing,
             size_t candidates, bool ranked, const Answers& answers);
 
 // Exact search. A query that needs over `budget` true distances is left unanswered.

@@ -199,15 +199,15 @@ NB_MODULE(_ann_knn_kernel, module) {
              "coarse"_a, "fine"_a, "rows"_a, "first"_a, "own"_a, "filled"_a, "rounding"_a)
         .def(
             "search",
-            [](const HeldLists& held, const Rows& queries, size_t probes, size_t candidates, bool ranked,
+            [](const HeldLists& held, const Rows& queries, size_t probes, size_t least, float contrast, size_t candidates, bool ranked,
                const RowsOut& rows, const DistancesOut& distances, size_t threads) {
                 const Lists& lists = held.lists;
-                require(probes > 0 && candidates > 0, "probes and candidates must be positive");
-                search({*chosen, threads}, lists, matrix(queries), std::min(probes, lists.count),
+                require(probes > 0 && least > 0 && candidates > 0, "probes and candidates must be positive");
+                search({*chosen, threads}, lists, matrix(queries), {std::min(probes, lists.count), least, contrast},
                        std::min(candidates, lists.data.rows), ranked,
                        answers_in(rows, distances, matrix(queries), lists.data));
             },
-            nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), unlocked)
+            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), unlocked)
         .def(
             "prove",
             [](const HeldLists& held, const Rows& queries, size_t budget, const RowsOut& rows,

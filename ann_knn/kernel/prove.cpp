@@ -14,7 +14,7 @@ class Proof {
     Proof(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
           size_t k, size_t budget)
         : lists(lists), first(first), k(k), budget(budget),
-          sweep(isa, lists, queries, first, last, std::min(lists.count, NEAR_LISTS + 4 * k * lists.count / lists.data.rows), true),
+          sweep(isa, lists, queries, first, last, {NEAR_LISTS + 4 * k * lists.count / lists.data.rows, 1, 0}, true),
           ranker(isa, lists.space.metric, lists.data, queries), heaps(sweep.size), spent(sweep.size) {}
 
     size_t run(const Answers& answers) {

@@ -35,8 +35,9 @@ class Shortlists {
         count += found;
     }
 
-    std::pair<const int32_t*, size_t> best(size_t query) {
-        cut(query, wanted);
+    void finish(size_t query) { cut(query, wanted); }
+
+    std::pair<const int32_t*, size_t> of(size_t query) const {
         return {rows + query * room, counts[query]};
     }
 
@@ -73,11 +74,11 @@ class Shortlists {
 
 }  // namespace
 
-void search(Machine machine, const Lists& lists, const Matrix& queries, size_t probes,
+void search(Machine machine, const Lists& lists, const Matrix& queries, Probing probing,
             size_t candidates, bool ranked, const Answers& answers) {
-    const size_t bytes = 4 * lists.projection.stride + 8 * (Shortlists::capacity_for(candidates) + probes);
+    const size_t bytes = 4 * lists.projection.stride + 8 * (Shortlists::capacity_for(candidates) + probing.usual);
     parallel(queries.rows, 8, 1 + BATCH_BYTES / bytes, machine.threads, [&](size_t first, size_t last) {
-        Sweep sweep(machine.isa, lists, queries, first, last, probes, false);
+        Sweep sweep(machine.isa, lists, queries, first, last, probing, false);
         Shortlists shortlists(machine.isa, lists, sweep.size, candidates);
         const auto keep = [&](size_t query, size_t list, Probe& probe) {
             shortlists.add(query, list, probe, sweep.thresholds[query]);
@@ -85,16 +86,23 @@ void search(Machine machine, const Lists& lists, const Matrix& queries, size_t p
         sweep.visit(sweep.nearest, keep);  // first, for a tight threshold
         sweep.visit(sweep.others, keep);
 
-        for (size_t query = first; query < last; ++query) answers.put(query, nullptr, 0);
+        std::fill(answers.rows + first * answers.k, answers.rows + last * answers.k, -1);
         Ranker ranker(machine.isa, lists.space.metric, lists.data, queries);
-        for (const auto& visit : sweep.nearest) {  // queries of one list share rows in the cache
-            const size_t query = first + size_t(visit.query);
-            const auto [rows, count] = shortlists.best(size_t(visit.query));
-            if (ranked) {
-                ranker.answer(query, rows, count, answers);
-            } else {
+        const Sweep::Visits& order = sweep.nearest;  // queries of one list share rows in the cache
+        for (const auto& visit : order) shortlists.finish(size_t(visit.query));
+        for (size_t at = 0; at < order.size(); ++at) {
+            const size_t query = first + size_t(order[at].query);
+            const auto [rows, count] = shortlists.of(size_t(order[at].query));
+            if (!ranked) {
                 std::copy_n(rows, std::min(count, answers.k), answers.rows + query * answers.k);
+                continue;
             }
+            if (at + 1 < order.size()) {
+                const auto [coming, size] = shortlists.of(size_t(order[at + 1].query));
+                queries.prefetch(first + size_t(order[at + 1].query));
+                for (size_t i = 0; i < std::min(AHEAD, size); ++i) lists.data.prefetch(size_t(coming[i]));
+            }
+            ranker.answer(query, rows, count, answers);
         }
     });
 }

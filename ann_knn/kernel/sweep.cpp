@@ -20,10 +20,35 @@ void sort_by_list(Sweep::Visits& visits, size_t lists) {
     visits.swap(sorted);
 }
 
+// A query with one list much nearer than the rest needs few lists, and one with many about as near
+// needs many. So it takes lists while their number times (score / best score)^4 is within what
+// the usual query reaches at `probing.usual` lists. That saves a quarter of them at equal recall.
+size_t lists_for(const Probe& probe, Probing probing) {
+    if (!(probing.contrast > 0) || probe.found == 0) return probing.usual;
+    const float* scores = probe.scores;
+    float best = scores[0], high = scores[0];
+    for (size_t i = 0; i < probe.found; ++i) {
+        best = std::min(best, scores[i]);
+        high = std::max(high, scores[i]);
+    }
+    if (!(best > 0)) return probing.usual;
+    size_t taken = probing.least;
+    float low = best;
+    for (int step = 0; step < 7; ++step) {
+        const float middle = (low + high) / 2, ratio = middle / (best * probing.contrast);
+        int32_t count = 0;
+        for (size_t i = 0; i < probe.found; ++i) count += scores[i] <= middle;
+        const bool within = float(count) * ratio * ratio * ratio * ratio <= float(probing.usual);
+        (within ? low : high) = middle;
+        if (within) taken = std::max(taken, size_t(count));
+    }
+    return taken;
+}
+
 }  // namespace
 
 Sweep::Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
-             size_t probes, bool bounds)
+             Probing probing, bool bounds)
     : size(last - first), thresholds(size, HUGE_VALF), squares(size), isa(isa), lists(lists),
       bounds(bounds), stride(lists.projection.stride),
       room(std::max(lists.longest, lists.coarse.count * BLOCK) + BLOCK),
@@ -34,7 +59,7 @@ Sweep::Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, size_t f
         tile[i].slots = slots + i * room;
     }
     place(queries, first);
-    choose_lists(probes);
+    choose_lists(probing);
 }
 
 void Sweep::place(const Matrix& queries, size_t first) {
@@ -48,6 +73,7 @@ void Sweep::place(const Matrix& queries, size_t first) {
         const size_t count = std::min(TILE, size - at);
         for (size_t i = 0; i < count; ++i) {
             float* point = shifted + i * width;
+            if (at + i + 1 < size) queries.prefetch(first + at + i + 1);
             isa.load(queries, first + at + i, query);
             const bool unit = space.metric != Metric::euclidean && query.norm > 0;
             const double weight = unit ? 1 / query.norm : 1;
@@ -62,19 +88,23 @@ void Sweep::place(const Matrix& queries, size_t first) {
     }
 }
 
-void Sweep::choose_lists(size_t probes) {
+void Sweep::choose_lists(Probing probing) {
     const std::vector<float> origin(stride);
     nearest.reserve(size);
-    others.reserve(size * (probes - 1));
+    others.reserve(size * probing.usual);
     for (size_t at = 0; at < size; at += TILE) {
         const size_t count = std::min(TILE, size - at);
         for (size_t i = 0; i < count; ++i) {
             aim(tile[i], codes + i * stride, at + i, origin.data());
             tile[i].per_step = 0;
+            tile[i].constant -= tails[at + i] * tails[at + i];
         }
         isa.scan(lists.coarse, tile, count);
         for (size_t i = 0; i < count; ++i) {
             Probe& probe = tile[i];
+            const size_t most = probing.contrast > 0 ? 3 * probing.usual : probing.usual;
+            isa.cut(probe.scores, probe.slots, probe.found, most, most + most / 2);
+            const size_t probes = lists_for(probe, probing);
             isa.cut(probe.scores, probe.slots, probe.found, probes, probes);
             const float* best = std::min_element(probe.scores, probe.scores + probe.found);
             for (size_t j = 0; j < probe.found; ++j) {
@@ -114,11 +144,20 @@ size_t Sweep::scan(const Visit* visits, size_t available) {
         aim(tile[count], codes + count * stride, size_t(visits[count].query), lists.centroids + list * stride);
     }
     for (size_t next = count; next < count + TILE && next < available; ++next) {
-        const float* point = points + size_t(visits[next].query) * stride;
-        for (size_t i = 0; i < stride; i += 16) __builtin_prefetch(point + i);
+        Matrix{points, Type::f32, size, stride}.prefetch(size_t(visits[next].query));
     }
     const size_t used = size_t(bounds ? lists.own[list] : lists.filled[list]);
-    isa.scan(lists.blocks.slice(size_t(lists.first[list]), (used + BLOCK - 1) / BLOCK), tile, count);
+    Blocks blocks = lists.blocks.slice(size_t(lists.first[list]), (used + BLOCK - 1) / BLOCK);
+    if (count < available) {
+        const size_t next = size_t(visits[count].list);
+        const Blocks coming = lists.blocks.slice(size_t(lists.first[next]), 0);
+        blocks.next = coming.codes;
+        if (next != list) {
+            Matrix{lists.centroids, Type::f32, lists.count, stride}.prefetch(next);
+            for (size_t i = 0; i < 4 && i * BLOCK < size_t(lists.filled[next]); ++i) __builtin_prefetch(coming.starts + i * BLOCK);
+        }
+    }
+    isa.scan(blocks, tile, count);
     for (size_t i = 0; i < count; ++i) {
         Probe& probe = tile[i];  // slots come in order, so any beyond those wanted come last
         while (probe.found && size_t(probe.slots[probe.found - 1]) >= used) --probe.found;

@@ -12,10 +12,10 @@ class Sweep {
     };
     using Visits = std::vector<Visit>;
 
-    // Projects the queries, and finds the `probes` nearest lists of each. With `bounds`, scores
+    // Projects the queries, and finds the nearest lists of each. With `bounds`, scores
     // are lower bounds on squared distances instead of estimates.
     Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
-          size_t probes, bool bounds);
+          Probing probing, bool bounds);
 
     const size_t size;
     Visits nearest, others;          // each in the order of the lists
@@ -36,7 +36,7 @@ class Sweep {
 
   private:
     void place(const Matrix& queries, size_t first);
-    void choose_lists(size_t probes);
+    void choose_lists(Probing probing);
     void aim(Probe& probe, uint8_t* code, size_t query, const float* centroid) const;
     size_t scan(const Visit* visits, size_t available);  // up to TILE visits of one list
 

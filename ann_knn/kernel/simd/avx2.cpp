@@ -41,11 +41,12 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe* probes,
+void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
           Ints (&out)[Q][B * PER_BLOCK]) {
     __m256i sums[Q][2] = {};  // two 16-bit sums a row, which may wrap
     for (size_t group = 0; group < groups; ++group, codes += BLOCK * GROUP) {
         const __m256i rows[2] = {read<__m256i>(codes), read<__m256i>(codes + 32)};
+        fetch(ahead, group * BLOCK * GROUP);
         KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
             const __m256i query = _mm256_set1_epi32(read<int32_t>(probes[q].code + group * GROUP));
             KNN_UNROLL for (size_t v = 0; v < 2; ++v) {

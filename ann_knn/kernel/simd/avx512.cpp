@@ -24,7 +24,7 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe* probes,
+void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
           Ints (&out)[Q][B * PER_BLOCK]) {
     Ints sums[Q][B];
     KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
@@ -34,6 +34,7 @@ void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe
         Ints rows[B];
         KNN_UNROLL for (size_t b = 0; b < B; ++b) {
             rows[b] = read<Ints>(codes + (b * groups + group) * BLOCK * GROUP);
+            fetch(ahead, (group * B + b) * BLOCK * GROUP);
         }
         KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
             const Ints query = read<int32_t>(probes[q].code + group * GROUP) - Ints{};

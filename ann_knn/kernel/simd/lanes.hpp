@@ -31,6 +31,11 @@ KNN_INLINE void write(void* to, Vector value) {
     __builtin_memcpy(to, &value, sizeof value);
 }
 
+// In integers, as the address may lie past the end of the array.
+KNN_INLINE void fetch(const void* start, size_t offset) {
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(start) + offset), 0, 2);
+}
+
 KNN_INLINE Floats all(float value) { return value - Floats{}; }
 
 // What each instruction set's file defines:
@@ -43,8 +48,9 @@ KNN_INLINE unsigned below(Floats values, Floats threshold);  // a bit a lane
 // Write the lanes in `mask` side by side. May write a whole vector.
 KNN_INLINE void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_ids);
 // The integer dot products of Q queries with the rows of B blocks, B at most KNN_STRIP.
+// As many bytes as it reads are prefetched from `ahead`.
 template <size_t Q, size_t B>
-KNN_INLINE void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe* probes,
+KNN_INLINE void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
                      Ints (&out)[Q][B * PER_BLOCK]);
 
 // Combine all lanes, halving their number each time.

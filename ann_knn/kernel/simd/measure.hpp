@@ -74,17 +74,11 @@ KNN_INLINE double distance(Metric metric, const Value* q, double norm, const Sto
 
 void measure(Metric metric, const Query& query, const Matrix& data, const int32_t* rows,
              size_t count, double* out) {
-    constexpr size_t AHEAD = 4;  // rows on their way from memory
     const size_t size = data.columns;
     typed(data, [&](const auto* stored) {
-        const auto fetch = [=](size_t i) {
-            const char* row = reinterpret_cast<const char*>(stored + size_t(rows[i]) * size);
-            const size_t bytes = size * sizeof *stored;
-            for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(row + at);
-        };
-        for (size_t i = 0; i < AHEAD && i < count; ++i) fetch(i);
+        for (size_t i = 0; i < AHEAD && i < count; ++i) data.prefetch(size_t(rows[i]));
         for (size_t i = 0; i < count; ++i) {
-            if (i + AHEAD < count) fetch(i + AHEAD);
+            if (i + AHEAD < count) data.prefetch(size_t(rows[i + AHEAD]));
             const auto* x = stored + size_t(rows[i]) * size;
             out[i] = sizeof *stored == 1 && query.is_bytes
                          ? distance<int32_t>(metric, query.bytes, query.norm, x, size)

@@ -40,7 +40,7 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe* probes,
+void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
           Ints (&out)[Q][B * PER_BLOCK]) {
     // Half a block at a time, so that the sums stay in registers.
     KNN_UNROLL for (size_t half = 0; half < PER_BLOCK; half += 2) {
@@ -48,6 +48,7 @@ void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe
         for (size_t group = 0; group < groups; ++group) {
             const int8_t* from = codes + (group * BLOCK + half * LANES) * GROUP;
             const int8x16_t rows[2] = {vld1q_s8(from), vld1q_s8(from + 16)};
+            if (half == 0) fetch(ahead, group * BLOCK * GROUP);
             KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
                 const int32_t four = read<int32_t>(probes[q].code + group * GROUP);
                 const int8x16_t query = vreinterpretq_s8_s32(vdupq_n_s32(four));

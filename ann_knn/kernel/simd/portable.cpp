@@ -41,7 +41,7 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int32_t* starts, size_t groups, const Probe* probes,
+void dots(const int8_t* codes, const int8_t*, const int32_t* starts, size_t groups, const Probe* probes,
           Ints (&out)[Q][B * PER_BLOCK]) {
     for (size_t q = 0; q < Q; ++q) {
         int32_t sums[BLOCK];

@@ -85,8 +85,11 @@ KNN_INLINE void scan_tile(const Blocks& list, size_t first, Probe* probes) {
     constexpr size_t V = B * PER_BLOCK;
     constexpr int32_t counting[BLOCK] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     Ints products[Q][V];
-    dots<Q, B>(list.codes + first * list.groups * BLOCK * GROUP, list.starts + first * BLOCK,
-               list.groups, probes, products);
+    const size_t size = list.groups * BLOCK * GROUP;
+    const int8_t* codes = list.codes + first * size;
+    const int8_t* ahead = first + B < list.count ? codes + B * size : list.next ? list.next : codes;
+    for (size_t at = 0; at < B * sizeof(Terms); at += 64) fetch(list.terms + first, at);
+    dots<Q, B>(codes, ahead, list.starts + first * BLOCK, list.groups, probes, products);
     KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
         Probe& probe = probes[q];
         Floats scores[V], best = all(INF);
