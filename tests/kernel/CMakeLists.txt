@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+project(kernel_check LANGUAGES CXX)
+find_package(Threads REQUIRED)
+include(../../ann_knn/kernel/kernel.cmake)
+add_executable(check check.cpp)
+target_link_libraries(check PRIVATE kernel)

@@ -1,0 +1,127 @@
+import gzip
+import struct
+
+import numpy as np
+import pytest
+
+from ann_knn import AnnKnnError
+from ann_knn.readers import Choices, read
+
+ROWS = [[1.5, 2.0], [3.25, -4.0], [5.0, 6.5]]
+CLEAN = "a,b,kind\n1.5,2,x\n3.25,-4,y\n5,6.5,x\n"
+BARE = CLEAN.split("\n", 1)[1]
+
+
+@pytest.fixture
+def text(tmp_path):
+    def write_and_read(content, like=None, **choices):
+        (tmp_path / "t.csv").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return read(str(tmp_path / "t.csv"), Choices(**choices), like=like)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        BARE,
+        "\ufeff" + BARE,
+        CLEAN.replace("\n", "\r\n") + "\r\n",
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "   ").replace("\n", " \n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",,\n") + ",,,,\n",
+        CLEAN.replace("x", '"x"').replace("1.5", '"1.5"'),
+        "My flowers\n\n" + CLEAN,
+        "My flowers,,\n,,\n" + CLEAN,
+        "# made by hand\n" + BARE,
+        "0,1,2\n" + BARE,
+        "kind,a,b\nx,1.5,2\ny,3.25,-4\nx,5,6.5\n",
+        ",a,b,kind\n0,1.5,2,x\n1,3.25,-4,y\n2,5,6.5,x\n",
+        'a b kind\n"1" 1.5 2 x\n"2" 3.25 -4 y\n"3" 5 6.5 x\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(text, content):
+    table = text(content)
+    assert (table.X.tolist(), table.labels.tolist()) == (ROWS, ["x", "y", "x"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b,kind\n", "header but no rows"),
+        (CLEAN.replace("-4", "?"), "line 3, column 'b': a value is missing"),
+        (CLEAN.replace("-4", "inf"), "line 3, column 'b': 'inf' is not a plain, finite"),
+        (BARE.replace("1.5", "1.5x"), "line 1, column 1: '1.5x'"),
+        (CLEAN.replace(",y", ","), "line 3, column 'kind': a value is missing"),
+        (CLEAN + "1,2\n", "line 5 has 2 cells where most lines have 3"),
+        ("a;b\n1,234;x\n2,500;y\n", "'1,234' is not a plain"),
+        ("a,p,q\n1,x,u\n2,y,v\n", "both column 'p' and column 'q' could be the label"),
+        (CLEAN.replace("x", "é").encode("latin-1"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_the_place(text, content, message):
+    with pytest.raises(AnnKnnError, match=message):
+        text(content)
+
+
+def test_columns_by_name_or_position(text):
+    table = text(
+        "key,a,skip,b,g\nk1,1,9,2,007\nk2,3,9,4,7\n", label="5", id="key", ignore=("skip",)
+    )
+    assert table.X.tolist() == [[1, 2], [3, 4]]
+    assert (table.ids.tolist(), table.labels.tolist()) == (["k1", "k2"], ["007", "7"])
+    with pytest.raises(AnnKnnError, match="could mean column 1 or 2"):
+        text("a,1,b\n1,2,3\n", label="1")
+
+
+def test_columns_that_would_leak_the_label_are_no_features(text):
+    lines = [f"{row + 1},{row % 7}.5,{row // 10},{'uv'[row // 10]}" for row in range(20)]
+    table = text("\n".join(["Id,size,code,name", *lines]))
+    assert table.layout.names == ["size"]
+    assert len(table.notes) == 3
+
+
+def test_later_files_follow_the_training_layout(text):
+    like = text("g,a,b\n7,1.5,2\n8,3,4\n", label="g").layout
+    for content in ("b,a\n2,1.5\n", "1.5,2\n", "9,1.5,2\n", "id,b,g,a\nq,2,,1.5\n"):
+        assert text(content, like, queries=True).X.tolist() == [[1.5, 2]]
+    with pytest.raises(AnnKnnError, match="lacks the training data's column 'b'"):
+        text("a,c\n1,2\n", like)
+
+
+def test_idx_images_find_their_labels(tmp_path):
+    images, path = bytes(range(12)), tmp_path / "a-images-idx3-ubyte.gz"
+    path.write_bytes(gzip.compress(struct.pack(">4I", 0x803, 2, 2, 3) + images))
+    (tmp_path / "a-labels-idx1-ubyte.gz").write_bytes(
+        gzip.compress(struct.pack(">2I2B", 0x801, 2, 7, 3))
+    )
+    table = read(str(path))
+    assert (table.X.tolist(), table.labels.tolist()) == (
+        np.arange(12).reshape(2, 6).tolist(),
+        [7, 3],
+    )
+    path.write_bytes(gzip.compress(struct.pack(">4I", 0x803, 2**31, 2, 3) + images))
+    with pytest.raises(AnnKnnError, match="not the size that its header gives"):
+        read(str(path))
+
+
+@pytest.mark.parametrize("header", ["", "label\n"])
+def test_labels_from_a_text_file(tmp_path, header):
+    np.save(tmp_path / "x.npy", ROWS)
+    (tmp_path / "y.txt").write_text(header + "big cat\ndog\nbig cat\n")
+    table = read(str(tmp_path / "x.npy"), label_file=tmp_path / "y.txt")
+    assert table.labels.tolist() == ["big cat", "dog", "big cat"]
+
+
+def test_numpy_files_are_never_unpickled(tmp_path):
+    np.savez(tmp_path / "d.npz", X=ROWS, y=np.array(["a", 1, None], object))
+    with pytest.raises(AnnKnnError, match="could run code"):
+        read(str(tmp_path / "d.npz"))

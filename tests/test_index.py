@@ -1,0 +1,170 @@
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import StandardScaler
+
+from ann_knn import AnnKnnError, Index, kernel, progress
+from ann_knn.space import METRICS
+from tests.reference import AVAILABLE, check_hits, clustered
+
+X, y, Q, _ = clustered(1500, 20)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        [10, -3, 2**62],
+        [2**70, 1, 2],
+        np.array([7, 8, 2**64 - 1], np.uint64),
+        ["a", "naïve 名", "a\0"],
+        np.array(["x", "y", "007"]),
+        pd.Series(["p", "q", "r"], index=[5, 6, 7]),
+    ],
+)
+def test_ids_labels_and_metadata_come_back_as_given(ids, tmp_path):
+    metadata = {"lang": ["en", None, "de"], "a/b": [1.5, 2.5, 3.5], "mixed": [1, "1", True]}
+    Index.build(np.eye(3), ids=ids, labels=[30, -1, 30], metadata=metadata).save(tmp_path / "i")
+    index, ids = Index.load(tmp_path / "i"), list(ids)
+    hits = index.search([[0, 1, 2]], k=2)
+    assert hits.ids.tolist() == [[ids[2], ids[1]]]
+    assert hits.labels.tolist() == [[30, -1]]
+    assert hits.metadata["lang"].tolist() == [["de", None]]
+    records = index.get(ids)
+    assert records.vectors.tolist() == np.eye(3).tolist()
+    assert repr({name: column.tolist() for name, column in records.metadata.items()}) == repr(
+        metadata
+    )
+
+
+def test_one_long_text_does_not_widen_every_row():
+    index = Index.build(X, metadata={"text": ["x" * 100_000] + [""] * (len(X) - 1)})
+    assert index.nbytes < X.nbytes + 200_000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"X": np.empty((0, 3))}, "is empty"),
+        ({"X": [1.0, 2.0]}, "Reshape"),
+        ({"X": [[1, 2], [3]]}, "not a table of real numbers"),
+        ({"X": [["a"]]}, "not a table of real numbers"),
+        ({"X": np.eye(3) * 1j}, "not a table of real numbers"),
+        ({"labels": [1, 2]}, "2 labels for 3 rows"),
+        ({"labels": [1, None, 2]}, "Row 1 .* has no label"),
+        ({"labels": [1, np.nan, 2]}, "Row 1 .* has no label"),
+        ({"labels": [1, "a", 2]}, "mix strings and numbers"),
+        ({"ids": ["a", "b", "a"]}, "Duplicate id 'a'"),
+        ({"ids": [1, "1", 2]}, "neither all integers nor all strings"),
+        ({"ids": [0.5, 1.5, 2.5]}, "neither all integers nor all strings"),
+        ({"metadata": {"lang": ["en"]}}, "1 'lang' values for 3 rows"),
+        ({"metadata": [{}, {}, {}]}, "not a mapping"),
+        ({"metadata": {"at": [object()] * 3}}, "Use strings, numbers or booleans"),
+        ({"kind": "annoy"}, "Unknown kind 'annoy'. Choose from auto"),
+        ({"metric": "l2"}, "Unknown metric"),
+        ({"recall": 95}, "at most 1"),
+        ({"k": 0}, "at least 1"),
+        ({"seed": -1}, "at least 0"),
+        ({"kind": "hnsw", "compact": True}, "Use pq or ivfpq"),
+    ],
+)
+def test_bad_input_is_refused(arguments, message):
+    with pytest.raises(AnnKnnError, match=message) as refusal:
+        Index.build(**{"X": np.eye(3)} | arguments)
+    assert isinstance(refusal.value, ValueError)
+
+
+def test_bad_queries_are_refused():
+    index = Index.build(np.eye(3), k=50)
+    assert index.search(np.eye(3), np.int64(2)).ids.shape == (3, 2)
+    for attempt, message in [
+        (lambda: index.search(np.eye(3), 0), "at least 1"),
+        (lambda: index.search(np.eye(3), 1.5), "whole number"),
+        (lambda: index.search(np.eye(3), 4), "only 3 rows"),
+        (lambda: index.search(np.eye(4)), "4 dimensions and the index has 3"),
+        (lambda: index.search(np.empty((0, 3))), "is empty"),
+        (lambda: index.get([3]), "No row has the id 3"),
+    ]:
+        with pytest.raises(AnnKnnError, match=message):
+            attempt()
+
+
+@pytest.mark.parametrize("kind", AVAILABLE)
+def test_the_callers_arrays_are_neither_changed_nor_kept(kind, tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    mapped, mine = np.load(tmp_path / "rows.npy", mmap_mode="r"), np.asfortranarray(X)
+    expected = Index.build(mapped, kind=kind).search(mapped[:50])
+    index = Index.build(mine, kind=kind)
+    np.testing.assert_array_equal(mine, X)
+    mine[:] = 0
+    np.testing.assert_array_equal(index.search(X[:50]).ids, expected.ids)
+
+
+def test_standardizing_applies_to_queries_and_is_saved(tmp_path):
+    rows, queries = (np.c_[part * np.arange(1, 21), np.full(len(part), 0.1)] for part in (X, Q))
+    Index.build(rows, "euclidean", standardize=True).save(tmp_path / "i")
+    index, scaler = Index.load(tmp_path / "i"), StandardScaler().fit(rows)
+    expected = Index.build(scaler.transform(rows), "euclidean").search(scaler.transform(queries))
+    np.testing.assert_array_equal(index.search(queries).ids, expected.ids)
+    np.testing.assert_allclose(index.get([4]).vectors, rows[[4]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("rule", ["auto", "exact"])
+def test_the_rules_take_every_metric_and_go_exact_on_few_rows(rule, metric):
+    check_hits(Index.build(X, metric, rule).search(Q), X, Q, metric)
+
+
+def test_auto_approximates_on_many_rows():
+    rows, _, queries, _ = clustered(15_000, 64)
+    index = Index.build(rows)
+    assert index.kind == ("int8" if kernel.native else "ivfpq")
+    check_hits(index.search(queries), rows, queries, "cosine", 0.985)
+    assert Index.build(rows, recall=1).tuned.effort is None
+
+
+@pytest.mark.parametrize("kind", AVAILABLE)
+def test_threads_may_search_one_index_at_once(kind):
+    index = Index.build(X, kind=kind, recall=0.9)
+    sizes = [1, 10, 40] * 6
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda k: index.search(Q, k).ids, sizes))
+    for k, ids in zip(sizes, together, strict=True):
+        np.testing.assert_array_equal(ids, index.search(Q, k).ids)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+def test_a_forked_child_can_search():
+    program = f"""
+import os, signal, numpy as np, ann_knn
+X = np.random.default_rng(0).normal(size=(2000, 100))
+indexes = [ann_knn.Index.build(X, kind=kind, recall=0.5) for kind in {AVAILABLE}]
+expected = [index.search(X).ids for index in indexes]
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(any((i.search(X).ids == ids).mean() < 0.99 for i, ids in zip(indexes, expected)))
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_ctrl_c_stops_a_build_between_its_steps():
+    steps_taken = []
+
+    def interrupt(items, doing):
+        for item in items:
+            steps_taken.append(doing)
+            if doing == "Adding rows":
+                signal.raise_signal(signal.SIGINT)
+            yield item
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with progress.watched_by(interrupt), pytest.raises(KeyboardInterrupt):
+        Index.build(np.tile(X, (8, 20)), kind="hnsw")
+    signal.signal(signal.SIGINT, previous)
+    assert steps_taken == ["Training hnsw", "Adding rows"]

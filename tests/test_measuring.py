@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from ann_knn import Index
+from ann_knn.measuring import assured, recalls
+from tests.reference import APPROXIMATE, check_hits, clustered
+
+
+@pytest.mark.parametrize(("good", "total"), [(300, 300), (990, 1000), (5, 20)])
+def test_the_bound_on_yes_or_no_scores_is_clopper_pearson(good, total):
+    expected = binomtest(good, total, alternative="greater").proportion_ci(0.95).low
+    assert assured(np.arange(total) < good) == pytest.approx(expected)
+
+
+def test_the_bound_on_recalls_holds_95_times_in_100():
+    rng = np.random.default_rng(0)
+    samples = rng.choice([1, 0.9, 0], (1000, 400), p=[0.89, 0.1, 0.01])
+    bounds = np.array([assured(sample) for sample in samples])
+    assert (bounds <= 0.98).mean() >= 0.95
+    assert bounds.mean() > 0.96
+
+
+def test_a_row_tied_with_the_kth_counts():
+    assert recalls(np.array([[1.0, 2, 3, 3]]), np.array([[2.0, 3, 3, 3.1]])).tolist() == [0.75]
+
+
+@pytest.mark.parametrize("kind", APPROXIMATE)
+def test_held_out_rows_do_not_flatter_the_recall(kind):
+    rows = np.random.default_rng(0).normal(size=(6000, 24)).astype(np.float32)
+    X, Q = rows[:4000], rows[4000:]
+    index = Index.build(X, "euclidean", kind, recall=0.85)
+    fresh = check_hits(index.search(Q), X, Q, "euclidean", 0.845)
+    assert index.tuned.measured == pytest.approx(fresh, abs=0.015)
+
+
+@pytest.mark.parametrize("kind", APPROXIMATE)
+def test_too_few_rows_to_show_the_promise_means_exact_search(kind):
+    X, _, Q, _ = clustered(400, 16)
+    check_hits(Index.build(X, kind=kind).search(Q), X, Q, "cosine")
