@@ -70,4 +70,7 @@ class Trial:
         found = searcher.search_stored(self.rows, self.k, effort)
         if searcher.compact:  # its distances are estimates
             found = searcher.vectors.rank(searcher.vectors.data[self.rows], found.rows, self.k)
-        return recalls(self.truth.distances, found.distances)
+        scores = recalls(self.truth.distances, found.distances)
+        # A row with k copies of itself is an easy query. It must not make up for misses on others.
+        copied = self.truth.distances[:, -1] == 0
+        return scores[~copied | (scores < 1)] if copied.mean() < 0.75 else scores

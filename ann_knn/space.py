@@ -32,7 +32,8 @@ def unit(X: Array) -> Array:
 def inliers(X: Array) -> Array:
     """The rows that are not wildly far out. One such row would spoil a centre or a codebook."""
     reach = squares(X - np.median(X[:: -(-len(X) // 255)], axis=0))
-    return np.asarray(X[reach <= 9 * np.quantile(reach, 0.95, method="higher")])
+    usual = np.quantile(reach[reach > 0], 0.95, method="higher") if reach.any() else 0
+    return np.asarray(X[reach <= 9 * usual])
 
 
 def distances(metric: str, queries: Array, rows: Array) -> Array:
@@ -70,8 +71,9 @@ class Space:
         if metric == "dot":
             longest = max(squares(data[part] - centre).max() for part in chunks(*data.shape))
             return cls(metric, centre, float(longest**-0.5) if longest else 1.0, True)
-        extent = float(data.max()) - float(data.min())
-        size = max(float(np.abs(sample - centre).max()), extent / FARTHEST)
+        # Ordinary rows get a size near one, unless that would put an outlier near FARTHEST.
+        extent = float(np.maximum(data.max(axis=0) - centre, centre - data.min(axis=0)).max())
+        size = max(float(np.abs(sample - centre).max()) or extent, 1000 * extent / FARTHEST)
         return cls(metric, centre, 1 / size if size > 1e-150 else 1.0, False)
 
     @property

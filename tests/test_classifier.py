@@ -158,15 +158,16 @@ def test_early_votes_keep_the_agreement(kind, weights):
 def test_only_close_votes_are_searched_twice(monkeypatch):
     rows, labels, queries, _ = clustered(8000, 48, queries=1000)
     classifier = KNNClassifier(25, kind="ivf", agreement=0.99).fit(rows, labels)
-    kind, passes = classifier.index_.searcher.kind, []
-    search = kind.search
+    searcher, passes = classifier.index_.searcher, []
+    search = searcher.search
 
     def spy(queries, k, effort, ranked):
-        passes.append((len(queries), effort["probes"]))
+        passes.append((len(queries), searcher.cost(effort)))
         return search(queries, k, effort, ranked)
 
-    monkeypatch.setattr(kind, "search", spy)
+    monkeypatch.setattr(searcher, "search", spy)
     classifier.predict(queries)
-    assert passes[0][0] == 1000
-    assert 0 < passes[-1][0] < 400
-    assert passes[-1][1] > 2 * passes[0][1]
+    (everyone, cheap), *_, (close, thorough) = passes
+    assert everyone == 1000
+    assert 0 < close < 400
+    assert thorough > 1.5 * cheap

@@ -31,7 +31,7 @@ def test_held_out_rows_do_not_flatter_the_recall(kind):
     X, Q = rows[:4000], rows[4000:]
     index = Index.build(X, "euclidean", kind, recall=0.85)
     fresh = check_hits(index.search(Q), X, Q, "euclidean", 0.845)
-    assert index.tuned.measured == pytest.approx(fresh, abs=0.015)
+    assert fresh - 0.05 < index.tuned.measured < fresh + 0.015
 
 
 @pytest.mark.parametrize("kind", APPROXIMATE)

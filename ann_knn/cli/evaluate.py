@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from ann_knn.cli import options as o
-from ann_knn.cli.output import note, print_json
+from ann_knn.cli.output import note, print_json, say
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
@@ -113,7 +113,7 @@ def evaluate(
             print_json(report.to_dict())
         else:
             print_report(report, saved)
-        accuracy = report.results[report.recommended].accuracy
-        if fail_under is not None and accuracy < fail_under:
-            note(f"Accuracy {accuracy:.4f} is under {fail_under:g}.")
-            raise Exit(1)
+    accuracy = report.results[report.recommended].accuracy
+    if fail_under is not None and accuracy < fail_under:
+        say(f"Accuracy {accuracy:.4f} is under {fail_under:g}.")
+        raise Exit(1)

@@ -19,8 +19,16 @@ def plain(value: object) -> str:
     return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
-def note(message: str) -> None:
+held_notes: list[str] = []
+
+
+def say(message: str) -> None:
     print(plain(message), file=sys.stderr)
+
+
+def note(message: str) -> None:
+    """A person sees a note at once. Scripts get it on success, so that a refusal stands alone."""
+    (say if sys.stderr.isatty() else held_notes.append)(message)
 
 
 def size(count: float, gap: str = " ") -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 from ann_knn import progress
-from ann_knn.cli.output import note
+from ann_knn.cli.output import held_notes, say
 from ann_knn.errors import AnnKnnError
 
 REFUSED = 2
@@ -27,12 +27,16 @@ def running(threads: int | None = None) -> Iterator[None]:
             os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
         with progress.watched_by(_Bars()) if sys.stderr.isatty() else nullcontext():
             yield
+        for message in held_notes:
+            say(message)
     except AnnKnnError as error:
-        note(f"Error: {error}")
+        say(f"Error: {error}")
         raise typer.Exit(REFUSED) from None
     except MemoryError:
-        note("Error: Out of memory. Use fewer rows or queries at once, or a smaller k.")
+        say("Error: Out of memory. Use fewer rows or queries at once, or a smaller k.")
         raise typer.Exit(REFUSED) from None
+    finally:
+        held_notes.clear()
 
 
 class _Bars:

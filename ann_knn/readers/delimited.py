@@ -193,7 +193,11 @@ def _is_header(first: list[str], body: Grid) -> bool:
     above = [first[column] for column in numeric]
     words = [cell for cell in above if cell.lower() not in MISSING and not is_number(cell)]
     numbers = [cell for cell in above if is_number(cell)]
-    if words and (len(words) >= len(numbers) or (first[-1] in words and first[-1].isidentifier())):
+    if words and not numbers:
+        return True
+    # Among numbers, a word is more likely a typing error, unless it is a plain name.
+    names = [word for word in words if word.isidentifier()]
+    if names and (len(names) >= len(numbers) or {first[0], first[-1]} & set(names)):
         return True
     # pandas names columns 0, 1, 2...; a short row of small integers could be data, though.
     counts = len(numbers) >= 2 and numbers == [str(n) for n in range(len(numbers))]

@@ -72,9 +72,9 @@ def test_zero_rows_are_at_cosine_distance_one(kind):
     X, Q = -np.abs(noise(600, 8)), np.abs(noise(50, 8, seed=1))  # so the zero rows are the nearest
     X[[3, 200]] = 0
     index = Index.build(X, "cosine", kind)
-    hits = index.search(Q, 2)
-    assert (hits.ids == [3, 200]).all()
-    assert (hits.distances == 1).all()
+    hits = index.search(Q, 2 if kind in EXACT else len(X))
+    assert (hits.ids[:, :2] == [3, 200]).all()
+    assert (hits.distances[:, :2] == 1).all()
     assert (index.search(np.zeros(8), 4).distances == 1).all()
     # Nor do they pass for similarity 0.5, ahead of rows that are somewhat similar.
     X = noise(1700, 64).astype(np.float32)

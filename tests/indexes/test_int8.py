@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 from ann_knn import Index
+from ann_knn.indexes.scan_layout import Layout
 from tests.reference import check_hits, clustered, needs_kernel
 
 pytestmark = needs_kernel
 
 
-def test_rows_in_several_lists_come_back_once_within_the_memory_bound():
+def test_rows_in_several_lists_come_back_once_within_the_memory_bound(monkeypatch):
+    monkeypatch.setattr(Layout, "useful_copies", lambda self, homes, queries: homes.shape[1])
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(12_300, 24)) @ rng.normal(size=(24, 192))).astype(np.float32)
     X, Q = rows[300:], rows[:300]
