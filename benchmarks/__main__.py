@@ -1,0 +1,26 @@
+"""Run the benchmarks, and rewrite the tables and the plot in docs/.
+
+`python -m benchmarks` runs every job. Naming jobs runs only those, and takes the rest from the
+cache; `python -m benchmarks none` only writes the docs again.
+"""
+
+import json
+import sys
+from functools import partial
+
+from benchmarks import classify, datasets, report, search, worst_case
+
+JOBS = {name: partial(search.run, name) for name in report.SETS}
+JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
+
+wanted = sys.argv[1:] or list(JOBS)
+if unknown := set(wanted) - {*JOBS, "none"}:
+    sys.exit(f"There is no job {unknown.pop()}. Choose from {', '.join(JOBS)}.")
+files = {name: datasets.CACHE / "results" / f"{name}.json" for name in JOBS}
+for name, path in files.items():
+    if name in wanted:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(JOBS[name](), indent=1))
+if missing := [name for name, path in files.items() if not path.exists()]:
+    sys.exit(f"Results are in {datasets.CACHE}. The docs also need: {', '.join(missing)}.")
+report.write({name: json.loads(path.read_text()) for name, path in files.items()})
