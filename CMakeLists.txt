@@ -18,8 +18,9 @@ if(NOT CMAKE_CXX_COMPILER)
 endif()
 enable_language(CXX)
 if(NOT (CMAKE_CXX_COMPILER_ID MATCHES "Clang"
-        OR (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)))
-  go_without_kernel("The compiler is neither Clang nor GCC 12 or later")
+        OR (NOT WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
+            AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)))
+  go_without_kernel("The compiler is neither Clang nor, outside Windows, GCC 12 or later")
 endif()
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 if(NOT Python_Development.Module_FOUND)

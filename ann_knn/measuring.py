@@ -52,12 +52,21 @@ class Trial:
 
     @classmethod
     def of(cls, searcher: Searcher, k: int, target: float, seed: int) -> Self | None:
-        """Enough rows for about 20 failures at `target`. None if k leaves nothing to miss."""
+        """Enough rows for about 20 failures at `target`. None if no row is a fair test."""
         if k >= len(searcher.vectors) - 1:
             return None
         wanted = max(1000, round(20 / max(1 - target, 1e-6)))
-        rows = held_out(len(searcher.vectors), seed)[0][: min(wanted, max(300, 4_000_000 // k))]
-        return cls(rows, searcher.search_stored(rows, k, None))
+        wanted = min(wanted, max(300, 4_000_000 // k))  # for memory
+        pool, parts = held_out(len(searcher.vectors), seed)[0], []
+        for start in range(0, len(pool), wanted):
+            rows = pool[start : start + wanted]
+            truth = searcher.search_stored(rows, min(max(k, 10), len(searcher.vectors) - 1), None)
+            fair = ~_has_twin(truth.distances, searcher.vectors.space.metric)
+            parts.append((rows[fair], truth.rows[fair, :k], truth.distances[fair, :k]))
+            if sum(len(part[0]) for part in parts) >= 0.8 * wanted:
+                break
+        rows, *truths = map(np.concatenate, zip(*parts, strict=True))
+        return cls(rows, Found(*truths)) if len(rows) else None
 
     @property
     def k(self) -> int:
@@ -67,10 +76,15 @@ class Trial:
         return assured(np.ones(len(self.rows)), confidence) >= target
 
     def recalls(self, searcher: Searcher, effort: Effort) -> Array:
-        found = searcher.search_stored(self.rows, self.k, effort)
+        found = searcher.rehearse(self.rows, self.k, effort)
         if searcher.compact:  # its distances are estimates
             found = searcher.vectors.rank(searcher.vectors.data[self.rows], found.rows, self.k)
-        scores = recalls(self.truth.distances, found.distances)
-        # A row with k copies of itself is an easy query. It must not make up for misses on others.
-        copied = self.truth.distances[:, -1] == 0
-        return scores[~copied | (scores < 1)] if copied.mean() < 0.75 else scores
+        return recalls(self.truth.distances, found.distances)
+
+
+def _has_twin(distances: Array, metric: str) -> Array:
+    """Rows with a copy or near-copy in the index. They are far easier to search for than new rows."""
+    if metric == "dot":  # a row is not its own best match
+        return np.zeros(len(distances), bool)
+    tenth = distances[:, :10][:, -1]
+    return np.asarray(distances[:, 0] <= tenth / (400 if metric == "cosine" else 20))

@@ -54,39 +54,53 @@ class Searcher:
             return found
         short = np.flatnonzero(found.rows[:, -1] < 0)
         if effort is None:
-            again = self.flat.search(queries[short], k, None)
+            again = self._search_all(queries[short], k)
+        elif (wider := self.scaled(effort, 4, k)) != effort or not self.compact:
+            again = self.search(queries[short], k, None if wider == effort else wider, ranked)
         else:
-            again = self.search(queries[short], k, self._wider(effort, k), ranked)
+            again = self._padded(Found(found.rows[short], found.distances[short]))
         found.rows[short], found.distances[short] = again
         return found
 
-    def _wider(self, effort: Effort, k: int) -> Effort | None:
-        wider = self.scaled(effort, 4, k)
-        if wider != effort:
-            return wider
-        if self.compact:
-            raise InputError(
-                "A query is too unlike the rows for a compact index to rank them. "
-                "Check its units, or build the index without compact."
-            )
-        return None
+    def _search_all(self, queries: Array, k: int) -> Found:
+        if len(queries) > 8 or "flat" in vars(self):
+            return self.flat.search(queries, k, None)
+        # Not worth the float32 copy that `flat` would keep.
+        return self.vectors.rank(
+            queries, np.tile(np.arange(len(self.vectors)), (len(queries), 1)), k
+        )
+
+    def _padded(self, found: Found) -> Found:
+        """Faiss drops rows whose estimates overflow. They are the furthest, so they go last."""
+        for rows, distances in zip(*found, strict=True):
+            if (count := (rows >= 0).sum()) == 0:
+                raise InputError(
+                    "A query is too unlike the rows for a compact index to rank them. "
+                    "Check its units, or build the index without compact."
+                )
+            rows[count:] = np.setdiff1d(np.arange(len(rows)), rows)[: len(rows) - count]
+            distances[count:] = distances[count - 1]
+        return found
 
     def search_stored(
         self, rows: Array, k: int, effort: Effort | None, ranked: bool = True
     ) -> Found:
         """The neighbours of stored rows, each leaving itself out."""
-        found = nothing_found(len(rows), k)
-        if effort is not None:
-            found = self.kind.search_unseen(rows, k, effort, ranked) or found
-            if "candidates" in effort:
-                effort = effort | {"candidates": effort["candidates"] + 1}
+        if effort and "candidates" in effort:
+            effort = effort | {"candidates": effort["candidates"] + 1}
+        found = self.search(self.vectors.data[rows], k + 1, effort, ranked)
+        # By id, not by position: among duplicates a row need not be its own first hit.
+        own = found.rows == rows[:, None]
+        own[:, -1] |= ~own.any(axis=1)
+        return Found(found.rows[~own].reshape(-1, k), found.distances[~own].reshape(-1, k))
+
+    def rehearse(self, rows: Array, k: int, effort: Effort, ranked: bool = True) -> Found:
+        """What stored rows would find if they were new queries."""
+        found = self.kind.search_unseen(rows, k, effort) or nothing_found(len(rows), k)
         if len(short := np.flatnonzero(found.rows[:, -1] < 0)):
-            more = self.search(self.vectors.data[rows[short]], k + 1, effort, ranked)
-            # By id, not by position: among duplicates a row need not be its own first hit.
-            own = more.rows == rows[short, None]
-            own[:, -1] |= ~own.any(axis=1)
-            found.rows[short] = more.rows[~own].reshape(-1, k)
-            found.distances[short] = more.distances[~own].reshape(-1, k)
+            found.rows[short], found.distances[short] = self.search_stored(
+                rows[short], k, effort, ranked
+            )
         return found
 
     def scaled(self, effort: Effort, factor: float, k: int) -> Effort:

@@ -85,10 +85,10 @@ class Vectors:
                 (queries - self.standard[0]) / self.standard[1], "The query data"
             )
         if self.rounded and queries.dtype == np.float64:
+            fits = _in_float32_range(queries)
             with np.errstate(over="ignore"):
                 narrow = queries.astype(np.float32)
-            overflows = np.isinf(narrow)
-            return np.where(overflows, queries, narrow) if overflows.any() else narrow
+            return narrow if fits.all() else np.where(fits[:, None], narrow, queries)
         return queries
 
     def rank(self, queries: Array, rows: Array, k: int) -> Found:
@@ -135,13 +135,17 @@ def _fits(X: Array, dtype: type) -> bool:
         return all((X[part].astype(dtype) == X[part]).all() for part in chunks(*X.shape))
 
 
+def _in_float32_range(X: Array) -> Array:
+    lengths = squares(X)
+    return np.asarray((lengths < 1e60) & ((lengths > 1e-60) | (lengths == 0)))
+
+
 def _rounding_is_harmless(X: Array, metric: str) -> bool:
     """Whether float32 moves sampled rows by under a millionth of the way to their neighbours.
 
     That holds for embeddings and images. It fails for timestamps, map coordinates and most tables.
     """
-    sizes = np.maximum(X.max(axis=1), -X.min(axis=1))
-    if sizes.max() > 1e30 or sizes[sizes > 0].min() < 1e-30:
+    if not _in_float32_range(X).all():
         return False
     view = unit if metric == "cosine" else np.asarray
     picks = np.arange(0, len(X), -(-len(X) // 64))

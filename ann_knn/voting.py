@@ -196,11 +196,13 @@ class Voter:
             return replace(self, plan=Plan(effort, measured=measured))
         if trial is None or not trial.can_show(vote.agreement, CONFIDENCE):
             return replace(self, plan=Plan())
-        return replace(self, plan=self._cheapest_plan(trial, effort))
+        plan = self._cheapest_plan(trial, effort)
+        self.searcher.release()
+        return replace(self, plan=plan)
 
     def _rehearse(self, trial: Trial, effort: Effort) -> tuple[Array, Array]:
         """Whether each held-out row's vote agrees with exact search, and its margin."""
-        found = self.searcher.search_stored(trial.rows, trial.k, effort, self.vote.needs_distances)
+        found = self.searcher.rehearse(trial.rows, trial.k, effort, self.vote.needs_distances)
         winners, leads = self.outcomes(found)
         return winners == self.outcomes(trial.truth)[0], leads
 

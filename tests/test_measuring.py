@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn.neighbors import KNeighborsClassifier
 
-from ann_knn import Index
+from ann_knn import Index, KNNClassifier
 from ann_knn.measuring import assured, recalls
 from tests.reference import APPROXIMATE, check_hits, clustered
 
@@ -38,3 +41,22 @@ def test_held_out_rows_do_not_flatter_the_recall(kind):
 def test_too_few_rows_to_show_the_promise_means_exact_search(kind):
     X, _, Q, _ = clustered(400, 16)
     check_hits(Index.build(X, kind=kind).search(Q), X, Q, "cosine")
+
+
+@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize(("twins", "noise"), [(1600, 0), (2000, 0), (1600, 1e-3)])
+def test_rows_with_twins_do_not_flatter_the_promise(kind, twins, noise):
+    X, y, Q, _ = clustered(4000, 24, queries=2000)
+    X[-twins:], y[-twins:] = X[:twins] + noise, y[:twins]
+    classifier = KNNClassifier(1, kind=kind, agreement=0.95, recall=0.95).fit(X, y)
+    check_hits(classifier.index_.search(Q), X, Q, "euclidean", 0.94)
+    assert classifier.score(Q, KNeighborsClassifier(1).fit(X, y).predict(Q)) >= 0.94
+
+
+def test_measuring_a_graph_leaves_it_alone_for_other_threads():
+    X, _, _, _ = clustered(1500, 16)
+    searcher = Index.build(X, kind="hnsw").searcher
+    before = searcher.kind.arrays()["faiss"]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: searcher.rehearse(np.arange(1500), 5, {"breadth": 16}), range(8)))
+    np.testing.assert_array_equal(searcher.kind.arrays()["faiss"], before)

@@ -40,7 +40,7 @@ def describe(facts: dict[str, Any]) -> str:
         if exact:
             return "1 (exact search)"
         if measured is None:
-            return "not measured, as k reaches every row"
+            return "not measured, for want of rows to hold out"
         promise = "no promise when compact" if facts["compact"] else f"{promised:g} promised"
         return f"{measured:.4f} on held-out rows; {promise}"
 

@@ -66,7 +66,7 @@ class Kind(ABC):
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
         """The k nearest rows. Unless `ranked`, their order and distances may be left undone."""
 
-    def search_unseen(self, rows: Array, k: int, effort: Effort, ranked: bool) -> Found | None:
+    def search_unseen(self, rows: Array, k: int, effort: Effort) -> Found | None:
         """Search for stored rows as if they were not stored, if being stored would help them."""
         return None
 

@@ -7,6 +7,7 @@ import numpy as np
 from ann_knn.checks import Array
 from ann_knn.indexes.base import Effort, Kind, nothing_found
 from ann_knn.progress import chunks
+from ann_knn.space import FARTHEST
 from ann_knn.vectors import Found
 
 
@@ -44,4 +45,5 @@ class Exhaustive(Kind):
         kth = scores[:, k - 1].astype(np.float64)
         possible = scores <= (kth + 2 * self.doubt(probes, kth))[:, None]
         settled = ~possible[:, -1] & (rows[:, -1] >= 0)
+        settled &= np.abs(probes).max(axis=1) < FARTHEST / 2  # clipping would have turned it
         return settled, np.where(possible, rows, -1)[settled]

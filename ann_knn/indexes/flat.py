@@ -40,4 +40,6 @@ class Flat(Exhaustive):
             return np.asarray(2 * error * (np.abs(probes).sum(axis=1) + scores) + 1e-30)
         if space.metric == "euclidean":  # a point at distance r is no longer than |probe| + r
             return np.asarray(error * (8 * squares(probes) + 3 * np.abs(scores)) + 1e-30)
-        return np.full(len(probes), 2 * error)  # probes are at most 1 long, and points 2
+        # Probes are at most 1 long, and points 2. Under a huge offset, float64 rounds visibly too.
+        offset = space.scale * np.sqrt(squares(space.centre))
+        return np.full(len(probes), 2 * error * (1 + offset * 2.0**-27))

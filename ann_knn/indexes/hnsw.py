@@ -37,21 +37,17 @@ class Hnsw(FaissKind):
     def parameters(self, effort: Effort) -> Any:
         return faiss.SearchParametersHNSW(efSearch=effort["breadth"])
 
-    def search_unseen(self, rows: Array, k: int, effort: Effort, ranked: bool) -> Found:
+    def search_unseen(self, rows: Array, k: int, effort: Effort) -> Found:
         # A row's own links lead straight to its neighbours, which would flatter the recall.
-        # So each row is moved out of reach while it is the query.
-        storage = faiss.downcast_index(self.index.storage)
-        points = faiss.rev_swig_ptr(storage.get_xb(), storage.ntotal * storage.d)
-        points = points.reshape(storage.ntotal, storage.d)
+        # So, in a copy of the graph, each row is moved out of reach while it is the query.
+        graph = faiss.clone_index(self.index)
+        storage = faiss.downcast_index(graph.storage)
+        points = faiss.rev_swig_ptr(storage.get_xb(), graph.ntotal * graph.d).reshape(-1, graph.d)
         queries, parameters = self.vectors.data[rows], self.parameters(effort)
         found = np.empty((len(rows), k), np.int64)
-        for line, (row, probe) in enumerate(
-            zip(rows, self.vectors.space.probes(queries), strict=True)
-        ):
-            point = points[row].copy()
-            try:
-                points[row] = 10 * FARTHEST
-                found[line] = self.index.search(probe[None], k, params=parameters)[1]
-            finally:
-                points[row] = point
+        for line, probe in enumerate(self.vectors.space.probes(queries)):
+            point = points[rows[line]].copy()
+            points[rows[line]] = 10 * FARTHEST
+            found[line] = graph.search(probe[None], k, params=parameters)[1]
+            points[rows[line]] = point
         return self.vectors.rank(queries, np.where(found == rows[:, None], -1, found), k)

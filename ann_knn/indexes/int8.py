@@ -29,10 +29,7 @@ class Int8(Kind):
         self.count, self.width = len(arrays["centroids"]), arrays["codes"].shape[1] * GROUP
         self.copies = int(arrays["filled"].sum()) // len(vectors)
         self.list_length = max(1, len(vectors) * self.copies // self.count)
-        self.contrasts = [
-            *arrays["contrasts"][:-1].tolist(),
-            0.0,
-        ]  # all lists means all, for everyone
+        self.contrasts = arrays["contrasts"].tolist()
         self.row_cost = 0.1 + self.width / 400
         self.lists = kernel.native.Lists(
             vectors.data,

@@ -83,7 +83,8 @@ class Layout:
         """For each n, how much further a usual row's n-th centroid is than its first, squared."""
         sample = self.points[:: -(-len(self.points) // 500)]
         squared = np.sort(faiss.pairwise_distances(sample, self.centroids), axis=1).astype(float)
-        return np.asarray(np.median(squared / np.maximum(squared[:, :1], 1e-30), axis=0))
+        contrasts = np.median(squared / np.maximum(squared[:, :1], 1e-30), axis=0)
+        return np.append(contrasts[:-1], 0)  # probing all lists means all, for every query
 
     def arrays(self, homes: Array) -> dict[str, Array]:
         count, (rows, copies) = len(self.centroids), homes.shape

@@ -7,7 +7,8 @@
 namespace knn {
 
 double Projection::error() const {
-    const double roundings = basis ? std::sqrt(double(stride)) * double(PANEL + width / PANEL + 4) : 2;
+    const double roundings =
+        basis ? std::sqrt(double(stride)) * double(PANEL + width / PANEL + 4) : 2;
     return roundings * 0x1p-24;
 }
 
@@ -22,9 +23,11 @@ void Projection::apply(const Isa& isa, const float* points, const double* square
         }
         double kept[4] = {};
         for (size_t j = 0; j < stride; j += 4) {
-            for (size_t lane = 0; lane < 4; ++lane) kept[lane] += double(out[j + lane]) * out[j + lane];
+            for (size_t lane = 0; lane < 4; ++lane)
+                kept[lane] += double(out[j + lane]) * out[j + lane];
         }
-        const double rest = squares[i] * (1 + 3 * error()) - (kept[0] + kept[1] + kept[2] + kept[3]);
+        const double rest =
+            squares[i] * (1 + 3 * error()) - (kept[0] + kept[1] + kept[2] + kept[3]);
         tails[i] = float(std::sqrt(std::clamp(rest, 0.0, 1e36)));
     }
 }
@@ -71,7 +74,8 @@ float encode(Machine machine, const float* points, const float* tails, size_t st
             terms[block].step[lane] = residual.step;
             terms[block].tail[lane] = tail;
             starts[slot] = 0;
-            for (size_t i = 0; i < groups * GROUP; ++i) starts[slot] -= QUERY_SHIFT * int8_t(code[i]);
+            for (size_t i = 0; i < groups * GROUP; ++i)
+                starts[slot] -= QUERY_SHIFT * int8_t(code[i]);
             for (size_t group = 0; group < groups; ++group) {
                 int8_t* to = codes + ((block * groups + group) * BLOCK + lane) * GROUP;
                 std::memcpy(to, &code[group * GROUP], GROUP);

@@ -8,11 +8,11 @@ namespace knn {
 
 using std::size_t;
 
-constexpr size_t BLOCK = 16;  // rows that are scored together; float rows are padded to it too
-constexpr size_t GROUP = 4;   // a row's coordinates that lie side by side
-constexpr size_t TILE = 4;    // queries that share one pass over a list
-constexpr size_t AHEAD = 4;   // stored rows on their way from memory while one is measured
-constexpr size_t PANEL = 128; // terms that a projection sums at a stretch, which bounds its error
+constexpr size_t BLOCK = 16;   // rows that are scored together; float rows are padded to it too
+constexpr size_t GROUP = 4;    // a row's coordinates that lie side by side
+constexpr size_t TILE = 4;     // queries that share one pass over a list
+constexpr size_t AHEAD = 4;    // stored rows on their way from memory while one is measured
+constexpr size_t PANEL = 128;  // terms that a projection sums at a stretch, which bounds its error
 
 // Codes are no longer than this, so a dot product fits in 16 bits: 181 * 181 < 32768.
 constexpr float LONGEST_CODE = 181;

@@ -34,13 +34,13 @@ struct Lists {
     const float* centroids;  // [count][stride]
     Blocks coarse;           // the centroids, coded like rows
     Blocks blocks;
-    const int32_t* rows;     // the row in each slot of `blocks`
-    const int32_t* first;    // each list's first block
-    const int32_t* own;      // how many slots of a list hold its own rows; copies come after them
-    const int32_t* filled;   // how many hold any row
-    size_t longest;          // slots in the longest list
-    bool copies;             // whether some row is in several lists
-    float rounding;          // no row's code is further than this from residual / step
+    const int32_t* rows;    // the row in each slot of `blocks`
+    const int32_t* first;   // each list's first block
+    const int32_t* own;     // how many slots of a list hold its own rows; copies come after them
+    const int32_t* filled;  // how many hold any row
+    size_t longest;         // slots in the longest list
+    bool copies;            // whether some row is in several lists
+    float rounding;         // no row's code is further than this from residual / step
 };
 
 // How many lists a query scans.

@@ -30,10 +30,15 @@ void require(bool holds, const char* what) {
 Matrix matrix(const Rows& rows) {
     const auto type = rows.dtype();
     const bool bytes = type == nb::dtype<uint8_t>(), single = type == nb::dtype<float>();
-    require(bytes || single || type == nb::dtype<double>(), "rows must be uint8, float32 or float64");
+    require(bytes || single || type == nb::dtype<double>(),
+            "rows must be uint8, float32 or float64");
     require(uintptr_t(rows.data()) % rows.itemsize() == 0, "rows must be aligned");
     require(rows.shape(0) <= INT32_MAX && rows.shape(1) > 0, "too many rows, or no columns");
-    return {rows.data(), bytes ? Type::u8 : single ? Type::f32 : Type::f64, rows.shape(0), rows.shape(1)};
+    return {rows.data(),
+            bytes    ? Type::u8
+            : single ? Type::f32
+                     : Type::f64,
+            rows.shape(0), rows.shape(1)};
 }
 
 Metric metric_named(std::string_view name) {
@@ -55,38 +60,37 @@ Projection projection_of(const Basis& basis, size_t width, size_t stride) {
 Answers answers_in(const Array<int64_t, -1, -1>& rows, const Array<double, -1, -1>& distances,
                    const Matrix& queries, const Matrix& data) {
     require(queries.columns == data.columns, "queries and rows differ in width");
-    require(rows.shape(0) == queries.rows && rows.shape(1) > 0 && distances.shape(0) == queries.rows &&
-                distances.shape(1) == rows.shape(1), "the answers need a line for each query");
+    require(rows.shape(0) == queries.rows && rows.shape(1) > 0 &&
+                distances.shape(0) == queries.rows && distances.shape(1) == rows.shape(1),
+            "the answers need a line for each query");
     return {rows.data(), distances.data(), rows.shape(1)};
 }
 
 // What `encode` fills.
-template <template <class> class Access>
+template <bool Writable>
 struct Coded {
-    Array<Access<int8_t>, -1, -1, BLOCK, GROUP> codes;
-    Array<Access<float>, -1, 3, BLOCK> terms;
-    Array<Access<int32_t>, -1, BLOCK> starts;
+    template <class T>
+    using Cell = std::conditional_t<Writable, T, const T>;
+    Array<Cell<int8_t>, -1, -1, BLOCK, GROUP> codes;
+    Array<Cell<float>, -1, 3, BLOCK> terms;
+    Array<Cell<int32_t>, -1, BLOCK> starts;
+
+    explicit Coded(const nb::tuple& arrays) {
+        require(arrays.size() == 3 && nb::try_cast(arrays[0], codes, false) &&
+                    nb::try_cast(arrays[1], terms, false) && nb::try_cast(arrays[2], starts, false),
+                "codes, terms or starts have the wrong type or shape");
+    }
 
     Blocks blocks(size_t stride) const {
         const size_t count = codes.shape(0);
-        require(terms.shape(0) == count && starts.shape(0) == count, "codes, terms and starts differ in length");
-        require(codes.shape(1) * GROUP <= stride && count * BLOCK <= INT32_MAX, "the codes are too large");
-        return {codes.data(), reinterpret_cast<const Terms*>(terms.data()), starts.data(), count, codes.shape(1)};
+        require(terms.shape(0) == count && starts.shape(0) == count,
+                "codes, terms and starts differ in length");
+        require(codes.shape(1) * GROUP <= stride && count * BLOCK <= INT32_MAX,
+                "the codes are too large");
+        return {codes.data(), reinterpret_cast<const Terms*>(terms.data()), starts.data(), count,
+                codes.shape(1)};
     }
 };
-template <class T>
-using Writable = T;
-template <class T>
-using Readable = const T;
-
-template <template <class> class Access>
-Coded<Access> coded(const nb::tuple& arrays) {
-    Coded<Access> result;
-    require(arrays.size() == 3 && nb::try_cast(arrays[0], result.codes, false) &&
-                nb::try_cast(arrays[1], result.terms, false) && nb::try_cast(arrays[2], result.starts, false),
-            "codes, terms or starts have the wrong type or shape");
-    return result;
-}
 
 // Lists, and the arrays that they point into.
 struct HeldLists {
@@ -94,7 +98,7 @@ struct HeldLists {
     Array<const double, -1> centre;
     Basis basis;
     Array<const float, -1, -1> centroids;
-    Coded<Readable> coarse, fine;
+    Coded<false> coarse, fine;
     Numbers rows, first, own, filled;
     Lists lists;
 
@@ -102,15 +106,29 @@ struct HeldLists {
         const Matrix stored = matrix(data);
         const size_t count = centroids.shape(0), stride = centroids.shape(1);
         require(metric != Metric::manhattan, "lists cannot search by this metric");
-        require(stored.rows > 0 && centre.size() == stored.columns && width - stored.columns <= 1, "the space does not fit the rows");
-        lists = {stored, {metric, centre.data(), scale}, projection_of(basis, width, stride), count,
-                 centroids.data(), coarse.blocks(stride), fine.blocks(stride), rows.data(),
-                 first.data(), own.data(), filled.data(), 0, false, rounding};
-        require(count > 0 && first.size() == count && own.size() == count && filled.size() == count &&
-                    lists.coarse.count * BLOCK >= count && rows.size() == lists.blocks.count * BLOCK,
+        require(stored.rows > 0 && centre.size() == stored.columns && width - stored.columns <= 1,
+                "the space does not fit the rows");
+        lists = {stored,
+                 {metric, centre.data(), scale},
+                 projection_of(basis, width, stride),
+                 count,
+                 centroids.data(),
+                 coarse.blocks(stride),
+                 fine.blocks(stride),
+                 rows.data(),
+                 first.data(),
+                 own.data(),
+                 filled.data(),
+                 0,
+                 false,
+                 rounding};
+        require(count > 0 && first.size() == count && own.size() == count &&
+                    filled.size() == count && lists.coarse.count * BLOCK >= count &&
+                    rows.size() == lists.blocks.count * BLOCK,
                 "the lists' arrays differ in length");
         for (size_t list = 0; list < count; ++list) {
-            require(first(list) >= 0 && own(list) >= 0 && own(list) <= filled(list), "a list's size is wrong");
+            require(first(list) >= 0 && own(list) >= 0 && own(list) <= filled(list),
+                    "a list's size is wrong");
             const size_t start = size_t(first(list)) * BLOCK, size = size_t(filled(list));
             require(start + size <= rows.size(), "a list runs past the codes");
             for (size_t slot = start; slot < start + size; ++slot) {
@@ -148,66 +166,88 @@ NB_MODULE(_ann_knn_kernel, module) {
         [](std::string_view metric, const Rows& data, const Rows& queries,
            const Array<const int64_t, -1, -1>& candidates, const RowsOut& rows,
            const DistancesOut& distances, size_t threads) {
-            require(candidates.shape(0) == queries.shape(0), "the candidates need a line for each query");
-            rank({*chosen, threads}, metric_named(metric), matrix(data), matrix(queries), candidates.data(),
-                 candidates.shape(1), answers_in(rows, distances, matrix(queries), matrix(data)));
+            require(candidates.shape(0) == queries.shape(0),
+                    "the candidates need a line for each query");
+            rank({*chosen, threads}, metric_named(metric), matrix(data), matrix(queries),
+                 candidates.data(), candidates.shape(1),
+                 answers_in(rows, distances, matrix(queries), matrix(data)));
         },
         nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), unlocked);
 
     module.def(
         "project",
-        [](const Array<const float, -1, -1>& points, const Basis& basis, const Array<float, -1, -1>& out,
-           const Array<float, -1>& tails, size_t threads) {
+        [](const Array<const float, -1, -1>& points, const Basis& basis,
+           const Array<float, -1, -1>& out, const Array<float, -1>& tails, size_t threads) {
             const size_t count = points.shape(0);
-            require(out.shape(0) == count && tails.size() == count, "the results need a line for each point");
-            project({*chosen, threads}, projection_of(basis, points.shape(1), out.shape(1)), points.data(),
-                    count, out.data(), tails.data());
+            require(out.shape(0) == count && tails.size() == count,
+                    "the results need a line for each point");
+            project({*chosen, threads}, projection_of(basis, points.shape(1), out.shape(1)),
+                    points.data(), count, out.data(), tails.data());
         },
         nb::arg(), nb::arg().none(), as_is, as_is, nb::arg(), unlocked);
 
-    module.def("encode", [](const Array<const float, -1, -1>& points, const Array<const float, -1>& tails,
-                            const Array<const float, -1, -1>& centroids, const Numbers& centroid_of_block,
-                            const Numbers& rows, const nb::tuple& arrays, size_t threads) {
-        const auto out = coded<Writable>(arrays);
-        const size_t stride = projection_of({}, 0, points.shape(1)).stride;
-        const Blocks blocks = out.blocks(stride);
-        require(tails.size() == points.shape(0) && centroids.shape(1) == stride &&
-                    centroid_of_block.size() == blocks.count && rows.size() == blocks.count * BLOCK,
-                "the arrays differ in length");
-        for (size_t slot = 0; slot < rows.size(); ++slot) {
-            require(rows(slot) < int64_t(points.shape(0)), "no such row");
-            require(size_t(centroid_of_block(slot / BLOCK)) < centroids.shape(0), "no such centroid");
-        }
-        nb::gil_scoped_release released;
-        return encode({*chosen, threads}, points.data(), tails.data(), stride, centroids.data(),
-                      centroid_of_block.data(), rows.data(), blocks.count, blocks.groups, out.codes.data(),
-                      reinterpret_cast<Terms*>(out.terms.data()), out.starts.data());
-    });
+    module.def("encode",
+               [](const Array<const float, -1, -1>& points, const Array<const float, -1>& tails,
+                  const Array<const float, -1, -1>& centroids, const Numbers& centroid_of_block,
+                  const Numbers& rows, const nb::tuple& arrays, size_t threads) {
+                   const Coded<true> out(arrays);
+                   const size_t stride = projection_of({}, 0, points.shape(1)).stride;
+                   const Blocks blocks = out.blocks(stride);
+                   require(tails.size() == points.shape(0) && centroids.shape(1) == stride &&
+                               centroid_of_block.size() == blocks.count &&
+                               rows.size() == blocks.count * BLOCK,
+                           "the arrays differ in length");
+                   for (size_t slot = 0; slot < rows.size(); ++slot) {
+                       require(rows(slot) < int64_t(points.shape(0)), "no such row");
+                       require(size_t(centroid_of_block(slot / BLOCK)) < centroids.shape(0),
+                               "no such centroid");
+                   }
+                   nb::gil_scoped_release released;
+                   return encode({*chosen, threads}, points.data(), tails.data(), stride,
+                                 centroids.data(), centroid_of_block.data(), rows.data(),
+                                 blocks.count, blocks.groups, out.codes.data(),
+                                 reinterpret_cast<Terms*>(out.terms.data()), out.starts.data());
+               });
 
     nb::class_<HeldLists>(module, "Lists")
-        .def(nb::new_([](const Rows& data, std::string_view metric, const Array<const double, -1>& centre,
-                         double scale, size_t width, const Basis& basis,
-                         const Array<const float, -1, -1>& centroids, const nb::tuple& coarse,
-                         const nb::tuple& fine, const Numbers& rows, const Numbers& first,
-                         const Numbers& own, const Numbers& filled, float rounding) {
-                 HeldLists held{data, centre, basis, centroids, coded<Readable>(coarse), coded<Readable>(fine),
-                                rows, first, own, filled, {}};
+        .def(nb::new_([](const Rows& data, std::string_view metric,
+                         const Array<const double, -1>& centre, double scale, size_t width,
+                         const Basis& basis, const Array<const float, -1, -1>& centroids,
+                         const nb::tuple& coarse, const nb::tuple& fine, const Numbers& rows,
+                         const Numbers& first, const Numbers& own, const Numbers& filled,
+                         float rounding) {
+                 HeldLists held{data,
+                                centre,
+                                basis,
+                                centroids,
+                                Coded<false>(coarse),
+                                Coded<false>(fine),
+                                rows,
+                                first,
+                                own,
+                                filled,
+                                {}};
                  held.open(metric_named(metric), scale, width, rounding);
                  return held;
              }),
-             "data"_a, "metric"_a, "centre"_a, "scale"_a, "width"_a, "basis"_a.none(), "centroids"_a,
-             "coarse"_a, "fine"_a, "rows"_a, "first"_a, "own"_a, "filled"_a, "rounding"_a)
+             "data"_a, "metric"_a, "centre"_a, "scale"_a, "width"_a, "basis"_a.none(),
+             "centroids"_a, "coarse"_a, "fine"_a, "rows"_a, "first"_a, "own"_a, "filled"_a,
+             "rounding"_a)
         .def(
             "search",
-            [](const HeldLists& held, const Rows& queries, size_t probes, size_t least, float contrast, size_t candidates, bool ranked,
-               const RowsOut& rows, const DistancesOut& distances, size_t threads) {
+            [](const HeldLists& held, const Rows& queries, size_t probes, size_t least,
+               float contrast, size_t candidates, bool ranked, const RowsOut& rows,
+               const DistancesOut& distances, size_t threads) {
                 const Lists& lists = held.lists;
-                require(probes > 0 && least > 0 && candidates > 0, "probes and candidates must be positive");
-                search({*chosen, threads}, lists, matrix(queries), {std::min(probes, lists.count), least, contrast},
+                require(probes > 0 && least > 0 && candidates > 0,
+                        "probes and candidates must be positive");
+                search({*chosen, threads}, lists, matrix(queries),
+                       {std::min(probes, lists.count), least, contrast},
                        std::min(candidates, lists.data.rows), ranked,
                        answers_in(rows, distances, matrix(queries), lists.data));
             },
-            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), unlocked)
+            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is,
+            nb::arg(), unlocked)
         .def(
             "prove",
             [](const HeldLists& held, const Rows& queries, size_t budget, const RowsOut& rows,

@@ -13,16 +13,25 @@ class Proof {
   public:
     Proof(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
           size_t k, size_t budget)
-        : lists(lists), first(first), k(k), budget(budget),
-          sweep(isa, lists, queries, first, last, {NEAR_LISTS + 4 * k * lists.count / lists.data.rows, 1, 0}, true),
-          ranker(isa, lists.space.metric, lists.data, queries), heaps(sweep.size), spent(sweep.size) {}
+        : lists(lists),
+          first(first),
+          k(k),
+          budget(budget),
+          sweep(isa, lists, queries, first, last,
+                {NEAR_LISTS + 4 * k * lists.count / lists.data.rows, 1, 0}, true),
+          ranker(isa, lists.space.metric, lists.data, queries),
+          heaps(sweep.size),
+          spent(sweep.size) {}
 
     size_t run(const Answers& answers) {
-        const auto check = [this](size_t query, size_t list, Probe& probe) { verify(query, list, probe); };
+        const auto check = [this](size_t query, size_t list, Probe& probe) {
+            verify(query, list, probe);
+        };
         std::vector<bool> done(lists.count * sweep.size);
         for (const auto* visits : {&sweep.nearest, &sweep.others}) {
             sweep.visit(*visits, check);
-            for (const auto& visit : *visits) done[size_t(visit.list) * sweep.size + size_t(visit.query)] = true;
+            for (const auto& visit : *visits)
+                done[size_t(visit.list) * sweep.size + size_t(visit.query)] = true;
         }
         Sweep::Visits rest;
         for (size_t list = 0; list < lists.count; ++list) {
@@ -51,7 +60,8 @@ class Proof {
         std::vector<Neighbour>& heap = heaps[query];
         float& threshold = sweep.thresholds[query];
         survivors.resize(probe.found);
-        for (size_t i = 0; i < probe.found; ++i) survivors[i] = {probe.scores[i], row_of[probe.slots[i]]};
+        for (size_t i = 0; i < probe.found; ++i)
+            survivors[i] = {probe.scores[i], row_of[probe.slots[i]]};
         const Query& loaded = ranker.load(first + query);
         const size_t stretch = std::max<size_t>(k, 16);
         for (auto next = survivors.begin(), end = survivors.end(); next != end;) {
@@ -62,7 +72,8 @@ class Proof {
             for (size_t i = 0; i < rows.size(); ++i) offer(heap, {distances[i], rows[i]});
             if (heap.size() == k) threshold = reach(loaded, heap[0].first, sweep.squares[query]);
             if ((spent[query] += rows.size()) > budget) threshold = -HUGE_VALF;
-            end = std::remove_if(next, end, [&](auto survivor) { return !(survivor.first < threshold); });
+            end = std::remove_if(next, end,
+                                 [&](auto survivor) { return !(survivor.first < threshold); });
         }
     }
 
@@ -81,7 +92,8 @@ class Proof {
         const Space& space = lists.space;
         const size_t columns = lists.data.columns;
         const double noise = double(columns + 16) * 0x1p-50;  // of a float64 sum
-        if (space.metric != Metric::euclidean && query.norm == 0) return -HUGE_VALF;  // all rows tie
+        if (space.metric != Metric::euclidean && query.norm == 0)
+            return -HUGE_VALF;  // all rows tie
 
         double squared = distance * space.scale * distance * space.scale;  // between the points
         if (space.metric == Metric::cosine) squared = 2 * distance + noise;

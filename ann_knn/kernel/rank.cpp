@@ -13,8 +13,13 @@ void Answers::put(size_t query, const Neighbour* sorted, size_t count) const {
 }
 
 Ranker::Ranker(const Isa& isa, Metric metric, const Matrix& data, const Matrix& queries)
-    : isa(isa), metric(metric), data(data), queries(queries), values(data.columns),
-      bytes(data.columns), loaded{values, data.type == Type::u8 ? &bytes[0] : nullptr, false, 0} {}
+    : isa(isa),
+      metric(metric),
+      data(data),
+      queries(queries),
+      values(data.columns),
+      bytes(data.columns),
+      loaded{values, data.type == Type::u8 ? &bytes[0] : nullptr, false, 0} {}
 
 const Query& Ranker::load(size_t query) {
     isa.load(queries, query, loaded);
@@ -58,19 +63,21 @@ void Ranker::answer(size_t query, const int32_t* rows, size_t count, const Answe
 void rank(Machine machine, Metric metric, const Matrix& data, const Matrix& queries,
           const int64_t* candidates, size_t width, const Answers& answers) {
     const size_t worthwhile = 1 + (1 << 19) / (width * (data.columns + 64) + 1);
-    parallel(queries.rows, worthwhile, 4 * worthwhile, machine.threads, [&](size_t first, size_t last) {
-        Ranker ranker(machine.isa, metric, data, queries);
-        std::vector<int32_t> rows;
-        for (size_t query = first; query < last; ++query) {
-            rows.clear();
-            for (size_t i = 0; i < width; ++i) {
-                const int64_t row = candidates[query * width + i];
-                if (row >= int64_t(data.rows)) throw std::invalid_argument("no such candidate row");
-                if (row >= 0) rows.push_back(int32_t(row));
-            }
-            ranker.answer(query, rows.data(), rows.size(), answers);
-        }
-    });
+    parallel(queries.rows, worthwhile, 4 * worthwhile, machine.threads,
+             [&](size_t first, size_t last) {
+                 Ranker ranker(machine.isa, metric, data, queries);
+                 std::vector<int32_t> rows;
+                 for (size_t query = first; query < last; ++query) {
+                     rows.clear();
+                     for (size_t i = 0; i < width; ++i) {
+                         const int64_t row = candidates[query * width + i];
+                         if (row >= int64_t(data.rows))
+                             throw std::invalid_argument("no such candidate row");
+                         if (row >= 0) rows.push_back(int32_t(row));
+                     }
+                     ranker.answer(query, rows.data(), rows.size(), answers);
+                 }
+             });
 }
 
 }  // namespace knn

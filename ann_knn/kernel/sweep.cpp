@@ -49,10 +49,18 @@ size_t lists_for(const Probe& probe, Probing probing) {
 
 Sweep::Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
              Probing probing, bool bounds)
-    : size(last - first), thresholds(size, HUGE_VALF), squares(size), isa(isa), lists(lists),
-      bounds(bounds), stride(lists.projection.stride),
+    : size(last - first),
+      thresholds(size, HUGE_VALF),
+      squares(size),
+      isa(isa),
+      lists(lists),
+      bounds(bounds),
+      stride(lists.projection.stride),
       room(std::max(lists.longest, lists.coarse.count * BLOCK) + BLOCK),
-      points(size * stride), tails(size), scores(TILE * room), slots(TILE * room),
+      points(size * stride),
+      tails(size),
+      scores(TILE * room),
+      slots(TILE * room),
       codes(TILE * stride) {
     for (size_t i = 0; i < TILE; ++i) {
         tile[i].scores = scores + i * room;
@@ -78,9 +86,10 @@ void Sweep::place(const Matrix& queries, size_t first) {
             const bool unit = space.metric != Metric::euclidean && query.norm > 0;
             const double weight = unit ? 1 / query.norm : 1;
             point[width - 1] = 0;  // the lifted coordinate, if there is one
-            squares[at + i] = space.metric == Metric::dot
-                                  ? isa.shift(values, weight, origin.data(), 1, columns, point)
-                                  : isa.shift(values, weight, space.centre, space.scale, columns, point);
+            squares[at + i] =
+                space.metric == Metric::dot
+                    ? isa.shift(values, weight, origin.data(), 1, columns, point)
+                    : isa.shift(values, weight, space.centre, space.scale, columns, point);
             // Too far out for float32: it finds nothing, and the caller searches another way.
             if (!(squares[at + i] < FARTHEST * FARTHEST)) thresholds[at + i] = -HUGE_VALF;
         }
@@ -109,7 +118,8 @@ void Sweep::choose_lists(Probing probing) {
             const float* best = std::min_element(probe.scores, probe.scores + probe.found);
             for (size_t j = 0; j < probe.found; ++j) {
                 if (size_t(probe.slots[j]) >= lists.count) continue;
-                (probe.scores + j == best ? nearest : others).push_back({probe.slots[j], int32_t(at + i)});
+                (probe.scores + j == best ? nearest : others)
+                    .push_back({probe.slots[j], int32_t(at + i)});
             }
         }
     }
@@ -119,8 +129,8 @@ void Sweep::choose_lists(Probing probing) {
 
 // Quantising query - centroid, not the query, keeps the error small where clusters are far apart.
 void Sweep::aim(Probe& probe, uint8_t* code, size_t query, const float* centroid) const {
-    const Quantised residual =
-        isa.quantise(points + query * stride, centroid, stride, QUERY_LIMIT, QUERY_SHIFT, bounds, code);
+    const Quantised residual = isa.quantise(points + query * stride, centroid, stride, QUERY_LIMIT,
+                                            QUERY_SHIFT, bounds, code);
     const float tail = tails[query];
     probe.code = code;
     probe.constant = residual.squared + tail * tail;
@@ -141,7 +151,8 @@ size_t Sweep::scan(const Visit* visits, size_t available) {
     const size_t list = size_t(visits[0].list);
     size_t count = 0;
     for (; count < TILE && count < available && visits[count].list == visits[0].list; ++count) {
-        aim(tile[count], codes + count * stride, size_t(visits[count].query), lists.centroids + list * stride);
+        aim(tile[count], codes + count * stride, size_t(visits[count].query),
+            lists.centroids + list * stride);
     }
     for (size_t next = count; next < count + TILE && next < available; ++next) {
         Matrix{points, Type::f32, size, stride}.prefetch(size_t(visits[next].query));
@@ -154,7 +165,8 @@ size_t Sweep::scan(const Visit* visits, size_t available) {
         blocks.next = coming.codes;
         if (next != list) {
             Matrix{lists.centroids, Type::f32, lists.count, stride}.prefetch(next);
-            for (size_t i = 0; i < 4 && i * BLOCK < size_t(lists.filled[next]); ++i) __builtin_prefetch(coming.starts + i * BLOCK);
+            for (size_t i = 0; i < 4 && i * BLOCK < size_t(lists.filled[next]); ++i)
+                __builtin_prefetch(coming.starts + i * BLOCK);
         }
     }
     isa.scan(blocks, tile, count);

@@ -18,9 +18,9 @@ class Sweep {
           Probing probing, bool bounds);
 
     const size_t size;
-    Visits nearest, others;          // each in the order of the lists
-    std::vector<float> thresholds;   // only rows that score lower are reported
-    std::vector<double> squares;     // of each query's point
+    Visits nearest, others;         // each in the order of the lists
+    std::vector<float> thresholds;  // only rows that score lower are reported
+    std::vector<double> squares;    // of each query's point
 
     // Scan, and call found(query, list, probe) for each visit that finds a row.
     template <class Found>

@@ -129,3 +129,13 @@ def test_unusable_values_are_refused_by_row_and_column(value, word, rows):
     for attempt in (Index.build, index.search):
         with pytest.raises(AnnKnnError, match=f"{word} at row 17, column 2"):
             attempt(X)
+
+
+@pytest.mark.parametrize("kind", EXACT)
+def test_queries_beyond_float32_keep_their_direction(kind):
+    X = noise(3000, 2)
+    X[:2] = [5e11, 0], [0, 9e11]
+    assert (Index.build(X, "euclidean", kind).search([[1e20, 1e17]] * 20, 1).ids == 0).all()
+    X = noise(500, 64)
+    hits = Index.build(X, "cosine", kind).search(X[7:10] * [[1e-50], [1], [1e50]], 1)
+    assert hits.ids.tolist() == [[7], [8], [9]]

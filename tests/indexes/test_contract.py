@@ -88,5 +88,6 @@ def test_compact_keeps_no_vectors_and_reports_what_it_reaches(kind, metric, tmp_
     assert small.info()["measured_recall"] == pytest.approx(recall, abs=0.02)
     assert np.median(np.abs(hits.distances / exact.distances - 1)) < 0.15
     assert (tmp_path / "small.knn").stat().st_size < X.nbytes / 4
+    assert (np.sort(small.search(Q[:5], len(X)).ids) == np.arange(len(X))).all()
     with pytest.raises(AnnKnnError, match="keeps no vectors"):
         small.get([0])

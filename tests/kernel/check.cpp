@@ -36,10 +36,13 @@ struct Coded {
 
     Coded(const Isa& isa, const vector<float>& points, const vector<float>& tails, size_t stride,
           const vector<float>& centroids, const vector<int32_t>& lists, const vector<int32_t>& rows)
-        : codes(rows.size() * stride), terms(lists.size()), starts(rows.size()),
+        : codes(rows.size() * stride),
+          terms(lists.size()),
+          starts(rows.size()),
           blocks{codes.data(), terms.data(), starts.data(), lists.size(), stride / GROUP} {
-        rounding = encode({isa, 2}, points.data(), tails.data(), stride, centroids.data(), lists.data(),
-                          rows.data(), blocks.count, blocks.groups, codes.data(), terms.data(), starts.data());
+        rounding = encode({isa, 2}, points.data(), tails.data(), stride, centroids.data(),
+                          lists.data(), rows.data(), blocks.count, blocks.groups, codes.data(),
+                          terms.data(), starts.data());
     }
 };
 
@@ -64,8 +67,11 @@ void dots_are_exact(const Isa& isa, size_t stride) {
     for (size_t size = 1; size <= TILE; ++size) {
         Probe probes[TILE];
         for (size_t q = 0; q < size; ++q) {
-            isa.quantise(&points[q * stride], origin.data(), stride, QUERY_LIMIT, QUERY_SHIFT, false, &codes[q * stride]);
-            probes[q] = {&codes[q * stride], 0, 1, 0, 0, HUGE_VALF, &scores[q * (count + BLOCK)], &slots[q * (count + BLOCK)], 0};
+            isa.quantise(&points[q * stride], origin.data(), stride, QUERY_LIMIT, QUERY_SHIFT,
+                         false, &codes[q * stride]);
+            probes[q] = {
+                &codes[q * stride],          0, 1, 0, 0, HUGE_VALF, &scores[q * (count + BLOCK)],
+                &slots[q * (count + BLOCK)], 0};
         }
         isa.scan(coded.blocks, probes, size);
         for (size_t q = 0; q < size; ++q) {
@@ -73,10 +79,12 @@ void dots_are_exact(const Isa& isa, size_t stride) {
             for (size_t row = 0; row < count; ++row) {
                 int dot = 0;
                 for (size_t i = 0; i < stride; ++i) {
-                    const size_t at = row / BLOCK * BLOCK * stride + (i / GROUP * BLOCK + row % BLOCK) * GROUP + i % GROUP;
+                    const size_t at = row / BLOCK * BLOCK * stride +
+                                      (i / GROUP * BLOCK + row % BLOCK) * GROUP + i % GROUP;
                     dot += coded.codes[at] * (probes[q].code[i] - QUERY_SHIFT);
                 }
-                expect(probes[q].scores[row] == float(dot) && probes[q].slots[row] == int32_t(row), isa, "dot product");
+                expect(probes[q].scores[row] == float(dot) && probes[q].slots[row] == int32_t(row),
+                       isa, "dot product");
             }
         }
     }
@@ -88,7 +96,8 @@ void cut_keeps_the_lowest(const Isa& isa, size_t count, size_t keep, float grain
     for (float& score : scores) score = std::round(gauss() / grain);
     std::iota(ids.begin(), ids.end(), 0);
     vector<int32_t> expected(ids.begin(), ids.end() - BLOCK);
-    std::stable_sort(expected.begin(), expected.end(), [&](auto a, auto b) { return scores[a] < scores[b]; });
+    std::stable_sort(expected.begin(), expected.end(),
+                     [&](auto a, auto b) { return scores[a] < scores[b]; });
     expected.resize(std::min(keep, count));
     std::sort(expected.begin(), expected.end());
     isa.cut(scores.data(), ids.data(), count, keep, keep);
@@ -98,47 +107,68 @@ void cut_keeps_the_lowest(const Isa& isa, size_t count, size_t keep, float grain
 
 template <class Stored>
 void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) {
-    const size_t count = 500, asked = 21, lists = 5, k = 7, stride = projected ? 80 : padded(columns);
+    const size_t count = 500, asked = 21, lists = 5, k = 7,
+                 stride = projected ? 80 : padded(columns);
     vector<Stored> data((count + asked) * columns);
     for (size_t i = 0; i < data.size(); ++i) {
         data[i] = Stored(std::clamp(100 + gauss() * (i % columns < 6 ? 30 : 2), 0.0f, 255.0f));
     }
     const Type type = sizeof(Stored) == 1 ? Type::u8 : sizeof(Stored) == 4 ? Type::f32 : Type::f64;
-    const Matrix stored{data.data(), type, count, columns}, queries{&data[count * columns], type, asked, columns};
+    const Matrix stored{data.data(), type, count, columns},
+        queries{&data[count * columns], type, asked, columns};
 
-    vector<float> basis(stride * columns), shifted(count * columns), points(count * stride), tails(count);
-    for (size_t i = 0; projected && i < stride; ++i) basis[(i / BLOCK * columns + i) * BLOCK + i % BLOCK] = 1;
+    vector<float> basis(stride * columns), shifted(count * columns), points(count * stride),
+        tails(count);
+    for (size_t i = 0; projected && i < stride; ++i)
+        basis[(i / BLOCK * columns + i) * BLOCK + i % BLOCK] = 1;
     for (size_t i = 0; i < shifted.size(); ++i) shifted[i] = float(data[i]) - 100;
     const Projection projection{projected ? basis.data() : nullptr, columns, stride};
     project({isa, 2}, projection, shifted.data(), count, points.data(), tails.data());
 
     // Any partition is valid: list n holds rows 100n onwards, and then copies of the next twenty.
     const vector<float> centroids(points.begin(), points.begin() + std::ptrdiff_t(lists * stride));
-    vector<int32_t> rows, list_of_block, first, own(lists, 100), filled(lists, 120), numbers(BLOCK, -1);
+    vector<int32_t> rows, list_of_block, first, own(lists, 100), filled(lists, 120),
+        numbers(BLOCK, -1);
     for (size_t list = 0; list < lists; ++list) {
         first.push_back(int32_t(list_of_block.size()));
-        for (size_t i = 0; i < 128; ++i) rows.push_back(i < 120 ? int32_t((100 * list + i) % count) : -1);
+        for (size_t i = 0; i < 128; ++i)
+            rows.push_back(i < 120 ? int32_t((100 * list + i) % count) : -1);
         list_of_block.resize(rows.size() / BLOCK, numbers[list] = int32_t(list));
     }
     const Coded fine(isa, points, tails, stride, centroids, list_of_block, rows);
-    const Coded coarse(isa, centroids, vector<float>(lists), stride, vector<float>(stride), {0}, numbers);
+    const Coded coarse(isa, centroids, vector<float>(lists), stride, vector<float>(stride), {0},
+                       numbers);
     const vector<double> centre(columns, 100);
-    const Lists index{stored, {Metric::euclidean, centre.data(), 1}, projection, lists, centroids.data(),
-                      coarse.blocks, fine.blocks, rows.data(), first.data(), own.data(), filled.data(),
-                      128, true, fine.rounding};
+    const Lists index{stored,
+                      {Metric::euclidean, centre.data(), 1},
+                      projection,
+                      lists,
+                      centroids.data(),
+                      coarse.blocks,
+                      fine.blocks,
+                      rows.data(),
+                      first.data(),
+                      own.data(),
+                      filled.data(),
+                      128,
+                      true,
+                      fine.rounding};
 
     vector<int64_t> proved(asked * k), searched(asked * k), few(asked * k);
     vector<double> distances(asked * k);
     search({isa, 2}, index, queries, {2, 1, 1.5f}, k, false, {few.data(), distances.data(), k});
-    expect(*std::min_element(few.begin(), few.end()) >= 0, isa, "an unranked search fills its answers");
-    search({isa, 2}, index, queries, {lists, 1, 0}, 40, true, {searched.data(), distances.data(), k});
+    expect(*std::min_element(few.begin(), few.end()) >= 0, isa,
+           "an unranked search fills its answers");
+    search({isa, 2}, index, queries, {lists, 1, 0}, 40, true,
+           {searched.data(), distances.data(), k});
     prove({isa, 2}, index, queries, count, {proved.data(), distances.data(), k});
     for (size_t q = 0; q < asked; ++q) {
         vector<Neighbour> all;
         for (size_t row = 0; row < count; ++row) {
             double squared = 0;
             for (size_t i = 0; i < columns; ++i) {
-                squared += std::pow(double(data[(count + q) * columns + i]) - data[row * columns + i], 2);
+                squared +=
+                    std::pow(double(data[(count + q) * columns + i]) - data[row * columns + i], 2);
             }
             all.push_back({std::sqrt(squared), int32_t(row)});
         }
@@ -155,12 +185,14 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
 
 int main(int count, char** arguments) {
     const Isa& best = *supported()[0];
-    expect(count < 2 || !std::strcmp(best.name, arguments[1]), best, "the wrong instruction set was chosen");
+    expect(count < 2 || !std::strcmp(best.name, arguments[1]), best,
+           "the wrong instruction set was chosen");
     for (const Isa* const* isa = supported(); *isa; ++isa) {
         for (size_t stride : {16, 48, 128, 4096}) dots_are_exact(**isa, stride);
         for (size_t size : {1, 15, 16, 17, 100, 1000}) {
             for (size_t keep : {1, 10, 99}) {
-                for (float grain : {1e-6f, 0.5f, 100.0f}) cut_keeps_the_lowest(**isa, size, keep, grain);
+                for (float grain : {1e-6f, 0.5f, 100.0f})
+                    cut_keeps_the_lowest(**isa, size, keep, grain);
             }
         }
         for (size_t columns : {5, 16, 131}) {

@@ -14,7 +14,8 @@ Ints nearest(Floats values) { return Ints(_mm256_cvtps_epi32(values)); }
 
 void write_bytes(uint8_t* to, Ints values) {
     const __m256i wide = __m256i(values);
-    const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    const __m128i words =
+        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
     write(to, _mm_cvtsi128_si64(_mm_packs_epi16(words, words)));
 }
 
@@ -41,8 +42,8 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
-          Ints (&out)[Q][B * PER_BLOCK]) {
+void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
+          const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]) {
     __m256i sums[Q][2] = {};  // two 16-bit sums a row, which may wrap
     for (size_t group = 0; group < groups; ++group, codes += BLOCK * GROUP) {
         const __m256i rows[2] = {read<__m256i>(codes), read<__m256i>(codes + 32)};

@@ -24,8 +24,8 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
-          Ints (&out)[Q][B * PER_BLOCK]) {
+void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
+          const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]) {
     Ints sums[Q][B];
     KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
         KNN_UNROLL for (size_t b = 0; b < B; ++b) sums[q][b] = read<Ints>(starts + b * BLOCK);

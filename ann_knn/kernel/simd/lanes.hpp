@@ -43,21 +43,22 @@ KNN_INLINE Floats all(float value) { return value - Floats{}; }
 KNN_INLINE Floats lower(Floats a, Floats b);
 KNN_INLINE Floats higher(Floats a, Floats b);
 KNN_INLINE Ints nearest(Floats values);
-KNN_INLINE void write_bytes(uint8_t* to, Ints values);  // each from -128 to 127
+KNN_INLINE void write_bytes(uint8_t* to, Ints values);       // each from -128 to 127
 KNN_INLINE unsigned below(Floats values, Floats threshold);  // a bit a lane
 // Write the lanes in `mask` side by side. May write a whole vector.
 KNN_INLINE void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_ids);
 // The integer dot products of Q queries with the rows of B blocks, B at most KNN_STRIP.
 // As many bytes as it reads are prefetched from `ahead`.
 template <size_t Q, size_t B>
-KNN_INLINE void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
-                     Ints (&out)[Q][B * PER_BLOCK]);
+KNN_INLINE void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
+                     const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]);
 
 // Combine all lanes, halving their number each time.
 template <class Combine>
 KNN_INLINE float fold(Floats v, Combine combine) {
 #if KNN_LANES == 16
-    v = combine(v, __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7));
+    v = combine(
+        v, __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7));
     v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3));
 #elif KNN_LANES == 8
     v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));

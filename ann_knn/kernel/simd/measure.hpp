@@ -56,7 +56,8 @@ double shift(const double* values, double weight, const double* centre, double s
 }
 
 template <class Total, class Value, class Stored>
-KNN_INLINE double distance(Metric metric, const Value* q, double norm, const Stored* x, size_t size) {
+KNN_INLINE double distance(Metric metric, const Value* q, double norm, const Stored* x,
+                           size_t size) {
     const auto gap = [=](size_t i) { return Value(q[i] - Value(x[i])); };
     if (metric == Metric::euclidean) {
         return __builtin_sqrt(double(sum<Total>(size, [=](size_t i) { return gap(i) * gap(i); })));

@@ -40,8 +40,8 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups, const Probe* probes,
-          Ints (&out)[Q][B * PER_BLOCK]) {
+void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
+          const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]) {
     // Half a block at a time, so that the sums stay in registers.
     KNN_UNROLL for (size_t half = 0; half < PER_BLOCK; half += 2) {
         int16x8_t sums[Q][2][2] = {};  // four 16-bit sums a row, which may wrap
@@ -53,7 +53,8 @@ void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_
                 const int32_t four = read<int32_t>(probes[q].code + group * GROUP);
                 const int8x16_t query = vreinterpretq_s8_s32(vdupq_n_s32(four));
                 KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
-                    sums[q][v][0] = vmlal_s8(sums[q][v][0], vget_low_s8(rows[v]), vget_low_s8(query));
+                    sums[q][v][0] =
+                        vmlal_s8(sums[q][v][0], vget_low_s8(rows[v]), vget_low_s8(query));
                     sums[q][v][1] = vmlal_high_s8(sums[q][v][1], rows[v], query);
                 }
             }
@@ -62,7 +63,8 @@ void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_
             KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
                 // The true total fits in 16 bits, so the low half of the wrapped one is right.
                 const int32x4_t start = vld1q_s32(starts + (half + v) * LANES);
-                const int32x4_t wrapped = vpadalq_s16(start, vpaddq_s16(sums[q][v][0], sums[q][v][1]));
+                const int32x4_t wrapped =
+                    vpadalq_s16(start, vpaddq_s16(sums[q][v][0], sums[q][v][1]));
                 out[q][half + v] = vmovl_s16(vmovn_s32(wrapped));
             }
         }

@@ -41,15 +41,16 @@ void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, int32_t* to_
 }
 
 template <size_t Q, size_t B>
-void dots(const int8_t* codes, const int8_t*, const int32_t* starts, size_t groups, const Probe* probes,
-          Ints (&out)[Q][B * PER_BLOCK]) {
+void dots(const int8_t* codes, const int8_t*, const int32_t* starts, size_t groups,
+          const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]) {
     for (size_t q = 0; q < Q; ++q) {
         int32_t sums[BLOCK];
         __builtin_memcpy(sums, starts, sizeof sums);
         for (size_t group = 0; group < groups; ++group) {
             for (size_t row = 0; row < BLOCK; ++row) {
                 for (size_t i = 0; i < GROUP; ++i) {
-                    sums[row] += codes[(group * BLOCK + row) * GROUP + i] * probes[q].code[group * GROUP + i];
+                    sums[row] += codes[(group * BLOCK + row) * GROUP + i] *
+                                 probes[q].code[group * GROUP + i];
                 }
             }
         }

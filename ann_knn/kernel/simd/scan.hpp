@@ -17,7 +17,8 @@ KNN_INLINE void project_tile(const float* rows, size_t width, const float* basis
             KNN_UNROLL for (size_t v = 0; v < V; ++v) {
                 const float* panel = basis + (v / PER_BLOCK * width + i) * BLOCK;
                 const Floats column = read<Floats>(panel + v % PER_BLOCK * LANES);
-                KNN_UNROLL for (size_t q = 0; q < Q; ++q) sums[q][v] += rows[q * width + i] * column;
+                KNN_UNROLL for (size_t q = 0; q < Q; ++q) sums[q][v] +=
+                    rows[q * width + i] * column;
             }
         }
         KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
@@ -50,7 +51,9 @@ void project(const float* rows, size_t count, size_t width, const float* basis, 
 
 Quantised quantise(const float* point, const float* centroid, size_t stride, int limit, int shift,
                    bool with_error, uint8_t* code) {
-    const auto residual = [=](size_t i) { return read<Floats>(point + i) - read<Floats>(centroid + i); };
+    const auto residual = [=](size_t i) {
+        return read<Floats>(point + i) - read<Floats>(centroid + i);
+    };
     Floats squares = {}, peaks = {};
     for (size_t i = 0; i < stride; i += LANES) {
         const Floats square = residual(i) * residual(i);
