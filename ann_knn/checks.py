@@ -87,13 +87,29 @@ def neighbours(k: Any, rows: int) -> int:
     return count
 
 
-def share(value: Any, name: str) -> float:
+def share(value: Any, name: str, usual: float = 0.99) -> float:
     if isinstance(value, Real) and 0 < float(value) <= 1:
         return float(value)
-    raise InputError(f"{name} is {value!r}. Give a number above 0 and at most 1, such as 0.99.")
+    raise InputError(f"{name} is {value!r}. Give a number above 0 and at most 1, such as {usual}.")
 
 
 def choice(value: Any, name: str, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
+
+
+def column_names(values: Any) -> list[str] | None:
+    """Those of a DataFrame."""
+    names = list(getattr(values, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def in_order(values: Any, names: list[str] | None) -> Any:
+    """A DataFrame with its columns in the order of the training rows' `names`."""
+    given = names and column_names(values)
+    if not names or not given or given == names:
+        return values
+    if missing := [name for name in names if name not in given]:
+        raise InputError(f"The queries lack the training data's column {missing[0]!r}. Add it.")
+    return values[names]

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from ann_knn import checks, voting
 from ann_knn.checks import Array
+from ann_knn.columns import encode
 from ann_knn.errors import AnnKnnError, InputError, InputTypeError
 from ann_knn.index import Index
 from ann_knn.storage import PathLike
@@ -95,6 +96,8 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows and calibrate the vote."""
+        if hasattr(y, "isna") and y.ndim == 1:
+            encode(y, len(y))  # names a missing label's row, which scikit-learn does not
         with _as_refusals():
             X, y = validate_data(self, X, y, ensure_all_finite=False)
             check_classification_targets(y)
@@ -189,7 +192,8 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _vote(self, rows: int) -> Vote:
         k = voting.resolve_k(self.n_neighbors, rows)
-        return Vote.checked(self.metric, k, self.weights, self.temperature, self.agreement)
+        weights = "uniform" if self.weights is None else self.weights  # as in scikit-learn
+        return Vote.checked(self.metric, k, weights, self.temperature, self.agreement)
 
     def _voter(self) -> Voter:
         """As in scikit-learn, the vote's parameters may change after `fit`. That recalibrates."""
@@ -198,7 +202,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         vote, plan = self._calibration
         if vote != voter.vote:
             plan = voter.calibrated(index.seed).plan
-            self._calibration = voter.vote, plan
+            self._adopt(index, replace(voter, plan=plan))
         return replace(voter, plan=plan)
 
     def _queries(self, X: Any) -> Array:

@@ -1,7 +1,7 @@
 """What an index knows about its rows besides their vectors: ids, labels and metadata."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -49,7 +49,7 @@ class Columns:
         return {name: values[rows] for name, values in self.metadata.items()}
 
     def rows_of(self, ids: Any) -> Array:
-        wanted = np.atleast_1d(np.asarray(ids, object))
+        wanted = np.atleast_1d(np.asarray(list(ids) if isinstance(ids, Set) else ids, object))
         try:
             rows = [self._row_by_id[id_] for id_ in wanted.flat]
         except KeyError as error:
@@ -95,6 +95,8 @@ def column(values: Any, name: str, rows: int) -> Array:
     if array.dtype.kind not in "OT":
         return array
     items = [item.item() if isinstance(item, np.generic) else item for item in array.tolist()]
+    if hasattr(values, "isna"):  # pandas has missing values of its own
+        items = [None if gap else item for item, gap in zip(items, values.isna(), strict=True)]
     types = set(map(type, items))
     if odd := [kind.__name__ for kind in types if not issubclass(kind, PLAIN)]:
         raise InputError(f"The {name} include a {odd[0]}. Use strings, numbers or booleans.")

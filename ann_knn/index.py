@@ -94,13 +94,13 @@ class Index:
         searcher.release()
         if compact:
             vectors.drop()
-        return cls(searcher, columns, k, recall, seed, tuned)
+        return cls(searcher, columns, k, recall, seed, tuned, features=checks.column_names(X))
 
     def search(self, Q: Any, k: int | None = None) -> Hits:
         """The `k` nearest rows to each query, or to one vector. `k` defaults to the index's own."""
         rows = self.columns.rows
         k = min(self.k, rows) if k is None else checks.neighbours(k, rows)
-        queries = self.searcher.vectors.admit(Q)
+        queries = self.searcher.vectors.admit(checks.in_order(Q, self.features))
         return Hits(*self.searcher.search(queries, k, self.effort(k)), self.columns)
 
     def effort(self, k: int) -> Effort | None:
@@ -147,7 +147,7 @@ class Index:
             "classes": [] if classes is None else classes.tolist(),
             "kind": self.kind,
             "metric": self.metric,
-            "k": self.k,
+            "k": self.vote["k"] if self.vote else self.k,
             "settings": self.searcher.settings(self.tuned.effort),
             "recall": self.recall,
             "measured_recall": self.tuned.measured,

@@ -1,6 +1,6 @@
 """Recall, and how sure a sample makes us of a mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ann_knn.checks import Array
 from ann_knn.indexes.base import Effort
 from ann_knn.searcher import Searcher
-from ann_knn.vectors import Found
+from ann_knn.vectors import Found, Vectors
 
 MOST_HELD_OUT = 12_000
 
@@ -61,7 +61,7 @@ class Trial:
         for start in range(0, len(pool), wanted):
             rows = pool[start : start + wanted]
             truth = searcher.search_stored(rows, min(max(k, 10), len(searcher.vectors) - 1), None)
-            fair = ~_has_twin(truth.distances, searcher.vectors.space.metric)
+            fair = ~_has_twin(searcher.vectors, rows, truth)
             parts.append((rows[fair], truth.rows[fair, :k], truth.distances[fair, :k]))
             if sum(len(part[0]) for part in parts) >= 0.8 * wanted:
                 break
@@ -82,9 +82,10 @@ class Trial:
         return recalls(self.truth.distances, found.distances)
 
 
-def _has_twin(distances: Array, metric: str) -> Array:
-    """Rows with a copy or near-copy in the index. They are far easier to search for than new rows."""
-    if metric == "dot":  # a row is not its own best match
-        return np.zeros(len(distances), bool)
-    tenth = distances[:, :10][:, -1]
-    return np.asarray(distances[:, 0] <= tenth / (400 if metric == "cosine" else 20))
+def _has_twin(vectors: Vectors, rows: Array, truth: Found) -> Array:
+    """Rows with a copy or near-copy in the index, which are much easier queries than new rows."""
+    metric, gaps = vectors.space.metric, truth.distances[:, :10]
+    if metric == "dot":  # its distances do not start at zero
+        straight = replace(vectors, space=replace(vectors.space, metric="euclidean"))
+        gaps = straight.rank(vectors.data[rows], truth.rows[:, :10].copy(), gaps.shape[1]).distances
+    return np.asarray(gaps[:, 0] <= gaps[:, -1] / (20**2 if metric == "cosine" else 20))

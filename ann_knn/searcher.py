@@ -96,7 +96,12 @@ class Searcher:
 
     def rehearse(self, rows: Array, k: int, effort: Effort, ranked: bool = True) -> Found:
         """What stored rows would find if they were new queries."""
-        found = self.kind.search_unseen(rows, k, effort) or nothing_found(len(rows), k)
+        found = self.kind.search_unseen(rows, k, effort)
+        if found is None and self.vectors.space.metric == "dot":
+            # A row need not match itself. Then it must not get the spare candidate for that.
+            found = self.search(self.vectors.data[rows], k, effort, ranked)
+            found.rows[(found.rows == rows[:, None]).any(axis=1)] = -1
+        found = found or nothing_found(len(rows), k)
         if len(short := np.flatnonzero(found.rows[:, -1] < 0)):
             found.rows[short], found.distances[short] = self.search_stored(
                 rows[short], k, effort, ranked

@@ -162,7 +162,12 @@ class Voter:
 
     def ballots(self, queries: Array) -> Iterator[tuple[Array, Array]]:
         """Class probabilities and the rows that voted, for a chunk of queries at a time."""
-        k, plan = checks.neighbours(self.vote.k, len(self.codes)), self.plan
+        k, plan = self.vote.k, self.plan
+        if k > len(self.codes):
+            raise InputError(
+                f"k is {k}, but there are only {len(self.codes)} rows to vote. "
+                "Build or fit again with a smaller k."
+            )
         ranked = self.vote.needs_distances
         for part in chunks(len(queries), k + len(self.classes), "Voting", cells=1 << 22):
             some = queries[part]

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from dataclasses import replace
 from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -79,7 +80,7 @@ def best_settings(search, depths, Q, recall):
         for depth in depths:
             # Gallop, since large efforts are slow to try; give up where effort has stopped helping.
             ends = [*range(0, len(EFFORTS) - 1, 12), len(EFFORTS) - 1]
-            for low, high in zip(ends, ends[1:], strict=False):
+            for low, high in pairwise(ends):
                 if reached(depth, EFFORTS[high]) >= target:
                     place = bisect_left(EFFORTS, target, low, high, key=partial(reached, depth))
                     options.append((EFFORTS[place], depth))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from ann_knn import AnnKnnError, Index, kernel, progress
+from ann_knn import AnnKnnError, Index, evaluate, kernel, progress
 from ann_knn.space import METRICS
 from tests.reference import AVAILABLE, check_hits, clustered
 
@@ -40,6 +40,15 @@ def test_ids_labels_and_metadata_come_back_as_given(ids, tmp_path):
     assert repr({name: column.tolist() for name, column in records.metadata.items()}) == repr(
         metadata
     )
+
+
+def test_a_data_frames_columns_are_matched_by_name():
+    frame = pd.DataFrame(X).add_prefix("f")
+    index = Index.build(frame)
+    assert index.search(frame.iloc[:3, ::-1], 1).ids.tolist() == [[0], [1], [2]]
+    with pytest.raises(AnnKnnError, match="column 'f3'"):
+        index.search(frame.rename(columns={"f3": "g"}))
+    assert evaluate(frame, y, frame.iloc[:, ::-1], y, kind="flat", k=1).results[0].accuracy == 1
 
 
 def test_one_long_text_does_not_widen_every_row():

@@ -53,6 +53,16 @@ def test_rows_with_twins_do_not_flatter_the_promise(kind, twins, noise):
     assert classifier.score(Q, KNeighborsClassifier(1).fit(X, y).predict(Q)) >= 0.94
 
 
+@pytest.mark.parametrize("kind", APPROXIMATE)
+def test_under_dot_a_held_out_row_gets_no_more_effort_than_a_query(kind):
+    X = clustered(3000, 12)[0] + 20  # the longest rows are every query's best matches
+    index = Index.build(X, "dot", kind, k=5, recall=0.7)
+    searcher, rows = index.searcher, np.argsort((X * X).sum(axis=1))[:1500]
+    effort = {knob: least for knob, (least, _) in searcher.kind.knobs(5).items()}
+    plain, rehearsed = searcher.search(X[rows], 5, effort), searcher.rehearse(rows, 5, effort)
+    assert (plain.rows == rehearsed.rows).mean() > 0.99
+
+
 def test_measuring_a_graph_leaves_it_alone_for_other_threads():
     X, _, _, _ = clustered(1500, 16)
     searcher = Index.build(X, kind="hnsw").searcher

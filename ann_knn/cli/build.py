@@ -9,7 +9,6 @@ from ann_knn.cli import options as o
 from ann_knn.cli.info import describe
 from ann_knn.cli.output import note, plain, print_json
 from ann_knn.cli.running import running
-from ann_knn.errors import InputError
 
 
 def build(
@@ -47,7 +46,7 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
-        from ann_knn import checks, storage, voting
+        from ann_knn import checks, voting
         from ann_knn.cli import files
         from ann_knn.index import Index
         from ann_knn.metric_choice import choose_metric
@@ -55,11 +54,7 @@ def build(
 
         o.one_promise(recall, agreement)
         output = output or Path("indexes", f"{Path(Path(data).name.removesuffix('.gz')).stem}.knn")
-        files.protect(output, data, label_file)
-        if output.is_file() and output.stat().st_size and not storage.is_index(output):
-            raise InputError(
-                f"{output} exists and is not an index. Give -o another name, or remove it."
-            )
+        files.protect(output, data, label_file, writes_index=True)
         table = files.read(data, Choices(label, id_, tuple(ignore or ()), no_label), label_file)
         X, labelled = checks.matrix(table.X, data), table.labels is not None
         ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
@@ -73,6 +68,10 @@ def build(
         if metric is None:
             metric = choose_metric(X, table.labels, count, seed, standardize)
             note(f"Took the {metric} metric; --metric changes that.")
+        if labelled and count > len(X):
+            note(
+                f"k is {count}, above the {len(X)} rows, so this index can search but not predict."
+            )
         vote = voting.Vote.checked(metric, count, **ballot)
         index = Index.build(
             X,

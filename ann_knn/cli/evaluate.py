@@ -78,7 +78,9 @@ def evaluate(
         settings |= o.given(standardize=standardize, compact=compact)
         choices = Choices(label, id_, tuple(ignore or ()))
 
-        def test_rows(source: str, like: Layout | None) -> tuple[checks.Array, checks.Array]:
+        def test_rows(
+            source: str, like: Layout, choices: Choices
+        ) -> tuple[checks.Array, checks.Array]:
             table = files.read(source, choices, test_label_file, like)
             return table.X, files.labels_of(table, source, "--test-label-file")
 
@@ -89,6 +91,10 @@ def evaluate(
                 raise InputError(
                     f"A saved index fixes its {option}. Leave that out, or evaluate the data."
                 )
+            if label_file:
+                raise InputError(
+                    "A saved index has its labels. Give the test's with --test-label-file."
+                )
             index = Index.load(data)
             if not test:
                 raise InputError(
@@ -96,15 +102,14 @@ def evaluate(
                 )
             like = files.layout_of(index)
             X = files.read(train, Choices(queries=True), like=like).X if train else None
-            report = evaluation.evaluate_index(index, *test_rows(test, like), X)
+            report = evaluation.evaluate_index(index, *test_rows(test, like, choices), X)
         else:
             if train:
                 raise InputError("--train goes with a saved compact index. Leave it out.")
             table = files.read(data, choices, label_file)
             X, y = checks.matrix(table.X, data), files.labels_of(table, data, "--label-file")
-            X_test, y_test = (
-                test_rows(test, table.layout or Layout.plain(X.shape[1])) if test else (None, None)
-            )
+            like = table.layout or Layout.plain(X.shape[1])  # it carries the choices of columns
+            X_test, y_test = test_rows(test, like, Choices()) if test else (None, None)
             report = evaluation.evaluate(X, y, X_test, y_test, seed=seed, **settings, **splitting)
             if metric is None:
                 note(f"Took the {report.metric} metric; --metric changes that.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ann_knn import readers
+from ann_knn import readers, storage
 from ann_knn.checks import Array
 from ann_knn.cli.output import note
 from ann_knn.errors import InputError
@@ -23,7 +23,8 @@ def read(
 
 def labels_of(table: Table, source: str, option: str) -> Array:
     if table.labels is None:
-        raise InputError(f"Found no labels in {source}. Give them with --label or {option}.")
+        inside = "Name their column with --label" if table.layout else "Save them as y in an .npz"
+        raise InputError(f"Found no labels in {source}. {inside}, or give them with {option}.")
     return table.labels
 
 
@@ -48,7 +49,8 @@ def read_queries(
     return queries, list(range(len(queries))) if table.ids is None else table.ids.tolist()
 
 
-def protect(output: Path | None, *inputs: str | Path | None) -> None:
+def protect(output: Path | None, *inputs: str | Path | None, writes_index: bool = False) -> None:
+    """An output may replace only an earlier output of its own sort."""
     if output is not None and output.is_dir():
         raise InputError(f"{output} is a folder. Give -o the name of a file.")
     for source in inputs:
@@ -60,3 +62,11 @@ def protect(output: Path | None, *inputs: str | Path | None) -> None:
             and output.samefile(source)
         ):
             raise InputError(f"Writing to {output} would destroy an input. Give -o another name.")
+    if (
+        output
+        and output.is_file()
+        and output.stat().st_size
+        and storage.is_index(output) != writes_index
+    ):
+        what = "not an index" if writes_index else "an index"
+        raise InputError(f"{output} exists and is {what}. Give -o another name, or remove it.")

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-FORMULA = re.compile(r"[\t\r]|\s*(?![-+]?\d+(\.\d+)?\Z)[-+=@]")
+FORMULA = re.compile(r"[\t\r]|\s*(?![-+]?\d+(\.\d+)?\Z)[-+=@].", re.DOTALL)
+GUARDED = "Text that a spreadsheet would run got a leading '. --json leaves it as it is."
 
 
 def plain(value: object) -> str:
@@ -67,7 +68,11 @@ def _cell(value: Any, terminal: bool) -> Any:
     if not isinstance(value, str):
         return value
     text = plain(value) if terminal else value
-    return f"'{text}" if FORMULA.match(text) else text
+    if not FORMULA.match(text):
+        return text
+    if GUARDED not in held_notes:
+        held_notes.append(GUARDED)
+    return f"'{text}"
 
 
 @contextmanager

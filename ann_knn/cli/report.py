@@ -27,10 +27,13 @@ def print_report(report: Report, saved: bool) -> None:
         "q/s, queries a second in a batch; speed, that against flat; ms, one query alone.",
         style="dim",
     )
-    if any("exact" in result.settings for result in report.results):
-        console.print(
-            "= Searches exactly, as no approximation was shown to keep the target.", style="dim"
-        )
+    fallbacks: dict[str, list[str]] = {}
+    for result in filter(_fell_back, report.results):
+        fallbacks.setdefault(_target(result), []).append(result.kind)
+    for target, kinds in fallbacks.items():
+        console.print(f"At {target}, these search exactly: {', '.join(kinds)}.", style="dim")
+    if fallbacks:
+        console.print("The rows are too few, or too hard, to show that less would do.", style="dim")
     console.print()
     console.print(_classes([flat] if best is flat else [flat, best]))
     verdict = "is how this index predicts" if saved else "is the fastest that keeps the promise"
@@ -39,6 +42,16 @@ def print_report(report: Report, saved: bool) -> None:
         f"  with accuracy {best.accuracy:.4f} against {flat.accuracy:.4f}"
     )
     console.print(f"\n* {best.kind} {verdict}{'' if best is flat else detail}.", style="bold")
+
+
+def _fell_back(result: Result) -> bool:
+    return "exact" in result.settings
+
+
+def _target(result: Result) -> str:
+    for name, value in result.target.items():
+        return f"{name.removesuffix('ment')} {value:g}"
+    return "exact"
 
 
 def _table() -> Table:
@@ -53,13 +66,11 @@ def _results(report: Report) -> Table:
         table.add_column(figure, justify="right", no_wrap=True)
     for place, result in enumerate(report.results):
         best = place == report.recommended
-        target = " ".join(
-            f"{name[:5] if name == 'agreement' else name} {value:g}"
-            for name, value in result.target.items()
-        )
+        if _fell_back(result) and not best:
+            continue
         table.add_row(
-            f"{'*' if best else '=' if 'exact' in result.settings else ' '} {result.kind}",
-            target or "exact",
+            f"{'*' if best else ' '} {result.kind}",
+            _target(result),
             *(
                 f"{share:.4f}"
                 for share in (result.accuracy, result.f1_macro, result.recall, result.agreement)

@@ -27,6 +27,7 @@ def running(threads: int | None = None) -> Iterator[None]:
             os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
         with progress.watched_by(_Bars()) if sys.stderr.isatty() else nullcontext():
             yield
+        sys.stdout.flush()
         for message in held_notes:
             say(message)
     except AnnKnnError as error:
@@ -34,6 +35,12 @@ def running(threads: int | None = None) -> Iterator[None]:
         raise typer.Exit(REFUSED) from None
     except MemoryError:
         say("Error: Out of memory. Use fewer rows or queries at once, or a smaller k.")
+        raise typer.Exit(REFUSED) from None
+    except OSError as error:  # mostly from standard output, as files report their own
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python retries at exit
+        if isinstance(error, BrokenPipeError):  # its reader, such as `head`, has seen enough
+            raise typer.Exit from None
+        say(f"Error: {error}. Check the output's free space and your permissions.")
         raise typer.Exit(REFUSED) from None
     finally:
         held_notes.clear()

@@ -52,6 +52,7 @@ def evaluate(
     cosine, unless the training rows show Euclidean to be clearly more accurate. The recommended
     result is the fastest that keeps `agreement` on the test rows, or `recall` if that is given.
     """
+    X_test = checks.in_order(X_test, checks.column_names(X))
     X, seed = checks.matrix(X, "X"), checks.whole(seed, "seed", least=0)
     if y is None or (X_test is None) != (y_test is None):
         raise InputError("Evaluating needs labels. Give y, and X_test and y_test both or neither.")
@@ -86,16 +87,6 @@ def evaluate(
         for entries in zip(*runs, strict=True)
         for levels in zip(*(e for e in entries if e[0].kind == entries[0][0].kind), strict=True)
     ]
-    # Levels that fell back to exact search are all the same search, so a kind keeps only its last.
-    results = [
-        result
-        for result, after in zip(results, [*results[1:], None], strict=True)
-        if not (
-            after
-            and after.kind == result.kind
-            and "exact" in result.settings.keys() & after.settings.keys()
-        )
-    ]
     assert metric is not None
     return Report(
         metric, vote.k, len(rows), len(bench.X), repeats, _fastest(results, goal), results
@@ -105,6 +96,7 @@ def evaluate(
 def evaluate_index(index: Index, X_test: Any, y_test: Any, X: Any = None) -> Report:
     """Compare a built index with exact search. A compact one needs its original rows, `X`."""
     voter, searcher = Voter.of(index), index.searcher
+    X_test = checks.in_order(X_test, index.features)
     if searcher.compact:
         if X is None:
             raise InputError(
@@ -128,7 +120,7 @@ def evaluate_index(index: Index, X_test: Any, y_test: Any, X: Any = None) -> Rep
 
 def split(codes: Array, test_size: float, seed: int) -> tuple[Array, Array]:
     """Training and test rows, stratified. The only row of a class is kept for training."""
-    if checks.share(test_size, "test_size") == 1:
+    if checks.share(test_size, "test_size", 0.2) == 1:
         raise InputError("test_size is 1, which leaves nothing to train on. Use less, such as 0.2.")
     shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
     try:

@@ -28,8 +28,8 @@ def check(name: str, metric: str, compact: bool = False) -> None:
     if compact and name != "auto" and not (name in KINDS and KINDS[name].compacts):
         able = " or ".join(name for name, kind in KINDS.items() if kind.compacts)
         raise InputError(f"Kind {name} cannot be compact. Use {able}.")
-    if compact and name == "auto":
-        name = IvfPq.name
+    if compact and metric not in IvfPq.metrics:
+        raise InputError(f"A compact index does not support metric {metric}. Use euclidean.")
     if name in RULES:
         return
     if metric not in KINDS[name].metrics:

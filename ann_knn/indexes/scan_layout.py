@@ -5,10 +5,10 @@ import numpy as np
 
 from ann_knn import threads
 from ann_knn.checks import Array
-from ann_knn.memory import empty
 from ann_knn.indexes import learning
 from ann_knn.indexes.base import Training
 from ann_knn.kernel import native
+from ann_knn.memory import empty
 from ann_knn.progress import chunks
 from ann_knn.space import inliers
 
@@ -50,23 +50,18 @@ class Layout:
         """
         near = min(len(self.centroids), 1 if copies == 1 else 12)
         homes = np.empty((len(self.points), min(copies, near)), np.int64)
-        between = faiss.pairwise_distances(self.centroids, self.centroids) if copies > 1 else None
+        between = faiss.pairwise_distances(self.centroids, self.centroids)
         for part in chunks(len(self.points), self.width, "Filling lists", cells=1 << 22):
             squared, lists = faiss.knn(self.points[part], self.centroids, near)
-            line, pick = np.arange(len(lists)), np.zeros(len(lists), np.int64)
+            squared, line = squared.astype(np.float64), np.arange(len(lists))
             loss = squared.copy()
-            homes[part, 0] = lists[:, 0]
-            for copy in range(1, homes.shape[1]):
-                own = np.maximum(squared[line, pick], 1e-30)[:, None]
-                overlap = (own + squared - between[lists[line, pick][:, None], lists]) / 2
-                with np.errstate(over="ignore"):
-                    loss = np.minimum(
-                        loss + 2 * overlap / own * overlap,
-                        np.where(loss < np.inf, 1e38, np.inf),
-                    )
-                loss[line, pick] = np.inf
+            for copy in range(homes.shape[1]):
                 pick = loss.argmin(axis=1)
-                homes[part, copy] = lists[line, pick]
+                homes[part, copy] = home = lists[line, pick]
+                own = np.maximum(squared[line, pick], 1e-30)[:, None]
+                overlap = (own + squared - between[home[:, None], lists]) / 2  # of two residuals
+                loss += 2 * overlap**2 / own
+                loss[line, pick] = np.inf
         return homes
 
     def useful_copies(self, homes: Array, queries: Array) -> int:

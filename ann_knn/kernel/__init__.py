@@ -1,6 +1,7 @@
 """The compiled kernel, if this installation has it. Its C++ source is in this folder."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from ann_knn.errors import InputError
@@ -8,7 +9,7 @@ from ann_knn.errors import InputError
 native: Any
 try:
     # A top-level module, so that it is found even where a checkout shadows the installed package.
-    import _ann_knn_kernel as native
+    native = import_module("_ann_knn_kernel")
 except ImportError:
     native = None
 

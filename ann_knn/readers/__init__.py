@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ann_knn import storage
 from ann_knn.checks import Array
 from ann_knn.errors import AnnKnnError, FileError, InputError
@@ -29,14 +31,13 @@ def read(
     path = Path(source)
     if label_file is not None and (choices.label or choices.unlabelled):
         raise InputError("--label-file and --label or --no-label both decide the labels. Use one.")
+    choices = replace(choices, labels_elsewhere=label_file is not None)
     if source in builtin.NAMES and not path.is_file():
         table = builtin.read_builtin(source)
     else:
         with _faults_reported(path):
-            table = _read_file(
-                path, replace(choices, unlabelled=True) if label_file else choices, like
-            )
-    if table.layout is None and like is None and (choices.label or choices.id or choices.ignore):
+            table = _read_file(path, choices, like)
+    if table.layout is None and (choices.label or choices.id or choices.ignore):
         raise InputError(
             f"{source} has no columns to choose. Leave out --label, --id and --ignore."
         )
@@ -44,8 +45,7 @@ def read(
         table.X = table.X.reshape(len(table.X), -1)
 
     sibling = path.parent / path.name.replace("images", "labels").replace("idx3", "idx1")
-    wanted = label_file is None and not (choices.unlabelled or choices.queries)
-    if wanted and "idx3" in path.name and sibling.is_file():
+    if choices.wants_labels and "idx3" in path.name and sibling.is_file():
         label_file = sibling
         table.notes.append(f"Took the labels from {sibling.name}.")
     if label_file is not None:
@@ -55,6 +55,11 @@ def read(
         table.labels = None
     if table.labels is not None and table.labels.shape[1:] == (1,):
         table.labels = table.labels[:, 0]
+    with _faults_reported(path):
+        table.labels, table.ids = (
+            np.strings.decode(values) if values is not None and values.dtype.kind == "S" else values
+            for values in (table.labels, table.ids)
+        )
     return table
 
 

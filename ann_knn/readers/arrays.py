@@ -38,7 +38,9 @@ def read_numpy(path: Path) -> Table:
                     f"{path} holds {', '.join(content) or 'nothing'}, but no array named X. "
                     "Save it with np.savez(path, X=vectors, y=labels)."
                 )
-            return Table(content["X"], content.get("y"), content.get("ids"))
+            others = ", ".join(name for name in content if name not in ("X", "y", "ids"))
+            notes = [f"Only X, y and ids are read from {path}, not {others}."] if others else []
+            return Table(content["X"], content.get("y"), content.get("ids"), notes=notes)
     except ValueError as error:
         if "allow_pickle" not in str(error):
             raise

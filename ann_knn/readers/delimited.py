@@ -18,7 +18,9 @@ from ann_knn.errors import InputError
 from ann_knn.readers.table import open_bytes
 
 DELIMITERS = "\t;,| "  # in order of preference: a file with tabs may have commas inside its cells
-MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+UNUSABLE = MISSING | {"inf", "-inf", "infinity", "-infinity"}
+LABEL_NAME = re.compile(r"labels?|class|target|category", re.IGNORECASE)
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 GLANCE = 200  # rows to look at when guessing
@@ -65,7 +67,9 @@ class Grid:
             pass
         row, at = next(place for place, cell in np.ndenumerate(cells) if not _is_finite(cell))
         cell = self.cells[row, columns[at]]
-        if cell.lower() in MISSING:
+        if (cells[:, at] == "").all():
+            fault = "the whole column is empty. Fill it in"
+        elif cell.lower() in MISSING:
             fault = "a value is missing. Fill it in, drop the line"
         else:
             fault = f"{cell[:40]!r} is not a plain, finite number. Correct it"
@@ -78,7 +82,10 @@ class Grid:
         """Labels or ids: integers where that changes none of them, as it would 007; else text."""
         cells = self.cells[:, column].tolist()
         distinct = set(cells)
-        if gaps := distinct & {"", "?", "nan", "NaN"}:
+        gaps = {cell for cell in distinct if cell.lower() in MISSING}
+        if not all(map(is_number, distinct - gaps)):  # among words, NA or None may be a class
+            gaps &= {"", "?", "nan", "NaN"}
+        if gaps:
             row = min(map(cells.index, gaps))
             raise InputError(
                 f"{self._where(row, column)}: a value is missing. Fill it in or drop the line."
@@ -98,6 +105,10 @@ def is_number(cell: str) -> bool:
     return _is_finite(cell.replace(",", "."))
 
 
+def is_fraction(cell: str) -> bool:
+    return is_number(cell) and float(cell.replace(",", ".")) % 1 != 0
+
+
 def _is_finite(cell: str) -> bool:
     try:
         return abs(float(cell)) < np.inf
@@ -115,6 +126,11 @@ def read_list(path: Path, expected: int) -> Array:
         rows = [(line, "\t".join(row).strip()) for line, row in _rows(file, "\t")]
     cells = [cell for _, cell in rows]
     skip = len(cells) == expected + 1 and cells[0] not in cells[1:]
+    if len(cells) - skip != expected:
+        raise InputError(
+            f"{path} has {len(cells)} labels for {expected} rows. "
+            "Give one a line, and remove any header that looks like a label."
+        )
     column = np.array(cells[skip:], StringDType())[:, None]
     values = Grid(path, column, np.array([line for line, _ in rows[skip:]])).values(0)
     if values.dtype == object and len(set(cells)) == len(cells) > 2 and "," in cells[-1]:
@@ -125,6 +141,10 @@ def read_list(path: Path, expected: int) -> Array:
 def read_grid(path: Path) -> Grid:
     with _open(path) as file:
         head = list(islice(file, GLANCE))
+        if head and re.fullmatch(r"\S+( +\d+:[-+.\de]+){2,}\s*", head[0]):
+            raise InputError(
+                f"{path} is in libsvm format, which is not read. Save it as .npz or CSV."
+            )
         delimiter, width = _dialect(head)
         blocks, lines = [], []
         rows = _table_rows(path, _rows(chain(head, file), delimiter), width)
@@ -191,15 +211,14 @@ def _table_rows(
 def _is_header(first: list[str], body: Grid) -> bool:
     numeric = [column for column in range(body.width) if not body.is_text(column)]
     above = [first[column] for column in numeric]
-    words = [cell for cell in above if cell.lower() not in MISSING and not is_number(cell)]
     numbers = [cell for cell in above if is_number(cell)]
-    if words and not numbers:
+    words = [cell for cell in above if not is_number(cell) and cell.lower() not in UNUSABLE]
+    if len(words) > len(numbers):  # fewer are typing errors in a row of data
         return True
-    # Among numbers, a word is more likely a typing error, unless it is a plain name.
-    names = [word for word in words if word.isidentifier()]
-    if names and (len(names) >= len(numbers) or {first[0], first[-1]} & set(names)):
-        return True
+    for column, cell in enumerate(first):
+        if LABEL_NAME.fullmatch(cell) and not (body.cells[:, column] == cell).any():
+            return True
     # pandas names columns 0, 1, 2...; a short row of small integers could be data, though.
     counts = len(numbers) >= 2 and numbers == [str(n) for n in range(len(numbers))]
     fractions = any("." in cell for cell in body.glance[:, numeric].ravel().tolist())
-    return counts and (len(numbers) >= 5 or fractions)
+    return counts and (len(numbers) >= 5 or fractions or bool(words))

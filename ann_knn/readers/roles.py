@@ -1,26 +1,33 @@
 """Which columns of a grid are the features, the label and the id."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from ann_knn.errors import InputError
-from ann_knn.readers.delimited import Grid, is_number
+from ann_knn.readers.delimited import LABEL_NAME, Grid, is_fraction, is_number
 from ann_knn.readers.table import Choices, Layout, Table
 
-LABEL_NAME = re.compile(r"labels?|class|target|category", re.IGNORECASE)
+INDEX_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)  # no feature, even if it repeats
 ID_NAME = re.compile(r"|(?i:id|index|unnamed: 0|.*[ _.]id)|.*[a-z]I[dD]")
 
 
 def read_table(grid: Grid, choices: Choices, like: Layout | None) -> Table:
     notes: list[str] = []
-    layout = like and _follow(grid, choices, like)
+    layout = like and _follow(grid, choices, like, notes)
     layout = layout or _guess(grid, choices, notes)
     if not layout.features:
         raise InputError(f"{grid.path} has no column of numbers left to search on. Add one.")
     table = Table(grid.numbers(layout.features), layout=layout, notes=notes)
-    if layout.label is not None and not (choices.unlabelled or choices.queries):
+    if layout.label is not None and choices.wants_labels:
         table.labels = grid.values(layout.label)
+        classes = _distinct(grid, layout.label)
+        if len(classes) > max(20, len(table.X) // 2) and any(map(is_fraction, classes)):
+            raise InputError(
+                f"In {grid.path}, {grid.name(layout.label)} holds measurements, not classes. "
+                "Give another --label, or --no-label."
+            )
     if layout.id is not None:
         table.ids = grid.values(layout.id)
     variances = table.X.var(axis=0)
@@ -50,52 +57,85 @@ def _position(grid: Grid, choice: str) -> int:
     return readings.pop()
 
 
-def _follow(grid: Grid, choices: Choices, like: Layout) -> Layout | None:
-    """The training file's layout, if this file has those columns or only the features."""
-    if grid.header and like.header and grid.header != like.header:
-        place = {name: column for column, name in enumerate(grid.header)}
-        if missing := [name for name in like.names or [] if name not in place]:
-            raise InputError(
-                f"{grid.path} lacks the training data's column {missing[0]!r}. Add it."
-            )
-        features = [place[name] for name in like.names or []]
-        label, id_ = (
-            None if c is None else place.get(like.header[c]) for c in (like.label, like.id)
-        )
-        spare = [column for column in range(grid.width) if column not in (*features, label)]
-        if id_ is None:
-            id_ = next((column for column in spare if _is_id(grid, column)), None)
-        if label is None:
-            label = _guess_label(grid, [c for c in spare if not _is_id(grid, c)], features=False)
-    elif choices.ignore and grid.width != like.width:
-        return None
-    elif grid.width == like.width:
-        features, label, id_ = like.features, like.label, like.id
-    elif grid.width == len(like.features):
-        features, label, id_ = list(range(grid.width)), None, None
-    elif grid.width == like.width - 1 and like.label is not None:
-        features = [column - (column > like.label) for column in like.features]
-        label, id_ = None, None if like.id is None else like.id - (like.id > like.label)
+def _chosen(grid: Grid, choices: Choices) -> tuple[int | None, int | None, list[int]]:
+    """The label and id columns that the user named, and the columns not named at all."""
+    label, id_ = (None if c is None else _position(grid, c) for c in (choices.label, choices.id))
+    named = {label, id_, *(_position(grid, choice) for choice in choices.ignore)}
+    return label, id_, [column for column in range(grid.width) if column not in named]
+
+
+def _follow(grid: Grid, choices: Choices, like: Layout, notes: list[str]) -> Layout | None:
+    """The training file's layout, if this file has its columns. The user's choices come first."""
+    label, id_, free = _chosen(grid, choices)
+    columns: Sequence[int | None]  # where each of the training file's columns is in this one
+    if grid.header and like.header:
+        places = {name: column for column, name in enumerate(grid.header)}
+        same = grid.header == like.header  # names may repeat
+        columns = range(grid.width) if same else [places.get(name) for name in like.header]
+    elif len(free) == len(like.features):
+        return Layout(grid.width, free, label, id_, grid.header)
+    elif like.width in (len(free), grid.width):
+        columns = free if len(free) == like.width else range(grid.width)
+        if like.label is not None and choices.queries:
+            _skip_label(grid, columns[like.label], notes)
+    elif like.label is not None and like.width == len(free) + 1:
+        columns = [*free[: like.label], None, *free[like.label :]]
     else:
         return None
-    id_ = id_ if choices.id is None else _position(grid, choices.id)
-    if choices.label is not None and like.label is None:
-        label = _position(grid, choices.label)
-    features = [column for column in features if column not in (label, id_)]
-    return Layout(grid.width, features, label, id_, grid.header)
+
+    features = [
+        place
+        for column in like.features
+        if (place := columns[column]) in free and place is not None
+    ]
+    if len(features) < len(like.features):
+        lost = next(column for column in like.features if columns[column] not in features)
+        name = repr(like.header[lost]) if like.header else lost + 1
+        raise InputError(
+            f"{grid.path} lacks the training data's column {name}. Add it, or stop ignoring it."
+        )
+    if label is None and like.label is not None:
+        label = columns[like.label]
+    if id_ is None and like.id is not None:
+        id_ = columns[like.id]
+    taken = {label, id_, *features}
+    spare = [column for column in free if column not in taken]
+    ids = [column for column in spare if _is_id(grid, column)]
+    if label is None:
+        label = _guess_label(grid, [c for c in spare if c not in ids], features=False)
+    return Layout(
+        grid.width, features, label, next(iter(ids), None) if id_ is None else id_, grid.header
+    )
+
+
+def _skip_label(grid: Grid, column: int, notes: list[str]) -> None:
+    """With no names to go by, queries of the training file's width should have labels as it does."""
+    if any(map(is_fraction, grid.glance[:, column].tolist())):
+        raise InputError(
+            f"{grid.path} has one column too many, and {grid.name(column)} is no label, as it was "
+            "in training. Name the extra column with --id or --ignore."
+        )
+    notes.append(f"Skipped {grid.name(column)}, where the training file has its label.")
 
 
 def _guess(grid: Grid, choices: Choices, notes: list[str]) -> Layout:
-    label = None if choices.label is None else _position(grid, choices.label)
-    id_ = None if choices.id is None else _position(grid, choices.id)
-    ignored = {_position(grid, choice) for choice in choices.ignore}
-    free = [column for column in range(grid.width) if column not in {label, id_, *ignored}]
+    label, id_, free = _chosen(grid, choices)
 
     for column in [column for column in free if _is_id(grid, column)][: len(free) - 1]:
         free.remove(column)
         notes.append(f"Took {grid.name(column)} for an id, not a feature.")
         id_ = column if id_ is None or (choices.id is None and not _named(grid, id_)) else id_
-    if label is None and not choices.unlabelled:
+    for column in [c for c in free if grid.header and INDEX_NAME.fullmatch(grid.header[c])][
+        : len(free) - 1
+    ]:
+        free.remove(column)
+        notes.append(f"Left out {grid.name(column)}, which is an id that repeats.")
+    if choices.labels_elsewhere:
+        label = next((c for c in free if LABEL_NAME.fullmatch(_named(grid, c))), None)
+        if label is not None:
+            free.remove(label)
+            notes.append(f"Left out {grid.name(label)}, as the labels come from another file.")
+    elif label is None and not choices.unlabelled:
         label = _guess_label(grid, free)
         if label is not None:
             free.remove(label)
@@ -121,7 +161,7 @@ def _is_id(grid: Grid, column: int) -> bool:
     """Named like an id and unique, or a first column that counts the rows."""
     rows = len(grid.cells)
     if grid.header and ID_NAME.fullmatch(grid.header[column]):
-        fractions = any("." in cell and is_number(cell) for cell in grid.glance[:, column].tolist())
+        fractions = any(map(is_fraction, grid.glance[:, column].tolist()))
         return not fractions and len(_distinct(grid, column)) == rows
     if column > 0 or rows < 10:
         return False
@@ -151,7 +191,7 @@ def _holds_classes(grid: Grid, column: int) -> bool:
     cells = _distinct(grid, column)
     if not 2 <= len(cells) <= max(2, len(grid.cells) // 2):
         return False
-    return all(is_number(cell) and float(cell.replace(",", ".")) % 1 == 0 for cell in cells)
+    return all(is_number(cell) and not is_fraction(cell) for cell in cells)
 
 
 def _mirrors(grid: Grid, column: int, label: int) -> bool:

@@ -17,6 +17,11 @@ class Choices:
     ignore: tuple[str, ...] = ()
     unlabelled: bool = False  # no column is a label
     queries: bool = False  # a label column may be there, even half filled, and is not wanted
+    labels_elsewhere: bool = False
+
+    @property
+    def wants_labels(self) -> bool:
+        return not (self.unlabelled or self.queries or self.labels_elsewhere)
 
 
 @dataclass(frozen=True)

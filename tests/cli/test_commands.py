@@ -98,6 +98,7 @@ def test_a_compact_index_is_evaluated_against_its_original_data(run):
         ("build train.npz -o test.npz", "not an index"),
         ("build train.npz -o short.txt/i.knn", "Cannot write"),
         ("predict good.knn test.npz -o good.knn", "would destroy an input"),
+        ("predict good.knn test.npz -o bare.knn", "is an index"),
         ("predict good.knn plain.npy", "3 dimensions and the index has 16"),
         ("predict bare.knn plain.npy", "no labels"),
         ("search good.knn test.npz -k 0", "at least 1"),
@@ -145,6 +146,15 @@ def test_users_text_stays_text(cli):
     assert [
         row["label"] for row in json.loads(cli("predict odd.knn odd.npz --json").stdout)
     ] == labels
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_standard_output_is_a_refusal(run):
+    run("build train.npz -o i.knn")
+    with open("/dev/full", "w") as full:
+        line = [sys.executable, "-m", "ann_knn", "predict", "i.knn", "test.npz"]
+        done = subprocess.run(line, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
 
 
 def test_threads_reach_every_pool(run):

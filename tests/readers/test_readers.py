@@ -41,6 +41,8 @@ def text(tmp_path):
         "My flowers,,\n,,\n" + CLEAN,
         "# made by hand\n" + BARE,
         "0,1,2\n" + BARE,
+        "400,410,class\n" + BARE,
+        ",a,b,kind\n0,1.5,2,x\n1,3.25,-4,y\n0,5,6.5,x\n",
         "kind,a,b\nx,1.5,2\ny,3.25,-4\nx,5,6.5\n",
         ",a,b,kind\n0,1.5,2,x\n1,3.25,-4,y\n2,5,6.5,x\n",
         'a b kind\n"1" 1.5 2 x\n"2" 3.25 -4 y\n"3" 5 6.5 x\n',
@@ -60,6 +62,12 @@ def test_a_table_reads_the_same_however_it_was_saved(text, content):
         (CLEAN.replace("-4", "inf"), "line 3, column 'b': 'inf' is not a plain, finite"),
         (BARE.replace("1.5", "1.5x"), "line 1, column 1: '1.5x'"),
         (CLEAN.replace(",y", ","), "line 3, column 'kind': a value is missing"),
+        (BARE.replace("1.5", "inf"), "line 1, column 1: 'inf'"),
+        ("1.5,2,None\n1,2,3.5\n1,2,4.5\n", "line 1, column 3: a value is missing"),
+        ("1.5,2,oops\n1,2,3.5\n1,2,4.5\n", "line 1, column 3: 'oops'"),
+        ("a,label\n1.5,1\n2.5,NA\n3.5,2\n", "line 3, column 'label': a value is missing"),
+        ("a,target\n" + "".join(f"1,{n}.5\n" for n in range(30)), "measurements, not classes"),
+        ("+1 1:0.5 3:1\n-1 2:1 3:0.25\n", "libsvm"),
         (CLEAN + "1,2\n", "line 5 has 2 cells where most lines have 3"),
         ("a;b\n1,234;x\n2,500;y\n", "'1,234' is not a plain"),
         ("a,p,q\n1,x,u\n2,y,v\n", "both column 'p' and column 'q' could be the label"),
@@ -95,6 +103,25 @@ def test_later_files_follow_the_training_layout(text):
         assert text(content, like, queries=True).X.tolist() == [[1.5, 2]]
     with pytest.raises(AnnKnnError, match="lacks the training data's column 'b'"):
         text("a,c\n1,2\n", like)
+
+
+def test_choices_come_before_the_training_layout(text):
+    like = text(BARE).layout
+    assert text("7,1.5,2.5\n", like, queries=True, id="1").X.tolist() == [[1.5, 2.5]]
+    assert text("7,1.5,2.5,x\n", like, queries=True, ignore=("1",)).X.tolist() == [[1.5, 2.5]]
+    with pytest.raises(AnnKnnError, match="one column too many"):
+        text("7,1.5,2.5\n", like, queries=True)
+    like = text(CLEAN).layout
+    assert text("a,b,kind,truth\n1,2,x,z\n", like, label="truth").labels.tolist() == ["z"]
+    with pytest.raises(AnnKnnError, match="no column 'nosuch'"):
+        text(CLEAN, like, ignore=("nosuch",))
+
+
+def test_a_label_file_keeps_the_label_column_out_of_the_features(tmp_path):
+    (tmp_path / "t.csv").write_text("a,label\n1.5,0\n2.5,1\n")
+    np.save(tmp_path / "y.npy", [b"u", b"v"])
+    table = read(str(tmp_path / "t.csv"), label_file=tmp_path / "y.npy")
+    assert (table.X.tolist(), table.labels.tolist()) == ([[1.5], [2.5]], ["u", "v"])
 
 
 def test_idx_images_find_their_labels(tmp_path):
