@@ -49,10 +49,13 @@ class Trial:
 
     rows: Array
     truth: Found
+    # Rows with a twin in the index. They stand for queries that repeat stored rows, and the others
+    # for new ones. Either sort can be the harder, so a promise must hold with them and without.
+    twinned: Array
 
     @classmethod
     def of(cls, searcher: Searcher, k: int, target: float, seed: int) -> Self | None:
-        """Enough rows for about 20 failures at `target`. None if no row is a fair test."""
+        """Enough rows for about 20 failures at `target`. None if k leaves nothing to miss."""
         if k >= len(searcher.vectors) - 1:
             return None
         wanted = max(1000, round(20 / max(1 - target, 1e-6)))
@@ -61,19 +64,28 @@ class Trial:
         for start in range(0, len(pool), wanted):
             rows = pool[start : start + wanted]
             truth = searcher.search_stored(rows, min(max(k, 10), len(searcher.vectors) - 1), None)
-            fair = ~_has_twin(searcher.vectors, rows, truth)
-            parts.append((rows[fair], truth.rows[fair, :k], truth.distances[fair, :k]))
-            if sum(len(part[0]) for part in parts) >= 0.8 * wanted:
+            parts.append(
+                (
+                    rows,
+                    truth.rows[:, :k],
+                    truth.distances[:, :k],
+                    _has_twin(searcher.vectors, rows, truth),
+                )
+            )
+            if sum((~part[-1]).sum() for part in parts) >= 0.8 * wanted:
                 break
-        rows, *truths = map(np.concatenate, zip(*parts, strict=True))
-        return cls(rows, Found(*truths)) if len(rows) else None
+        rows, true_rows, distances, twinned = map(np.concatenate, zip(*parts, strict=True))
+        return cls(rows, Found(true_rows, distances), twinned)
 
     @property
     def k(self) -> int:
         return int(self.truth.rows.shape[1])
 
+    def assured(self, scores: Array, confidence: float = 0.95) -> float:
+        return min(assured(scores, confidence), assured(scores[~self.twinned], confidence))
+
     def can_show(self, target: float, confidence: float = 0.95) -> bool:
-        return assured(np.ones(len(self.rows)), confidence) >= target
+        return self.assured(np.ones(len(self.rows)), confidence) >= target
 
     def recalls(self, searcher: Searcher, effort: Effort) -> Array:
         found = searcher.rehearse(self.rows, self.k, effort)
@@ -83,7 +95,7 @@ class Trial:
 
 
 def _has_twin(vectors: Vectors, rows: Array, truth: Found) -> Array:
-    """Rows with a copy or near-copy in the index, which are much easier queries than new rows."""
+    """Whether each row has a copy or a near-copy in the index."""
     metric, gaps = vectors.space.metric, truth.distances[:, :10]
     if metric == "dot":  # its distances do not start at zero
         straight = replace(vectors, space=replace(vectors.space, metric="euclidean"))

@@ -8,7 +8,7 @@ from ann_knn import indexes
 from ann_knn.indexes import KINDS
 from ann_knn.indexes.base import Effort, Training
 from ann_knn.indexes.pruned import Pruned
-from ann_knn.measuring import Trial, assured, held_out
+from ann_knn.measuring import Trial, held_out
 from ann_knn.progress import steps
 from ann_knn.searcher import Searcher
 from ann_knn.vectors import Vectors
@@ -88,17 +88,17 @@ def calibrate(searcher: Searcher, trial: Trial | None, recall: float) -> Tuned:
     """
     knobs = searcher.kind.knobs(trial.k if trial else len(searcher.vectors))
     utmost = {knob: most for knob, (_, most) in knobs.items()}
-    if trial is None:
+    if trial is None or trial.twinned.all():
         return Tuned(utmost, None) if searcher.compact else Tuned()
     if searcher.compact:
-        recall = min(recall, assured(trial.recalls(searcher, utmost)) - 0.002)
+        recall = min(recall, trial.assured(trial.recalls(searcher, utmost)) - 0.002)
     elif not trial.can_show(recall):
         return Tuned()
 
     effort = {knob: least for knob, (least, _) in knobs.items()}
     scores = trial.recalls(searcher, effort)
     for _ in steps(count(), "Calibrating"):
-        if (shown := assured(scores)) >= recall:
+        if (shown := trial.assured(scores)) >= recall:
             break
         stride = (
             2 if 1 - shown > 4 * (1 - recall) else 1.4 if 1 - shown > 1.5 * (1 - recall) else 1.15
@@ -113,7 +113,7 @@ def calibrate(searcher: Searcher, trial: Trial | None, recall: float) -> Tuned:
             return Tuned()
         options = [effort | {knob: value} for knob, value in raised.items()]
         results = [trial.recalls(searcher, option) for option in options]
-        gains = [log((1 - shown) / (1 - assured(result))) for result in results]
+        gains = [log((1 - shown) / (1 - trial.assured(result))) for result in results]
         if len(options) > 1 and max(gains) < 0.02:  # a plateau that no knob leaves alone
             effort = effort | raised
             scores = trial.recalls(searcher, effort)
@@ -121,4 +121,13 @@ def calibrate(searcher: Searcher, trial: Trial | None, recall: float) -> Tuned:
         prices = [searcher.cost(option) - searcher.cost(effort) for option in options]
         best = max(range(len(options)), key=lambda i: gains[i] / prices[i])
         effort, scores = options[best], results[best]
+
+    # A long stride may have overshot. Stepping back is a second choice made on the same rows,
+    # so it must pass a stricter test.
+    for knob, (least, _) in knobs.items():
+        while (value := int(effort[knob] / 1.15)) >= least:
+            result = trial.recalls(searcher, effort | {knob: value})
+            if trial.assured(result, 0.99) < recall:
+                break
+            effort, scores = effort | {knob: value}, result
     return Tuned(effort, float(scores.mean()))

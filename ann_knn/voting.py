@@ -13,7 +13,7 @@ from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.index import Index
 from ann_knn.indexes.base import Effort
-from ann_knn.measuring import Trial, assured
+from ann_knn.measuring import Trial
 from ann_knn.progress import chunks, steps
 from ann_knn.searcher import Searcher
 from ann_knn.vectors import Found
@@ -224,7 +224,10 @@ class Voter:
         thorough, sure = None, np.ones(len(trial.rows), bool)
         for rung in steps(ladder, "Calibrating the vote"):
             agrees, leads = self._rehearse(trial, rung)
-            if 1 - agrees.mean() <= (1 - target) / 4 and assured(agrees, CONFIDENCE) >= target:
+            if (
+                1 - agrees.mean() <= (1 - target) / 4
+                and trial.assured(agrees, CONFIDENCE) >= target
+            ):
                 thorough, sure = rung, agrees
                 break
             passes.append((rung, agrees, leads))
@@ -238,7 +241,7 @@ class Voter:
             for margin in np.unique(np.append(leads[~agrees], 0))[-200:]:
                 close = leads <= margin
                 outcome = np.where(close, sure, agrees)
-                if outcome.mean() >= target and assured(outcome, CONFIDENCE) >= target:
+                if outcome.mean() >= target and trial.assured(outcome, CONFIDENCE) >= target:
                     if (price := cost(cheap) + close.mean() * cost(thorough)) < least:
                         best = Plan(thorough, cheap, float(margin), float(outcome.mean()))
                         least = price

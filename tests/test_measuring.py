@@ -63,6 +63,14 @@ def test_under_dot_a_held_out_row_gets_no_more_effort_than_a_query(kind):
     assert (plain.rows == rehearsed.rows).mean() > 0.99
 
 
+@pytest.mark.parametrize("kind", APPROXIMATE)
+def test_the_promise_holds_for_queries_that_repeat_stored_rows(kind):
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.integers(0, 256, (6000, 3)), rng.integers(100, 106, (4000, 3))])
+    X, Q = np.split(rng.permutation(rows), [9000])  # a sparse cloud with one crowded corner
+    check_hits(Index.build(X, "euclidean", kind, recall=0.97).search(Q), X, Q, "euclidean", 0.965)
+
+
 def test_measuring_a_graph_leaves_it_alone_for_other_threads():
     X, _, _, _ = clustered(1500, 16)
     searcher = Index.build(X, kind="hnsw").searcher

@@ -109,7 +109,7 @@ def _follow(grid: Grid, choices: Choices, like: Layout, notes: list[str]) -> Lay
 
 
 def _skip_label(grid: Grid, column: int, notes: list[str]) -> None:
-    """With no names to go by, queries of the training file's width should have labels as it does."""
+    """With no names to go by, queries as wide as the training file should have labels too."""
     if any(map(is_fraction, grid.glance[:, column].tolist())):
         raise InputError(
             f"{grid.path} has one column too many, and {grid.name(column)} is no label, as it was "

@@ -48,16 +48,16 @@ void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_
     for (size_t group = 0; group < groups; ++group, codes += BLOCK * GROUP) {
         const __m256i rows[2] = {read<__m256i>(codes), read<__m256i>(codes + 32)};
         fetch(ahead, group * BLOCK * GROUP);
-        KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
+        KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
             const __m256i query = _mm256_set1_epi32(read<int32_t>(probes[q].code + group * GROUP));
-            KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
+            KNN_UNROLLED (size_t v = 0; v < 2; ++v) {
                 sums[q][v] = _mm256_add_epi16(sums[q][v], _mm256_maddubs_epi16(query, rows[v]));
                 __asm__("" : "+x"(sums[q][v]));  // or GCC copies every sum on every turn
             }
         }
     }
-    KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
-        KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
+    KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+        KNN_UNROLLED (size_t v = 0; v < 2; ++v) {
             // The true total fits in 16 bits, so the low half of the wrapped one is right.
             const __m256i pairs = _mm256_madd_epi16(sums[q][v], _mm256_set1_epi16(1));
             const __m256i wrapped = _mm256_add_epi32(pairs, read<__m256i>(starts + v * LANES));

@@ -27,25 +27,25 @@ template <size_t Q, size_t B>
 void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
           const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]) {
     Ints sums[Q][B];
-    KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
-        KNN_UNROLL for (size_t b = 0; b < B; ++b) sums[q][b] = read<Ints>(starts + b * BLOCK);
+    KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+        KNN_UNROLLED (size_t b = 0; b < B; ++b) sums[q][b] = read<Ints>(starts + b * BLOCK);
     }
     for (size_t group = 0; group < groups; ++group) {
         Ints rows[B];
-        KNN_UNROLL for (size_t b = 0; b < B; ++b) {
+        KNN_UNROLLED (size_t b = 0; b < B; ++b) {
             rows[b] = read<Ints>(codes + (b * groups + group) * BLOCK * GROUP);
             fetch(ahead, (group * B + b) * BLOCK * GROUP);
         }
-        KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
+        KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
             const Ints query = read<int32_t>(probes[q].code + group * GROUP) - Ints{};
-            KNN_UNROLL for (size_t b = 0; b < B; ++b) {
+            KNN_UNROLLED (size_t b = 0; b < B; ++b) {
                 // With the intrinsic, GCC copies every sum on every turn.
                 __asm__("vpdpbusd %2, %1, %0" : "+v"(sums[q][b]) : "v"(query), "v"(rows[b]));
             }
         }
     }
-    KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
-        KNN_UNROLL for (size_t b = 0; b < B; ++b) out[q][b] = sums[q][b];
+    KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+        KNN_UNROLLED (size_t b = 0; b < B; ++b) out[q][b] = sums[q][b];
     }
 }
 

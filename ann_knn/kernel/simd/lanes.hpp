@@ -7,7 +7,7 @@
 #include "../isa.hpp"
 
 #define KNN_INLINE inline __attribute__((always_inline))
-#define KNN_UNROLL _Pragma("GCC unroll 16")
+#define KNN_UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 
 namespace knn {
 namespace {

@@ -43,24 +43,24 @@ template <size_t Q, size_t B>
 void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
           const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]) {
     // Half a block at a time, so that the sums stay in registers.
-    KNN_UNROLL for (size_t half = 0; half < PER_BLOCK; half += 2) {
+    KNN_UNROLLED (size_t half = 0; half < PER_BLOCK; half += 2) {
         int16x8_t sums[Q][2][2] = {};  // four 16-bit sums a row, which may wrap
         for (size_t group = 0; group < groups; ++group) {
             const int8_t* from = codes + (group * BLOCK + half * LANES) * GROUP;
             const int8x16_t rows[2] = {vld1q_s8(from), vld1q_s8(from + 16)};
             if (half == 0) fetch(ahead, group * BLOCK * GROUP);
-            KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
+            KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
                 const int32_t four = read<int32_t>(probes[q].code + group * GROUP);
                 const int8x16_t query = vreinterpretq_s8_s32(vdupq_n_s32(four));
-                KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
+                KNN_UNROLLED (size_t v = 0; v < 2; ++v) {
                     sums[q][v][0] =
                         vmlal_s8(sums[q][v][0], vget_low_s8(rows[v]), vget_low_s8(query));
                     sums[q][v][1] = vmlal_high_s8(sums[q][v][1], rows[v], query);
                 }
             }
         }
-        KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
-            KNN_UNROLL for (size_t v = 0; v < 2; ++v) {
+        KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+            KNN_UNROLLED (size_t v = 0; v < 2; ++v) {
                 // The true total fits in 16 bits, so the low half of the wrapped one is right.
                 const int32x4_t start = vld1q_s32(starts + (half + v) * LANES);
                 const int32x4_t wrapped =

@@ -14,15 +14,14 @@ KNN_INLINE void project_tile(const float* rows, size_t width, const float* basis
         const size_t last = first + PANEL < width ? first + PANEL : width;
         Floats sums[Q][V] = {};
         for (size_t i = first; i < last; ++i) {
-            KNN_UNROLL for (size_t v = 0; v < V; ++v) {
+            KNN_UNROLLED (size_t v = 0; v < V; ++v) {
                 const float* panel = basis + (v / PER_BLOCK * width + i) * BLOCK;
                 const Floats column = read<Floats>(panel + v % PER_BLOCK * LANES);
-                KNN_UNROLL for (size_t q = 0; q < Q; ++q) sums[q][v] +=
-                    rows[q * width + i] * column;
+                KNN_UNROLLED (size_t q = 0; q < Q; ++q) sums[q][v] += rows[q * width + i] * column;
             }
         }
-        KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
-            KNN_UNROLL for (size_t v = 0; v < V; ++v) {
+        KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+            KNN_UNROLLED (size_t v = 0; v < V; ++v) {
                 float* to = out + q * stride + v * LANES;
                 write(to, first ? read<Floats>(to) + sums[q][v] : sums[q][v]);
             }
@@ -30,22 +29,21 @@ KNN_INLINE void project_tile(const float* rows, size_t width, const float* basis
     }
 }
 
-template <size_t Q>
-void project_rows(const float* rows, size_t width, const float* basis, size_t stride, float* out) {
-    size_t at = 0;
-    for (; at + KNN_STRIP * BLOCK <= stride; at += KNN_STRIP * BLOCK) {
-        project_tile<Q, KNN_STRIP>(rows, width, basis + at * width, stride, out + at);
+// Strips of B blocks, then what is left in narrower ones.
+template <size_t Q, size_t B = KNN_STRIP>
+void project_from(size_t at, const float* rows, size_t width, const float* basis, size_t stride,
+                  float* out) {
+    for (; at + B * BLOCK <= stride; at += B * BLOCK) {
+        project_tile<Q, B>(rows, width, basis + at * width, stride, out + at);
     }
-    for (; at < stride; at += BLOCK) {
-        project_tile<Q, 1>(rows, width, basis + at * width, stride, out + at);
-    }
+    if constexpr (B > 1) project_from<Q, B - 1>(at, rows, width, basis, stride, out);
 }
 
 void project(const float* rows, size_t count, size_t width, const float* basis, size_t stride,
              float* out) {
-    if (count == TILE) return project_rows<TILE>(rows, width, basis, stride, out);
+    if (count == TILE) return project_from<TILE>(0, rows, width, basis, stride, out);
     for (size_t q = 0; q < count; ++q) {
-        project_rows<1>(rows + q * width, width, basis, stride, out + q * stride);
+        project_from<1>(0, rows + q * width, width, basis, stride, out + q * stride);
     }
 }
 
@@ -93,10 +91,10 @@ KNN_INLINE void scan_tile(const Blocks& list, size_t first, Probe* probes) {
     const int8_t* ahead = first + B < list.count ? codes + B * size : list.next ? list.next : codes;
     for (size_t at = 0; at < B * sizeof(Terms); at += 64) fetch(list.terms + first, at);
     dots<Q, B>(codes, ahead, list.starts + first * BLOCK, list.groups, probes, products);
-    KNN_UNROLL for (size_t q = 0; q < Q; ++q) {
+    KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
         Probe& probe = probes[q];
         Floats scores[V], best = all(INF);
-        KNN_UNROLL for (size_t v = 0; v < V; ++v) {
+        KNN_UNROLLED (size_t v = 0; v < V; ++v) {
             const Terms& terms = list.terms[first + v / PER_BLOCK];
             const size_t lane = v % PER_BLOCK * LANES;
             const Floats dot = __builtin_convertvector(products[q][v], Floats);
@@ -108,7 +106,7 @@ KNN_INLINE void scan_tile(const Blocks& list, size_t first, Probe* probes) {
         const Floats threshold = all(probe.threshold);
         if (!below(best, threshold)) continue;
         size_t found = probe.found;
-        KNN_UNROLL for (size_t v = 0; v < V; ++v) {
+        KNN_UNROLLED (size_t v = 0; v < V; ++v) {
             const unsigned mask = below(scores[v], threshold);
             const Ints slots = read<Ints>(counting) + int32_t(first * BLOCK + v * LANES);
             pack(mask, scores[v], slots, probe.scores + found, probe.slots + found);
@@ -118,7 +116,6 @@ KNN_INLINE void scan_tile(const Blocks& list, size_t first, Probe* probes) {
     }
 }
 
-// Strips of B blocks, then what is left in narrower ones.
 template <size_t Q, size_t B = KNN_STRIP>
 void scan_from(size_t first, const Blocks& list, Probe* probes) {
     for (; first + B <= list.count; first += B) scan_tile<Q, B>(list, first, probes);
