@@ -38,7 +38,9 @@ class Dataset:
 
 def images(folder, openml_name):
     if not (folder / "train-images-idx3-ubyte.gz").exists():
-        X, y = fetch_openml(openml_name, version=1, as_frame=False, return_X_y=True)
+        X, y = fetch_openml(
+            openml_name, version=1, as_frame=False, return_X_y=True, parser="liac-arff"
+        )
         X, y = X.astype(np.uint8), y.astype(np.uint8)
         return X[:60_000], y[:60_000], X[60_000:], y[60_000:]
 

@@ -79,7 +79,9 @@ class Bench:
         batch = seconds(lambda _: voter.predict(admit(X)), 5, 0.5)
         single = seconds(lambda run: voter.predict(admit(X[run % len(X)])), 25, 0.25)
         present = np.union1d(self.labels, winners)
-        *_, f1, support = precision_recall_fscore_support(self.labels, winners, zero_division=0)
+        *_, f1, support = precision_recall_fscore_support(
+            self.labels, winners, average=None, zero_division=0
+        )
         settings: dict[str, Any] = dict(voter.searcher.settings(plan.thorough))
         if plan.cheap:
             settings |= {"first_pass": plan.cheap, "margin": plan.margin}

@@ -152,3 +152,16 @@ def test_numpy_files_are_never_unpickled(tmp_path):
     np.savez(tmp_path / "d.npz", X=ROWS, y=np.array(["a", 1, None], object))
     with pytest.raises(AnnKnnError, match="could run code"):
         read(str(tmp_path / "d.npz"))
+
+
+def test_mnist_comes_from_openml_or_is_refused(monkeypatch):
+    def fetch(name, **options):
+        if name != "mnist_784":
+            raise OSError("no route")
+        return np.full((2, 784), 255.0), np.array(["5", "0"], object)
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    table = read("mnist")
+    assert (table.X.max(), table.labels.tolist()) == (255, [5, 0])
+    with pytest.raises(AnnKnnError, match="Cannot get fashion-mnist from OpenML"):
+        read("fashion-mnist")
