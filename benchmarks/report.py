@@ -109,6 +109,22 @@ def ratios_table(results):
     return table(["ratio of", "to", *SETS.values()], rows)
 
 
+def promises(results):
+    own = [
+        (title, entry)
+        for name, title in SETS.items()
+        for entry in results[name]["entries"]
+        if entry["name"].startswith("ann-knn") and entry["target"] < 1
+    ]
+    missed = [
+        f"- {entry['name']} on {title}: {entry['recall']:.4f} for {entry['target']}"
+        for title, entry in own
+        if entry["recall"] < entry["target"]
+    ]
+    kept = f"{len(own) - len(missed)} of {len(own)} reached their recall on the test rows."
+    return "\n".join([f"{kept} These did not:", "", *missed] if missed else [kept])
+
+
 def votes_table(votes):
     header = [
         "",
@@ -210,6 +226,7 @@ def write(results):
     sections = {name: search_table(results[name]) for name in SETS} | {
         "machine": machine(),
         "ratios": ratios_table(results),
+        "promises": promises(results),
         "votes": votes_table(results["votes"]),
         "compact": compact_table(results["compact"]),
         "worst-case": table(["dimensions", "`pruned` speed over `flat`'s", "`exact` picks"], noise),

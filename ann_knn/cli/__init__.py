@@ -12,7 +12,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # importing Rich's Markdown would double the wait for --help
-    context_settings={"help_option_names": ["-h", "--help"]},
+    # With no default for its own flag, Typer imports Pydantic on the way to a command's --help.
+    context_settings={"help_option_names": ["-h", "--help"], "default_map": {"help": False}},
 )
 for command in (build.build, evaluate.evaluate, predict.predict, search.search, info.info):
     app.command()(command)

@@ -34,7 +34,7 @@ def info(
 def describe(facts: dict[str, Any]) -> str:
     classes, vote, settings = facts["classes"], facts["vote"], dict(facts["settings"])
     exact = settings.pop("exact", not settings)
-    knobs = ", ".join(f"{value} {name.replace('_', ' ')}" for name, value in settings.items())
+    knobs = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items())
 
     def quality(promised: float, measured: float | None, exact: bool) -> str:
         if exact:

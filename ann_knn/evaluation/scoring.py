@@ -76,7 +76,7 @@ class Bench:
         distances: Array,
     ) -> Result:
         X, admit, plan = self.X, voter.searcher.vectors.admit, voter.plan
-        batch = seconds(lambda _: voter.predict(admit(X)), 5, 0.5)
+        batch = seconds(lambda _: voter.predict(admit(X)), 15, 0.5)
         single = seconds(lambda run: voter.predict(admit(X[run % len(X)])), 25, 0.25)
         present = np.union1d(self.labels, winners)
         *_, f1, support = precision_recall_fscore_support(

@@ -172,7 +172,7 @@ def test_help_has_examples_and_imports_nothing_heavy(command):
     line = [sys.executable, "-X", "importtime", "-m", "ann_knn", command, "--help"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     assert f"    ann-knn {command} " in done.stdout
-    assert not {"numpy", "faiss", "sklearn", "rich"} & set(done.stderr.split())
+    assert not {"numpy", "faiss", "sklearn", "rich", "pydantic"} & set(done.stderr.split())
 
 
 def test_the_help_names_every_kind():
