@@ -19,6 +19,11 @@ class Found(NamedTuple):
     rows: Array
     distances: Array
 
+    @classmethod
+    def empty(cls, queries: int, k: int) -> Self:
+        """Room for the kernel to write in."""
+        return cls(np.empty((queries, k), np.int64), np.empty((queries, k)))
+
 
 @dataclass
 class Vectors:
@@ -94,7 +99,7 @@ class Vectors:
     def rank(self, queries: Array, rows: Array, k: int) -> Found:
         """The k nearest of each query's candidate `rows`, the earlier row first among equals."""
         if kernel.native:
-            found = Found(np.empty((len(rows), k), np.int64), np.empty((len(rows), k)))
+            found = Found.empty(len(rows), k)
             kernel.native.rank(self.space.metric, self.data, queries, rows, *found, threads.count())
             return found
         measured = np.empty(rows.shape)

@@ -189,27 +189,28 @@ class Voter:
             winners[part], leads[part] = shares.argmax(axis=1), margins(shares)
         return winners, leads
 
-    def calibrated(self, seed: int, trial: Trial | None = None) -> Self:
+    def calibrated(self, seed: int) -> Self:
         """This voter with the cheapest plan that keeps the promised agreement."""
         effort, vote = self.plan.thorough, self.vote
         if effort is None or self.searcher.vectors.dropped:
             return self
-        trial = trial or Trial.of(self.searcher, vote.k, vote.agreement, seed)
-        if self.searcher.compact:  # it can promise nothing, so it reports what it reaches
-            agrees = None if trial is None else self._rehearse(trial, effort)[0]
-            measured = None if agrees is None else float(agrees.mean())
-            return replace(self, plan=Plan(effort, measured=measured))
-        if trial is None or not trial.can_show(vote.agreement, CONFIDENCE):
-            return replace(self, plan=Plan())
-        plan = self._cheapest_plan(trial, effort)
+        trial = Trial.of(self.searcher, vote.k, vote.agreement, seed)
+        if trial is None:
+            plan = Plan(effort, measured=None) if self.searcher.compact else Plan()
+        elif self.searcher.compact:  # it can promise nothing, so it reports what it reaches
+            agrees = self._rehearse(trial, effort)[0] == self.outcomes(trial.truth)[0]
+            plan = Plan(effort, measured=float(agrees.mean()))
+        elif trial.can_show(vote.agreement, CONFIDENCE):
+            plan = self._cheapest_plan(trial, effort)
+        else:
+            plan = Plan()
         self.searcher.release()
         return replace(self, plan=plan)
 
     def _rehearse(self, trial: Trial, effort: Effort) -> tuple[Array, Array]:
-        """Whether each held-out row's vote agrees with exact search, and its margin."""
-        found = self.searcher.rehearse(trial.rows, trial.k, effort, self.vote.needs_distances)
-        winners, leads = self.outcomes(found)
-        return winners == self.outcomes(trial.truth)[0], leads
+        """Each held-out row's winner and margin at this effort."""
+        ranked = self.vote.needs_distances
+        return self.outcomes(self.searcher.rehearse(trial.rows, trial.k, effort, ranked))
 
     def _cheapest_plan(self, trial: Trial, effort: Effort) -> Plan:
         searcher, target, k = self.searcher, self.vote.agreement, trial.k
@@ -220,10 +221,12 @@ class Voter:
                 ladder.append(rung)
 
         # The thorough pass must leave most of the allowed disagreement to the cheap one.
+        exact = self.outcomes(trial.truth)[0]
         passes: list[tuple[Effort, Array, Array]] = []
         thorough, sure = None, np.ones(len(trial.rows), bool)
         for rung in steps(ladder, "Calibrating the vote"):
-            agrees, leads = self._rehearse(trial, rung)
+            winners, leads = self._rehearse(trial, rung)
+            agrees = winners == exact
             if (
                 1 - agrees.mean() <= (1 - target) / 4
                 and trial.assured(agrees, CONFIDENCE) >= target
@@ -258,6 +261,5 @@ def calibrate(index: Index, vote: Vote, X: Any) -> Voter:
         voter = replace(voter, plan=plan)
     else:
         voter = voter.calibrated(index.seed)
-    index.searcher.release()
     index.vote = None if callable(vote.weights) else voter.state()
     return voter

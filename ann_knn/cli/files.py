@@ -51,22 +51,12 @@ def read_queries(
 
 def protect(output: Path | None, *inputs: str | Path | None, writes_index: bool = False) -> None:
     """An output may replace only an earlier output of its own sort."""
-    if output is not None and output.is_dir():
+    if output is None or not output.exists():
+        return
+    if output.is_dir():
         raise InputError(f"{output} is a folder. Give -o the name of a file.")
-    for source in inputs:
-        if (
-            output
-            and source
-            and output.exists()
-            and Path(source).exists()
-            and output.samefile(source)
-        ):
-            raise InputError(f"Writing to {output} would destroy an input. Give -o another name.")
-    if (
-        output
-        and output.is_file()
-        and output.stat().st_size
-        and storage.is_index(output) != writes_index
-    ):
+    if any(source and Path(source).exists() and output.samefile(source) for source in inputs):
+        raise InputError(f"Writing to {output} would destroy an input. Give -o another name.")
+    if output.is_file() and output.stat().st_size and storage.is_index(output) != writes_index:
         what = "not an index" if writes_index else "an index"
         raise InputError(f"{output} exists and is {what}. Give -o another name, or remove it.")

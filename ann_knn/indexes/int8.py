@@ -12,9 +12,8 @@ from ann_knn.indexes.scan_layout import CODED, GROUP, SLOT_BYTES, Layout
 from ann_knn.vectors import Found, Vectors
 
 MOST_COPIES = 3
-SPARE_MEMORY = (
-    0.68  # for codes, beside the float32 rows; the rest of 0.75 is for padding and centroids
-)
+# Room for codes, as a share of the float32 rows. The rest of 0.75 is for padding and centroids.
+SPARE_MEMORY = 0.68
 SCOUTS = 16  # queries that show whether bounds prune, before a batch relies on them
 
 
@@ -66,31 +65,19 @@ class Int8(Kind):
     def cost(self, effort: Effort | None) -> float:
         if effort is None:
             return super().cost(None)
-        per_row = self.row_cost
-        per_list = 30 + self.width / 10 + per_row * self.list_length
-        fixed = 400 + self.count * per_row + self.vectors.dimensions * self.width / 100
+        per_list = 30 + self.width / 10 + self.row_cost * self.list_length
+        fixed = 400 + self.count * self.row_cost + self.vectors.dimensions * self.width / 100
         return float(fixed + effort["probes"] * per_list + 10 * effort["candidates"])
 
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
         if effort is None:
             return self._prove_if_it_pays(queries, k)
-        shape, count = (len(queries), k), effort["candidates"]
-        rows, distances = np.empty(shape, np.int64), np.empty(shape)
-        workers = threads.count() if shape[0] > 1 else 1
-        probes = effort["probes"]
+        probes, count = effort["probes"], effort["candidates"]
         least = min(probes, 1 + max(probes // 4, 2 * k // self.list_length))
-        self.lists.search(
-            queries,
-            probes,
-            least,
-            self.contrasts[probes - 1],
-            count,
-            ranked or count > k,
-            rows,
-            distances,
-            workers,
-        )
-        return Found(rows, distances)
+        contrast, ranked = self.contrasts[probes - 1], ranked or count > k
+        found, workers = Found.empty(len(queries), k), threads.count() if len(queries) > 1 else 1
+        self.lists.search(queries, probes, least, contrast, count, ranked, *found, workers)
+        return found
 
     def prove(self, queries: Array, k: int) -> tuple[Found, float]:
         """Exact neighbours, and what they cost as a share of `flat`'s cost.
@@ -98,7 +85,7 @@ class Int8(Kind):
         A query is left to `flat` once measuring its survivors has cost half as much.
         """
         flat, each = self.cost(None), self.vectors.rank_cost()
-        found = Found(np.empty((len(queries), k), np.int64), np.empty((len(queries), k)))
+        found = Found.empty(len(queries), k)
         spent = self.lists.prove(
             queries, int(flat / each / 2) + 4 * k + 64, *found, threads.count()
         )

@@ -3,12 +3,11 @@
 import faiss
 import numpy as np
 
-from ann_knn import threads
+from ann_knn import memory, threads
 from ann_knn.checks import Array
 from ann_knn.indexes import learning
 from ann_knn.indexes.base import Training
 from ann_knn.kernel import native
-from ann_knn.memory import empty
 from ann_knn.progress import chunks
 from ann_knn.space import inliers
 
@@ -28,11 +27,8 @@ class Layout:
         self.basis = None
         if directions is not None:
             turned = learning.spread(directions, stride, training.seed)
-            self.width, self.basis = (
-                stride,
-                empty((stride // BLOCK, turned.shape[1], BLOCK), np.float32),
-            )
-            self.basis[:] = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
+            panels = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
+            self.width, self.basis = stride, memory.copy(panels, np.float32)
 
         self.points = np.empty((len(vectors), stride), np.float32)
         self.tails = np.empty(len(vectors), np.float32)
@@ -72,7 +68,7 @@ class Layout:
         reached = places[np.arange(len(points))[:, None, None], homes[neighbours]]
         probes = 1 + np.quantile(np.minimum.accumulate(reached, axis=2), 0.98, axis=(0, 1))
         copies = np.arange(1, homes.shape[1] + 1)
-        return int(copies[np.argmin(probes * copies * 1.12**copies)])  # each must save an eighth
+        return int(copies[np.argmin(probes * copies * 1.12**copies)])  # each must save a tenth
 
     def contrasts(self) -> Array:
         """For each n, how much further a usual row's n-th centroid is than its first, squared."""
@@ -104,13 +100,11 @@ class Layout:
             numbers[::BLOCK] * 0,
             np.where(numbers < count, numbers, -1),
         )
-        centroids = empty(self.centroids.shape, np.float32)
-        centroids[:] = self.centroids
         return {
             **({} if self.basis is None else {"basis": self.basis}),
             **dict(zip(CODED, fine, strict=True)),
             **{f"coarse_{name}": array for name, array in zip(CODED, coarse, strict=True)},
-            "centroids": centroids,
+            "centroids": memory.copy(self.centroids, np.float32),
             "contrasts": self.contrasts(),
             "rows": slots,
             "first": first.astype(np.int32),
@@ -123,9 +117,9 @@ class Layout:
         self, points: Array, tails: Array, centroids: Array, lists: Array, slots: Array
     ) -> tuple[tuple[Array, Array, Array], float]:
         out = (
-            empty((len(lists), -(-self.width // GROUP), BLOCK, GROUP), np.int8),
-            empty((len(lists), 3, BLOCK), np.float32),
-            empty((len(lists), BLOCK), np.int32),
+            memory.empty((len(lists), -(-self.width // GROUP), BLOCK, GROUP), np.int8),
+            memory.empty((len(lists), 3, BLOCK), np.float32),
+            memory.empty((len(lists), BLOCK), np.int32),
         )
         lists, slots = lists.astype(np.int32), slots.astype(np.int32)
         return out, native.encode(points, tails, centroids, lists, slots, out, threads.count())

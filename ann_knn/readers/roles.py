@@ -125,9 +125,8 @@ def _guess(grid: Grid, choices: Choices, notes: list[str]) -> Layout:
         free.remove(column)
         notes.append(f"Took {grid.name(column)} for an id, not a feature.")
         id_ = column if id_ is None or (choices.id is None and not _named(grid, id_)) else id_
-    for column in [c for c in free if grid.header and INDEX_NAME.fullmatch(grid.header[c])][
-        : len(free) - 1
-    ]:
+    repeating = [c for c in free if grid.header and INDEX_NAME.fullmatch(grid.header[c])]
+    for column in repeating[: len(free) - 1]:
         free.remove(column)
         notes.append(f"Left out {grid.name(column)}, which is an id that repeats.")
     if choices.labels_elsewhere:
