@@ -1,6 +1,6 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -13,13 +13,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from ann_knn import checks, voting
+from ann_knn import checks, votes
 from ann_knn.checks import Array
 from ann_knn.columns import encode
 from ann_knn.errors import AnnKnnError, InputError, InputTypeError
 from ann_knn.index import Index
+from ann_knn.selection import Survey
+from ann_knn.snapshot import Snapshot
 from ann_knn.storage import PathLike
-from ann_knn.voting import Vote, Voter
+from ann_knn.votes import Vote
 
 
 class NotFittedError(AnnKnnError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -73,15 +75,16 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         n_neighbors: int | str = 5,
         metric: str = "euclidean",
-        weights: voting.Weights = "uniform",
+        weights: votes.Weights = "uniform",
         kind: str = "auto",
-        agreement: float = voting.AGREEMENT,
+        agreement: float | None = votes.AGREEMENT,
         random_state: Any = 0,
         *,
         recall: float = 0.99,
-        temperature: float = voting.TEMPERATURE,
+        temperature: float = votes.TEMPERATURE,
         standardize: bool = False,
         compact: bool = False,
+        memory: int | str | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
@@ -93,9 +96,10 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.temperature = temperature
         self.standardize = standardize
         self.compact = compact
+        self.memory = memory
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Index the rows and calibrate the vote."""
+    def fit(self, X: Any, y: Any, queries: Any = None) -> Self:
+        """Index the rows and calibrate the vote, on held-out rows or else on `queries`."""
         if hasattr(y, "isna") and y.ndim == 1:
             encode(y, len(y))  # names a missing label's row, which scikit-learn does not
         with _as_refusals():
@@ -104,110 +108,117 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed = self.random_state
             if not isinstance(seed, Integral):
                 seed = check_random_state(seed).randint(2**31 - 1)
-        vote = self._vote(len(X))
+        names = getattr(self, "feature_names_in_", None)
+        features = None if names is None else names.tolist()
+        vote = self._vote(len(X), lambda: Survey.of(X, y, seed))
         index = Index.build(
             X,
             self.metric,
-            "exact"
-            if self.kind == "auto" and vote.agreement == 1 and not self.compact
-            else self.kind,
+            self.kind,
             labels=y,
             k=vote.k,
             recall=self.recall,
             seed=seed,
             standardize=self.standardize,
             compact=self.compact,
+            memory=self.memory,
+            queries=None if queries is None else checks.in_order(queries, features),
+            vote=vote,
         )
-        if hasattr(self, "feature_names_in_"):
-            index.features = self.feature_names_in_.tolist()
-        return self._adopt(index, voting.calibrate(index, vote, X))
+        index.snapshot = replace(index.snapshot, features=features)
+        return self._adopt(index)
 
     def predict(self, X: Any) -> Array:
         """The class with the most votes; the first in `classes_` if several tie."""
-        return self._voter().predict(self._queries(X))
+        return self._snapshot().voter().predict(self._queries(X))
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote, in the order of `classes_`."""
-        return np.vstack(list(self._voter().shares(self._queries(X))))
+        return np.vstack(list(self._snapshot().voter().shares(self._queries(X))))
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Array, Array] | Array:
         """Distances and row positions. With no `X`, each training row's neighbours but itself."""
-        index = self._index()
-        k = voting.resolve_k(self.n_neighbors if n_neighbors is None else n_neighbors, len(index))
-        k = checks.neighbours(k, len(index) - (X is None))
+        now = self._snapshot()
+        assert now.vote is not None
+        k = now.vote.k if n_neighbors is None else votes.resolve_k(n_neighbors, len(now))
+        k = checks.neighbours(k, len(now) - (X is None))
         if X is not None:
-            found = index.searcher.search(self._queries(X), k, index.effort(k))
-        elif index.searcher.compact:
+            found = now.searcher.search(self._queries(X), k, now.effort(k))
+        elif now.goal.compact:
             raise InputError("A compact index keeps no training rows to query with. Pass X.")
         else:
-            found = index.searcher.search_stored(np.arange(len(index)), k, index.effort(k))
+            found = now.searcher.search_stored(np.arange(len(now)), k, now.effort(k))
         return (found.distances, found.rows) if return_distance else found.rows
 
     def save(self, path: PathLike) -> None:
         """Write the file that `ann-knn predict`, `Index.load` and `KNNClassifier.load` open."""
-        voter = self._voter()
-        if callable(voter.vote.weights):
-            raise InputError(
-                "A weights function cannot be saved, as loading a file never runs code. "
-                "Use uniform, distance or softmax weights, or pickle the classifier."
-            )
-        self.index_.vote = voter.state()
+        self._snapshot()
         self.index_.save(path)
 
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False) -> Self:
         """Open any saved index that has labels."""
         index = Index.load(path, mmap)
-        voter = Voter.of(index)
+        goal, voter = index.snapshot.goal, index.snapshot.voter()
         vote = voter.vote
+        index.snapshot = replace(index.snapshot, vote=vote, plan=voter.plan)
         classifier = cls(
             vote.k,
             index.metric,
             vote.weights,
-            index.kind,
+            goal.kind,
             vote.agreement,
-            index.seed,
-            recall=index.recall,
+            goal.seed,
+            recall=goal.recall,
             temperature=vote.temperature,
-            standardize=index.searcher.vectors.standard is not None,
-            compact=index.searcher.compact,
+            standardize=index.snapshot.vectors.standard is not None,
+            compact=goal.compact,
+            memory=goal.memory,
         )
         classifier.n_features_in_ = index.dimensions
-        if index.features is not None:
-            classifier.feature_names_in_ = np.array(index.features, object)
-        return classifier._adopt(index, voter)
+        if index.snapshot.features is not None:
+            classifier.feature_names_in_ = np.array(index.snapshot.features, object)
+        return classifier._adopt(index)
 
-    def _adopt(self, index: Index, voter: Voter) -> Self:
-        self.index_, self.classes_ = index, voter.classes
-        self.n_neighbors_, self.n_samples_fit_ = voter.vote.k, len(index)
-        self._calibration = voter.vote, voter.plan
+    def _adopt(self, index: Index) -> Self:
+        voter = index.snapshot.voter()
+        self.index_, self.classes_, self.n_samples_fit_ = index, voter.classes, len(index)
+        self.n_neighbors_, self.weights_ = voter.vote.k, voter.vote.weights
+        self._asked = self._parameters_of_the_vote()
         return self
 
-    def _index(self) -> Index:
+    def _parameters_of_the_vote(self) -> tuple[Any, ...]:
+        return self.n_neighbors, self.weights, self.temperature, self.agreement
+
+    def _vote(self, rows: int, survey: Callable[[], Survey]) -> Vote:
+        weights = "uniform" if self.weights is None else self.weights  # as in scikit-learn
+        auto = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
+        k = 1 if auto else votes.resolve_k(self.n_neighbors, rows)
+        vote = Vote.checked(self.metric, k, weights, self.temperature, self.agreement)
+        if auto:
+            return survey().vote(self.metric, self.standardize, vote, weights != "uniform")
+        return vote
+
+    def _snapshot(self) -> Snapshot:
+        """As in scikit-learn, the vote's parameters may change after `fit`. That recalibrates."""
         if not hasattr(self, "index_"):
             raise NotFittedError("This KNNClassifier is not fitted yet. Call fit first.")
-        return self.index_
-
-    def _vote(self, rows: int) -> Vote:
-        k = voting.resolve_k(self.n_neighbors, rows)
-        weights = "uniform" if self.weights is None else self.weights  # as in scikit-learn
-        return Vote.checked(self.metric, k, weights, self.temperature, self.agreement)
-
-    def _voter(self) -> Voter:
-        """As in scikit-learn, the vote's parameters may change after `fit`. That recalibrates."""
-        index = self._index()
-        voter = Voter.over(index, self._vote(len(index)))
-        vote, plan = self._calibration
-        if vote != voter.vote:
-            plan = voter.calibrated(index.seed).plan
-            self._adopt(index, replace(voter, plan=plan))
-        return replace(voter, plan=plan)
+        now = self.index_.snapshot
+        if self._asked != self._parameters_of_the_vote():
+            rows = np.arange(len(now))
+            vote = self._vote(
+                len(now),
+                lambda: Survey.of(now.vectors.originals(rows), now.columns.codes, now.goal.seed),
+            )
+            self.index_.snapshot = now = now.voting(vote)
+            self._adopt(self.index_)
+        return now
 
     def _queries(self, X: Any) -> Array:
         plain = type(X) is np.ndarray and X.dtype in checks.NATIVE and X.size
         if not (plain and X.shape[1:] == (self.n_features_in_,)):  # validating outlasts a search
             with _as_refusals():
                 X = validate_data(self, X, reset=False, ensure_all_finite=False)
-        return self.index_.searcher.vectors.admit(X)
+        return self.index_.snapshot.vectors.admit(X)

@@ -105,17 +105,19 @@ def column(values: Any, name: str, rows: int) -> Array:
     return np.array(items, object)
 
 
-def encode(labels: Any, rows: int) -> tuple[Array, Array]:
+def encode(labels: Any, rows: int, name: str = "labels") -> tuple[Array, Array]:
     """The sorted distinct labels, and each row's position among them."""
-    values = column(labels, "labels", rows)
+    values = column(labels, name, rows)
     absent = [v is None for v in values] if values.dtype == object else False
     missing = np.flatnonzero((values != values) | absent)
     if len(missing):
-        raise InputError(f"Row {missing[0]} (counting from 0) has no label. Label it or drop it.")
+        raise InputError(
+            f"Row {missing[0]} (counting from 0) has no {name[:-1]}. Give it one or drop it."
+        )
     try:
         classes, codes = np.unique(values, return_inverse=True)
     except TypeError:
-        raise InputError("The labels mix strings and numbers. Use one or the other.") from None
+        raise InputError(f"The {name} mix strings and numbers. Use one or the other.") from None
     return classes, codes.astype(np.min_scalar_type(len(classes)))
 
 

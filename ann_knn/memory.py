@@ -1,22 +1,91 @@
-"""Arrays that start on a cache line, so that no SIMD load straddles two."""
+"""Where large arrays live: on a cache line, and in a temporary file if memory is short."""
 
-from math import prod
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import ceil, floor, log10, prod
+from numbers import Real
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ann_knn.checks import Array
+from ann_knn.errors import FileError, InputError
 
-ALIGNMENT = 64
+ALIGNMENT = 64  # so that no SIMD load straddles two cache lines
+LARGE = 400_000_000  # bytes from which an array is kept in a file unasked
+UNITS = ("B", "kB", "MB", "GB", "TB")
+
+_folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 
 
-def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+@contextmanager
+def spilling_beside(path: Path) -> Iterator[None]:
+    """Keep temporary files on the disk of `path`. The system's own folder may be in memory."""
+    token = _folder.set(next(folder for folder in path.absolute().parents if folder.is_dir()))
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool = False) -> Array:
     size = prod(shape) * np.dtype(dtype).itemsize
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    return block[-block.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
+    block = _spilled(size) if size >= LARGE or (on_disk and size) else _aligned(size)
+    return block.view(dtype).reshape(shape)
 
 
-def copy(array: Array, dtype: DTypeLike) -> Array:
-    result = empty(array.shape, dtype)
+def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
+    result = empty(array.shape, dtype, on_disk)
     result[...] = array
     return result
+
+
+def _aligned(size: int) -> Array:
+    block = np.empty(size + ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :][:size]
+
+
+def _spilled(size: int) -> Array:
+    """Pages that the system may write out and drop. The file has no name, so none is left over."""
+    try:
+        with tempfile.TemporaryFile(dir=_folder.get()) as file:
+            if hasattr(os, "posix_fallocate"):  # or a full disk would be a crash, later
+                os.posix_fallocate(file.fileno(), 0, size)
+            return np.asarray(np.memmap(file, np.uint8, "w+", shape=size))
+    except OSError as error:
+        raise FileError(
+            f"Cannot keep {in_words(size)} in {_folder.get() or tempfile.gettempdir()}: "
+            f"{error.strerror}. Free some space there."
+        ) from None
+
+
+def in_bytes(size: Any) -> int:
+    """A number of bytes, or text such as 2GB or 512 MiB."""
+    if isinstance(size, Real) and not isinstance(size, bool) and 1 <= float(size) < 1e18:
+        return int(float(size))
+    if isinstance(size, str) and (
+        found := re.fullmatch(r"(\d{1,18}\.?\d*) *(?:([kmgt])(i)?)?b?", size.strip().lower())
+    ):
+        power = " kmgt".index(found[2] or " ")
+        return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+    raise InputError(f"memory is {size!r}. Give a size, such as 500MB or 2GB.")
+
+
+def in_words(size: float, gap: str = " ") -> str:
+    for unit in UNITS:
+        if size < 999.5 or unit == UNITS[-1]:
+            break
+        size /= 1000
+    return f"{size:.{int(size < 9.95 and unit != 'B')}f}{gap}{unit}"
+
+
+def at_least(size: float) -> str:
+    """In words, rounded up, so that asking for that much is enough."""
+    step = 10 ** max(0, floor(log10(size)) - 1)
+    return in_words(ceil(size / step) * step, gap="")

@@ -1,9 +1,7 @@
 """Any kind, made to return k real rows for every query, in bounded memory."""
 
-from copy import copy
 from functools import cached_property
 from math import ceil
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +12,32 @@ from ann_knn.indexes.flat import Flat
 from ann_knn.progress import chunks
 from ann_knn.vectors import Found
 
+MOST_HELD_OUT = 12_000
+MOST_LEARNT = 2_000_000
+
+
+def held_out(rows: int, seed: int) -> tuple[Array, Array]:
+    """The rows that calibration may query, and others, which training may learn from."""
+    order = np.random.default_rng(seed).permutation(rows)[: MOST_HELD_OUT + MOST_LEARNT].copy()
+    count = min(rows // 2, MOST_HELD_OUT)
+    return order[:count], order[count:]
+
 
 class Searcher:
     def __init__(self, kind: Kind, compact: bool = False) -> None:
         self.kind = kind
         self.vectors = kind.vectors
         self.compact = compact
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def held_out(self, seed: int) -> Array:
+        return held_out(len(self.vectors), seed)[0]
+
+    def resident(self) -> int:
+        """The bytes that a search keeps in memory. Rows on disk are read as they are needed."""
+        return self.kind.resident() + (0 if self.vectors.on_disk else self.vectors.data.nbytes)
 
     @cached_property
     def flat(self) -> Kind:
@@ -28,12 +46,6 @@ class Searcher:
     def release(self) -> None:
         """Free the float32 copy that exact search made for calibration."""
         vars(self).pop("flat", None)
-
-    def with_data(self, values: Any) -> "Searcher":
-        """A compact searcher with its original rows beside it, so that it can be measured."""
-        kind = copy(self.kind)
-        kind.vectors = self.vectors.with_data(values)
-        return Searcher(kind, self.compact)
 
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
         if len(queries) == 1:

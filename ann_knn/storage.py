@@ -18,7 +18,7 @@ import numpy as np
 
 from ann_knn.checks import Array
 from ann_knn.errors import FileError
-from ann_knn.memory import ALIGNMENT, empty
+from ann_knn.memory import ALIGNMENT, LARGE, empty
 
 FORMAT = "ann-knn"
 FORMAT_VERSION = 1
@@ -84,7 +84,10 @@ def is_index(path: PathLike) -> bool:
 
 
 def read(path: PathLike, mmap: bool = False) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The manifest and read-only arrays. With `mmap`, the arrays' checksums go unchecked."""
+    """The manifest and read-only arrays. With `mmap`, the arrays' checksums go unchecked.
+
+    A large file, or one built to a memory limit, is mapped in either case.
+    """
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
@@ -101,10 +104,11 @@ def read(path: PathLike, mmap: bool = False) -> tuple[dict[str, Any], dict[str, 
                 f"{path} has format version {manifest['format_version']}, newer than the "
                 f"{FORMAT_VERSION} that this release reads. Upgrade ann-knn."
             )
-        if mmap:
+        size = os.fstat(file.fileno()).st_size
+        if mmap or manifest.get("memory") or size >= LARGE:
             content = np.asarray(np.memmap(file, np.uint8, "r"))
         else:
-            content = empty((os.fstat(file.fileno()).st_size,), np.uint8)
+            content = empty((size,), np.uint8)
             file.seek(0)
             file.readinto(content.data)
             content.flags.writeable = False

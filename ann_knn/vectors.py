@@ -32,9 +32,12 @@ class Vectors:
     rounded: bool  # float64 input is kept as float32, so queries are rounded alike
     standard: Array | None  # each column's mean and deviation, if standardised
     fingerprint: int | None = None  # of the data that was dropped
+    on_disk: bool = False  # mapped from a file, and not to be copied whole
 
     @classmethod
-    def prepare(cls, values: Any, metric: str, standardize: bool = False) -> Self:
+    def prepare(
+        cls, values: Any, metric: str, standardize: bool = False, on_disk: bool = False
+    ) -> Self:
         checks.choice(metric, "metric", METRICS)
         X = checks.matrix(values, "X")
         standard = None
@@ -44,9 +47,11 @@ class Vectors:
             X = (X - standard[0]) / standard[1]
         lossless = next(dtype for dtype in (np.uint8, np.float32, np.float64) if _fits(X, dtype))
         rounded = lossless is np.float64 and _rounding_is_harmless(X, metric)
-        data = memory.copy(X, np.float32 if rounded else lossless)  # the caller's may change
+        # A copy, since the caller's may change.
+        data = memory.copy(X, np.float32 if rounded else lossless, on_disk)
         data.flags.writeable = False
-        return cls(data, Space.fit(data, metric), rounded, standard)
+        on_disk |= data.nbytes >= memory.LARGE
+        return cls(data, Space.fit(data, metric), rounded, standard, on_disk=on_disk)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -117,7 +122,7 @@ class Vectors:
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         space = self.space
         facts = {"metric": space.metric, "scale": space.scale, "lifted": space.lifted}
-        facts |= {"rounded": self.rounded, "fingerprint": self.fingerprint}
+        facts |= {"rounded": self.rounded, "fingerprint": self.fingerprint, "on_disk": self.on_disk}
         standard = {} if self.standard is None else {"standard": self.standard}
         return facts, {"data": self.data, "centre": space.centre, **standard}
 
@@ -125,7 +130,14 @@ class Vectors:
     def restore(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
         space = Space(facts["metric"], arrays["centre"], facts["scale"], facts["lifted"])
         standard = arrays.get("standard")
-        return cls(arrays["data"], space, facts["rounded"], standard, facts["fingerprint"])
+        return cls(
+            arrays["data"],
+            space,
+            facts["rounded"],
+            standard,
+            facts["fingerprint"],
+            facts.get("on_disk", False),
+        )
 
 
 def nearest(rows: Array, measured: Array, k: int) -> Found:

@@ -11,6 +11,7 @@ import os
 import sys
 import urllib.request
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -124,7 +125,40 @@ def banking77():
     return arrays
 
 
+def table(name):
+    """A UCI table with its label last, split at random."""
+    if not (path := LOCAL / "tables" / name).exists():
+        sys.exit(f"{path} is missing: get it from the UCI Machine Learning Repository.")
+    rows = np.loadtxt(path, str, delimiter="," if name.endswith(".data") else None)
+    X, X_test, y, y_test = train_test_split(rows[:, :-1].astype("f4"), rows[:, -1], random_state=0)
+    return X, y, X_test, y_test
+
+
+def synthetic(flaw):
+    """30,000 rows of 48 in ten overlapping classes, with one flaw that troubles indexes."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 10, 40_000)
+    latent = rng.normal(size=(10, 12))[y] + rng.normal(size=(len(y), 12))
+    X = latent @ rng.normal(size=(12, 48)) + 0.5 * rng.normal(size=(len(y), 48))
+    if flaw == "noise":
+        X = rng.normal(size=X.shape)
+    if flaw == "duplicates":  # half of the rows are copies of 200
+        copied = rng.random(len(y)) < 0.5
+        originals = rng.integers(0, 200, copied.sum())
+        X[copied], y[copied] = X[originals], y[originals]
+    if flaw == "outlier":
+        X[17, 3] = 1e6
+    if flaw == "wide-column":
+        X[:, 0] *= 100
+    order = np.argsort(y[:30_000], kind="stable") if flaw == "sorted" else np.arange(30_000)
+    return X[order], y[order], X[30_000:], y[30_000:]
+
+
+TABLES = {"magic04": "magic04.data", "skin": "Skin_NonSkin.txt.gz"}
+SYNTHETIC = ("noise", "duplicates", "outlier", "wide-column", "sorted")
 SETS = {
+    **{name: ("euclidean", partial(table, file)) for name, file in TABLES.items()},
+    **{flaw: ("euclidean", partial(synthetic, flaw)) for flaw in SYNTHETIC},
     "fashion-mnist": ("euclidean", fashion_mnist),
     "mnist": ("cosine", mnist),
     "mnist-tutorial": ("cosine", lambda: tutorial_split(*mnist())),

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from ann_knn import Index, tuning
-from ann_knn.measuring import Trial
 from benchmarks import datasets, peers
 from benchmarks.peers import K
 from benchmarks.timing import race, timed
@@ -42,12 +41,17 @@ def scorer(X, Q, cosine):
 def own_entries(data, kinds, Q):
     for kind in kinds:
         index, seconds = timed(partial(Index.build, data.X, data.metric, kind, recall=RECALLS[-1]))
-        facts = {"name": f"ann-knn {kind}", "build": seconds, "size": index.nbytes / data.X.nbytes}
-        exact = index.searcher.kind.exact
+        facts = {
+            "name": f"ann-knn {kind}",
+            "build": seconds,
+            "size": index.nbytes / data.X.nbytes,
+        }
+        built = index.snapshot
+        exact, examiner = built.searcher.kind.exact, built.examiner()
         for target in [1.0] if exact else RECALLS:
             if not exact:  # what Index.build(recall=target) gives, without training again
-                trial = Trial.of(index.searcher, K, target, index.seed)
-                index = replace(index, tuned=tuning.calibrate(index.searcher, trial, target))
+                tuned = tuning.calibrate(built.searcher, examiner, K, target)
+                index = Index(replace(built, tuned=tuned))
             setting = ", ".join(
                 f"{name}={value}" for name, value in index.info()["settings"].items()
             )

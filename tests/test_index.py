@@ -134,7 +134,7 @@ def test_auto_approximates_on_many_rows():
     index = Index.build(rows)
     assert index.kind == ("int8" if kernel.native else "ivfpq")
     check_hits(index.search(queries), rows, queries, "cosine", 0.985)
-    assert Index.build(rows, recall=1).tuned.effort is None
+    assert Index.build(rows, recall=1).snapshot.tuned.effort is None
 
 
 @pytest.mark.parametrize("kind", AVAILABLE)

@@ -34,7 +34,7 @@ def test_held_out_rows_do_not_flatter_the_recall(kind):
     X, Q = rows[:4000], rows[4000:]
     index = Index.build(X, "euclidean", kind, recall=0.85)
     fresh = check_hits(index.search(Q), X, Q, "euclidean", 0.845)
-    assert fresh - 0.05 < index.tuned.measured < fresh + 0.015
+    assert fresh - 0.05 < index.snapshot.tuned.measured < fresh + 0.015
 
 
 @pytest.mark.parametrize("kind", APPROXIMATE)
@@ -57,7 +57,7 @@ def test_rows_with_twins_do_not_flatter_the_promise(kind, twins, noise):
 def test_under_dot_a_held_out_row_gets_no_more_effort_than_a_query(kind):
     X = clustered(3000, 12)[0] + 20  # the longest rows are every query's best matches
     index = Index.build(X, "dot", kind, k=5, recall=0.7)
-    searcher, rows = index.searcher, np.argsort((X * X).sum(axis=1))[:1500]
+    searcher, rows = index.snapshot.searcher, np.argsort((X * X).sum(axis=1))[:1500]
     effort = {knob: least for knob, (least, _) in searcher.kind.knobs(5).items()}
     plain, rehearsed = searcher.search(X[rows], 5, effort), searcher.rehearse(rows, 5, effort)
     assert (plain.rows == rehearsed.rows).mean() > 0.99
@@ -73,7 +73,7 @@ def test_the_promise_holds_for_queries_that_repeat_stored_rows(kind):
 
 def test_measuring_a_graph_leaves_it_alone_for_other_threads():
     X, _, _, _ = clustered(1500, 16)
-    searcher = Index.build(X, kind="hnsw").searcher
+    searcher = Index.build(X, kind="hnsw").snapshot.searcher
     before = searcher.kind.arrays()["faiss"]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: searcher.rehearse(np.arange(1500), 5, {"breadth": 16}), range(8)))

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.metrics import f1_score
 
 from ann_knn import KNNClassifier, readers
-from ann_knn.metric_choice import choose_metric
+from ann_knn.selection import Survey
 from benchmarks.datasets import images, tutorial_split
 
 
@@ -18,8 +19,6 @@ def tutorial(public_data):
 
 
 def test_the_mnist_tutorial(tutorial):
-    from sklearn.metrics import f1_score
-
     X, y, X_test, y_test = tutorial
     flat = KNNClassifier("sqrt", "cosine", kind="flat").fit(X, y)
     exact = flat.predict(X_test)
@@ -36,7 +35,7 @@ def test_the_mnist_tutorial(tutorial):
 
 @pytest.mark.parametrize("k", [5, "sqrt"])
 def test_mnist_takes_cosine(tutorial, k):
-    assert choose_metric(*tutorial[:2], k, seed=0, standardize=False) == "cosine"
+    assert Survey.of(*tutorial[:2], seed=0).metric(k, standardize=False) == "cosine"
 
 
 def test_iris_over_twenty_splits(public_data, cli):
@@ -65,3 +64,9 @@ def test_iris_over_twenty_splits(public_data, cli):
 def test_files_as_published(public_data, name, shape, classes):
     table = readers.read(str(public_data / name))
     assert (table.X.shape, len(set(table.labels))) == (shape, classes)
+
+
+def test_auto_k_on_the_tutorial_split(tutorial):
+    X, y, X_test, y_test = tutorial
+    predicted = KNNClassifier("auto", "cosine").fit(X, y).predict(X_test)
+    assert f1_score(y_test, predicted, average="macro") >= 0.975

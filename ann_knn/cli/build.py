@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated
@@ -20,7 +20,9 @@ def build(
     metric: o.Metric = None,
     k: Annotated[
         str | None,
-        Option("-k", metavar="N|sqrt", help="Neighbours: by default 5 with labels, 10 without."),
+        Option(
+            "-k", metavar="N|sqrt|auto", help="Neighbours: by default 5 with labels, 10 without."
+        ),
     ] = None,
     weights: o.Weights = None,
     temperature: o.Temperature = None,
@@ -28,6 +30,10 @@ def build(
     agreement: o.Agreement = None,
     standardize: o.Standardize = False,
     compact: o.Compact = False,
+    memory: o.Memory = None,
+    queries: Annotated[
+        str | None, Option(metavar="FILE", help="Calibrate on these, not on held-out rows.")
+    ] = None,
     label: o.Label = None,
     label_file: o.LabelFile = None,
     no_label: Annotated[bool, Option("--no-label", help="The data has no labels.")] = False,
@@ -46,15 +52,16 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
-        from ann_knn import checks, voting
+        from ann_knn import checks
         from ann_knn.cli import files
         from ann_knn.index import Index
-        from ann_knn.metric_choice import choose_metric
-        from ann_knn.readers import Choices
+        from ann_knn.readers import Choices, Layout
+        from ann_knn.selection import Survey
+        from ann_knn.votes import Vote, resolve_k
 
         o.one_promise(recall, agreement)
         output = output or Path("indexes", f"{Path(Path(data).name.removesuffix('.gz')).stem}.knn")
-        files.protect(output, data, label_file, writes_index=True)
+        files.protect(output, data, label_file, queries, writes_index=True)
         table = files.read(data, Choices(label, id_, tuple(ignore or ()), no_label), label_file)
         X, labelled = checks.matrix(table.X, data), table.labels is not None
         ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
@@ -62,31 +69,36 @@ def build(
             files.labels_of(table, data, "--label-file")
 
         start = perf_counter()
-        count = voting.resolve_k(
-            o.neighbours(k) if k else min(5 if labelled else 10, len(X)), len(X)
-        )
+        survey = Survey.of(X, table.labels, seed) if labelled else None
+        wanted = o.neighbours(k) if k else min(5 if labelled else 10, len(X))
+        count = 1 if survey and wanted == "auto" else resolve_k(wanted, len(X))
         if metric is None:
-            metric = choose_metric(X, table.labels, count, seed, standardize)
+            metric = survey.metric(wanted, standardize) if survey else "cosine"
             note(f"Took the {metric} metric; --metric changes that.")
+        vote = Vote.checked(metric, count, **ballot, **({"agreement": None} if recall else {}))
+        if survey and wanted == "auto":
+            vote = survey.vote(metric, standardize, vote, weights is not None)
+            note(f"Took k = {vote.k} with {vote.weights} weights: the best on the training rows.")
         if labelled and count > len(X):
             note(
                 f"k is {count}, above the {len(X)} rows, so this index can search but not predict."
             )
-        vote = voting.Vote.checked(metric, count, **ballot)
+        like = table.layout or Layout.plain(X.shape[1])
         index = Index.build(
             X,
             metric,
             kind,
             table.ids,
             table.labels,
-            k=count,
+            k=vote.k,
             seed=seed,
-            **o.given(recall=recall, standardize=standardize, compact=compact),
+            queries=files.read(queries, Choices(queries=True), like=like).X if queries else None,
+            vote=vote if labelled else None,
+            **o.given(recall=recall, standardize=standardize, compact=compact, memory=memory),
         )
-        if table.layout:
-            index.features, index.layout = table.layout.names, asdict(table.layout)
-        if labelled:
-            voting.calibrate(index, vote, X)
+        index.snapshot.effort(min(10, len(X)))  # so that `search` need not calibrate its own k
+        if layout := table.layout:
+            index.snapshot = replace(index.snapshot, features=layout.names, layout=asdict(layout))
         index.save(output)
 
         facts = index.info() | {"path": str(output), "build_seconds": perf_counter() - start}

@@ -26,7 +26,10 @@ def evaluate(
     ] = None,
     metric: o.Metric = None,
     k: Annotated[
-        str | None, Option("-k", metavar="N|sqrt", help="Neighbours; 5 by default.")
+        str | None,
+        Option(
+            "-k", metavar="N,N|sqrt|auto", help="Neighbours: by default 5 with labels, 10 without."
+        ),
     ] = None,
     weights: o.Weights = None,
     temperature: o.Temperature = None,
@@ -36,6 +39,10 @@ def evaluate(
     compact: o.Compact = False,
     train: Annotated[
         str | None, Option(metavar="FILE", help="The data that a compact INDEX was built from.")
+    ] = None,
+    report_file: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE", help="Write a page (.html), or its plot (.png, .svg)."),
     ] = None,
     fail_under: Annotated[
         float | None,
@@ -66,6 +73,10 @@ def evaluate(
         from ann_knn.readers import Choices, Layout
 
         o.one_promise(recall, agreement)
+        if report_file:
+            from ann_knn.evaluation import page
+
+            page.check(report_file)
         if fail_under:
             checks.share(fail_under, "--fail-under")
         splitting = o.given(test_size=test_size, repeats=repeats)
@@ -73,7 +84,9 @@ def evaluate(
             raise InputError("--test leaves nothing to split. Leave out --test-size and --repeats.")
         if test_label_file and not test:
             raise InputError("--test-label-file labels a test file. Give that file with --test.")
-        settings = o.given(kind=kind, metric=metric, k=k and o.neighbours(k), weights=weights)
+        settings = o.given(
+            kind=kind, metric=metric, k=k and [*map(o.neighbours, k.split(","))], weights=weights
+        )
         settings |= o.given(temperature=temperature, recall=recall, agreement=agreement)
         settings |= o.given(standardize=standardize, compact=compact)
         choices = Choices(label, id_, tuple(ignore or ()))
@@ -114,11 +127,14 @@ def evaluate(
             if metric is None:
                 note(f"Took the {report.metric} metric; --metric changes that.")
 
+        if report_file:
+            page.write(report, report_file)
+            note(f"Wrote {report_file}.")
         if as_json:
             print_json(report.to_dict())
         else:
-            print_report(report, saved)
-    accuracy = report.results[report.recommended].accuracy
+            print_report(report)
+    accuracy = report.best.accuracy or 0
     if fail_under is not None and accuracy < fail_under:
         say(f"Accuracy {accuracy:.4f} is under {fail_under:g}.")
         raise Exit(1)

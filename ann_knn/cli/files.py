@@ -29,9 +29,8 @@ def labels_of(table: Table, source: str, option: str) -> Array:
 
 
 def layout_of(index: Index) -> Layout:
-    return (
-        Layout(**index.layout) if index.layout else Layout.plain(index.dimensions, index.features)
-    )
+    now = index.snapshot
+    return Layout(**now.layout) if now.layout else Layout.plain(index.dimensions, now.features)
 
 
 def read_queries(
@@ -41,7 +40,7 @@ def read_queries(
     table = read(
         source, Choices(None, id_, tuple(ignore or ()), queries=True), like=layout_of(index)
     )
-    queries = index.searcher.vectors.admit(table.X)
+    queries = index.snapshot.vectors.admit(table.X)
     if table.ids is not None and table.ids.shape != (len(queries),):
         raise InputError(
             f"{source} has {table.ids.size} ids for {len(queries)} rows. Give one a row."

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ann_knn.cli import options as o
-from ann_knn.cli.output import plain, print_json, size
+from ann_knn.cli.output import plain, print_json
 from ann_knn.cli.running import running
 
 
@@ -32,35 +32,45 @@ def info(
 
 
 def describe(facts: dict[str, Any]) -> str:
+    from ann_knn.memory import in_words
+
     classes, vote, settings = facts["classes"], facts["vote"], dict(facts["settings"])
-    exact = settings.pop("exact", not settings)
+    settings.pop("exact", None)
     knobs = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items())
-
-    def quality(promised: float, measured: float | None, exact: bool) -> str:
-        if exact:
-            return "1 (exact search)"
-        if measured is None:
-            return "not measured, for want of rows to hold out"
-        promise = "no promise when compact" if facts["compact"] else f"{promised:g} promised"
-        return f"{measured:.4f} on held-out rows; {promise}"
-
+    kind = facts["kind"] + ", compact" * facts["compact"] + (f" ({knobs})" if knobs else "")
+    limit = f", of {in_words(facts['memory'])} allowed" if facts["memory"] else ""
     lines = {
         "rows": f"{facts['rows']:,} of {facts['dimensions']:,} dimensions",
         "classes": classes and f"{len(classes):,}: {_some(classes)}",
         "metadata": _some(facts["metadata"]),
-        "kind": facts["kind"] + ", compact" * facts["compact"] + (f" ({knobs})" if knobs else ""),
+        "kind": kind + f", chosen by {facts['asked_for']}" * (facts["asked_for"] != facts["kind"]),
         "metric": facts["metric"] + ", on standardised columns" * facts["standardize"],
         "k": f"{facts['k']}" + (f", with {vote['weights']} weights" if vote else ""),
-        "recall": quality(facts["recall"], facts["measured_recall"], exact),
-        "agreement": vote
-        and quality(
-            vote["agreement"],
-            vote["plan"]["measured"],
-            vote["plan"]["thorough"] is None and not vote["plan"]["cheap"],
-        ),
-        "size": f"{size(facts['bytes'])}, format version {facts['format_version']}",
+        "recall": _promise(facts, facts["recall"], facts["evidence"]),
+        "agreement": vote and _promise(facts, vote["agreement"], vote["plan"]),
+        "size": f"{in_words(facts['bytes'])}, format version {facts['format_version']}",
+        "memory": in_words(facts["resident_bytes"]) + limit,
     }
     return "\n".join(f"{name:<11}{plain(text)}" for name, text in lines.items() if text)
+
+
+def _promise(facts: dict[str, Any], promised: float | None, evidence: dict[str, Any]) -> str:
+    sample = f"{evidence['queries']:,} {facts['calibrated_on']}"
+    if not any(evidence.get(name) for name in ("effort", "thorough", "cheap")):
+        if evidence.get("reached") is not None:
+            reached = f"approximating reached {evidence['reached']:.4f}, not {promised:g}"
+            return f"1, by exact search: {reached}"
+        if evidence["queries"] and facts["asked_for"] == facts["kind"]:
+            return f"1, by exact search: {sample} do not show {promised or 1:g} for less"
+        return "1, by exact search"
+    if evidence["measured"] is None:
+        return "not measured"
+    promise = f"{promised:g} promised" if promised else "no promise"
+    promise = "no promise when compact" if facts["compact"] else promise
+    if evidence["assured"] is None:
+        return f"{promise}; {evidence['measured']:.4f} measured"
+    bound = f"at least {evidence['assured']:.4f} at 95% confidence"
+    return f"{promise}; {evidence['measured']:.4f} on {sample}, {bound}"
 
 
 def _some(values: list[Any]) -> str:

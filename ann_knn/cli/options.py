@@ -32,7 +32,11 @@ Temperature = Annotated[
     float | None, Option(metavar="T", help="Of softmax weights; 0.07 by default.")
 ]
 Recall = Annotated[
-    float | None, Option(metavar="R", help="Share of true neighbours to find; 0.99 by default.")
+    float | None,
+    Option(
+        metavar="R",
+        help="Share of true neighbours to find; 0.99 by default. Given, it replaces --agreement.",
+    ),
 ]
 Agreement = Annotated[
     float | None,
@@ -41,6 +45,11 @@ Agreement = Annotated[
 Standardize = Annotated[bool, Option("--standardize", help="Scale columns to mean 0, deviation 1.")]
 Compact = Annotated[
     bool, Option("--compact", help="Keep only PQ codes: far smaller, with estimated distances.")
+]
+
+Memory = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="The most to keep resident, such as 2GB; rows then stay on disk."),
 ]
 
 Label = Annotated[str | None, Option(metavar="COL", help="The label column, by name or from 1.")]

@@ -32,14 +32,6 @@ def note(message: str) -> None:
     (say if sys.stderr.isatty() else held_notes.append)(message)
 
 
-def size(count: float, gap: str = " ") -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5 or unit == "GB":
-            break
-        count /= 1000
-    return f"{count:.{int(count < 9.95 and unit != 'B')}f}{gap}{unit}"
-
-
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
 

@@ -24,11 +24,10 @@ def predict(
     with running(threads):
         from ann_knn.cli import files
         from ann_knn.index import Index
-        from ann_knn.voting import Voter
 
         files.protect(output, path, source)
         index = Index.load(path)
-        voter = Voter.of(index)
+        voter = index.snapshot.voter()
         queries, ids = files.read_queries(source, index, id_, ignore)
         labels, confidences = [], []
         for shares in voter.shares(queries):

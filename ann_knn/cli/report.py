@@ -5,53 +5,38 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ann_knn.cli.output import plain, size
-from ann_knn.evaluation import Report, Result
+from ann_knn.cli.output import plain
+from ann_knn.evaluation import Report, Result, verdict
+from ann_knn.memory import in_words
 
-FIGURES = ("acc.", "F1", "recall", "agree", "q/s", "speed", "ms", "build", "size")
+SHARES = {"acc.": "accuracy", "F1": "f1_macro", "recall": "recall", "agree": "agreement"}
 MOST_CLASSES = 10
 
 
-def print_report(report: Report, saved: bool) -> None:
+def print_report(report: Report) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     console.width = max(console.width, 80)  # wrapped lines read better than cut figures
-    flat, best = report.results[0], report.results[report.recommended]
-    splits = f", mean of {report.repeats} splits" if report.repeats > 1 else ""
-    console.print(
-        f"{report.train_rows:,} training rows, {report.test_rows:,} test rows, "
-        f"{report.metric}, k = {report.k}{splits}\n"
-    )
+    console.print(f"{verdict.subject(report)}\n")
     console.print(_results(report))
-    console.print(
-        "F1 is the macro mean; agree, the share of predictions equal to flat's;\n"
-        "q/s, queries a second in a batch; speed, that against flat; ms, one query alone.",
-        style="dim",
-    )
-    fallbacks: dict[str, list[str]] = {}
-    for result in filter(_fell_back, report.results):
-        fallbacks.setdefault(_target(result), []).append(result.kind)
-    for target, kinds in fallbacks.items():
-        console.print(f"At {target}, these search exactly: {', '.join(kinds)}.", style="dim")
-    if fallbacks:
-        console.print("The rows are too few, or too hard, to show that less would do.", style="dim")
-    console.print()
-    console.print(_classes([flat] if best is flat else [flat, best]))
-    verdict = "is how this index predicts" if saved else "is the fastest that keeps the promise"
-    detail = (
-        f": {best.speedup:.1f} times flat's speed,\n"
-        f"  with accuracy {best.accuracy:.4f} against {flat.accuracy:.4f}"
-    )
-    console.print(f"\n* {best.kind} {verdict}{'' if best is flat else detail}.", style="bold")
+    notes = ["F1 is the macro mean; agree, the share of predictions equal to flat's."]
+    notes = notes * report.labelled + [
+        "q/s is queries a second in a batch; speed, that against flat; ms, one alone."
+    ]
+    if any(result.fell_back for result in report.results):
+        notes += ["Levels left out search exactly: the rows do not show that less would do."]
+    console.print("\n".join(notes), style="dim")
+    if report.labelled:
+        console.print("", _classes(report))
+    if sum(at.asked for at in report.by_k) > 1:
+        console.print("", _by_k(report))
 
-
-def _fell_back(result: Result) -> bool:
-    return "exact" in result.settings
-
-
-def _target(result: Result) -> str:
-    for name, value in result.target.items():
-        return f"{name.removesuffix('ment')} {value:g}"
-    return "exact"
+    console.print(f"\n* {verdict.headline(report)}", style="bold")
+    for name, text in verdict.evidence(report):
+        console.print(f"  {name:<15}{plain(text)}")
+    if report.command:
+        console.print(f"\n  {plain(report.command)}", style="green", soft_wrap=True)
+    for remark in verdict.remarks(report):
+        console.print(f"\n{remark}")
 
 
 def _table() -> Table:
@@ -60,33 +45,32 @@ def _table() -> Table:
 
 def _results(report: Report) -> Table:
     table = _table()
+    shares = SHARES if report.labelled else {"recall": "recall"}
     table.add_column("  kind", no_wrap=True)
     table.add_column("tuned for", no_wrap=True)
-    for figure in FIGURES:
+    for figure in (*shares, "q/s", "speed", "ms", "build", "size"):
         table.add_column(figure, justify="right", no_wrap=True)
-    for place, result in enumerate(report.results):
-        best = place == report.recommended
-        if _fell_back(result) and not best:
+    for result in report.results:
+        best = result is report.best
+        if result.fell_back and not best:
             continue
         table.add_row(
             f"{'*' if best else ' '} {result.kind}",
-            _target(result),
-            *(
-                f"{share:.4f}"
-                for share in (result.accuracy, result.f1_macro, result.recall, result.agreement)
-            ),
+            result.tuned_for.replace("agreement", "agree"),
+            *(f"{getattr(result, name):.4f}" for name in shares.values()),
             _rate(result.queries_per_second),
             f"{_short(result.speedup, 1)}x",
             _short(result.latency_ms, 2),
             f"{_short(result.build_seconds, 1)}s" if result.build_seconds else "-",
-            size(result.bytes, gap=""),
+            in_words(result.bytes, gap=""),
             style="bold green" if best else None,
         )
     return table
 
 
-def _classes(results: list[Result]) -> Table:
+def _classes(report: Report) -> Table:
     table = _table()
+    results: list[Result] = [report.results[0], *[report.best] * (not report.best.exact)]
     table.add_column("", no_wrap=True, max_width=56)
     for result in results:
         table.add_column(result.kind, justify="right", min_width=9)
@@ -102,6 +86,17 @@ def _classes(results: list[Result]) -> Table:
         table.add_row(Text(f"F1 of {plain(name)}"), *figures)
     if len(scores) > MOST_CLASSES:
         table.add_row(f"(the weakest of {len(scores):,} classes; --json has all)", style="dim")
+    return table
+
+
+def _by_k(report: Report) -> Table:
+    table = _table()
+    for name in ("k", " accuracy", " macro F1", " on training rows"):
+        table.add_column(name, justify="right")
+    for at in report.by_k:
+        if at.asked:
+            figures = (f"{share:.4f}" for share in (at.accuracy, at.f1_macro, at.training_accuracy))
+            table.add_row(f"{'* ' * (at.k == report.k)}{at.k}", *figures)
     return table
 
 

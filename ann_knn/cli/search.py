@@ -33,11 +33,11 @@ def search(
         index = Index.load(path)
         queries, names = files.read_queries(source, index, id_, ignore)
         count = min(10, len(index)) if k is None else checks.neighbours(k, len(index))
-        found = index.searcher.search(queries, count, index.effort(count))
+        found = index.snapshot.searcher.search(queries, count, index.snapshot.effort(count))
         rows = (
             (name, rank, *hit)
             for name, ids, distances in zip(
-                names, index.columns.ids_of(found.rows), found.distances, strict=True
+                names, index.snapshot.columns.ids_of(found.rows), found.distances, strict=True
             )
             for rank, hit in enumerate(zip(ids.tolist(), distances.tolist(), strict=True), 1)
         )

@@ -1,7 +1,7 @@
-"""Measure classifiers on test rows, against exact search."""
+"""Measure an index on test rows, against exact search."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from ann_knn import checks, progress
+from ann_knn import checks, progress, saving
 from ann_knn.checks import Array
 from ann_knn.columns import encode
 from ann_knn.errors import InputError
 from ann_knn.evaluation.report import Result
-from ann_knn.measuring import recalls
-from ann_knn.voting import Voter
+from ann_knn.measuring import interval, recalls
+from ann_knn.snapshot import Snapshot
+from ann_knn.votes import Vote
+
+CONFUSIONS = 10
+PATIENCE = 0.3  # seconds of timing for one figure
 
 
 def seconds(job: Callable[[int], object], most: int, patience: float) -> float:
@@ -30,76 +34,126 @@ def seconds(job: Callable[[int], object], most: int, patience: float) -> float:
 
 
 class Bench:
-    """Test rows, and what exact search makes of them."""
+    """Test rows, and what exact search makes of them. Without a vote it measures searches."""
 
-    def __init__(
-        self, flat: Voter, X_test: Any, y_test: Any, build_seconds: float, size: int
-    ) -> None:
-        self.vectors, self.k = (
-            flat.searcher.vectors,
-            checks.neighbours(flat.vote.k, len(flat.codes)),
-        )
+    def __init__(self, exact: Snapshot, X_test: Any, y_test: Any, depth: int = 1) -> None:
+        self.vectors, self.vote = exact.vectors, exact.vote
+        self.k = checks.neighbours(self.vote.k if self.vote else exact.goal.k, len(exact))
         self.X = checks.matrix(X_test, "The test data")
         self.queries = self.vectors.admit(self.X)
-        tested, codes = encode(y_test, len(self.X))
-        # Labels are matched as text: one file may give 3 where another gives "3" or 3.0.
-        self.names = list(dict.fromkeys(map(_name, [*flat.classes.tolist(), *tested.tolist()])))
-        place = {name: code for code, name in enumerate(self.names)}
-        self.labels = np.array([place[_name(label)] for label in tested.tolist()])[codes]
-        if self.labels.min() >= len(flat.classes):
-            raise InputError(
-                f"No test label, such as {tested.tolist()[0]!r}, is among the training labels, "
-                f"such as {flat.classes.tolist()[0]!r}. Check that both come from the same column."
+        if self.vote:
+            self.voter = exact.voter()
+            self.names, self.labels = _match(self.voter.classes, y_test, len(self.X))
+        self.truth = exact.searcher.search(self.queries, max(self.k, depth), None)
+        self.exact: Any = self.winners(self.vote) if self.vote else None
+
+    def winners(self, vote: Vote) -> Array:
+        """Of exact search."""
+        return vote.outcomes(self.truth, self.voter.codes, len(self.voter.classes))[0]
+
+    def measure(self, entry: Snapshot, target: dict[str, float], build_seconds: float) -> Result:
+        effort = entry.plan.thorough if self.vote else entry.effort(self.k)
+        settings: dict[str, Any] = dict(entry.searcher.settings(effort))
+        if self.vote and entry.plan.cheap:
+            settings |= {"first_pass": entry.plan.cheap, "margin": entry.plan.margin}
+        truth = self.truth.distances[:, : self.k]
+        if exact := effort is None and "first_pass" not in settings:
+            winners, found = self.exact, truth
+        else:
+            winners, found = self._answers(entry)
+        recall = recalls(truth, found)
+        rate, latency = self._speed(entry)
+        return Result(
+            entry.searcher.kind.name,
+            target,
+            settings,
+            float(recall.mean()),
+            [1.0, 1.0] if exact else interval(recall),
+            rate,
+            latency,
+            build_seconds,
+            saving.size(entry),
+            **({} if winners is None else self._scores(winners, exact)),
+        )
+
+    def _answers(self, entry: Snapshot) -> tuple[Array | None, Array]:
+        """The winners, and the true distances of the rows that were found."""
+        if self.vote:
+            ballots = entry.voter().ballots(self.queries)
+            parts = [(shares.argmax(axis=1), rows) for shares, rows in ballots]
+            winners, rows = map(np.concatenate, zip(*parts, strict=True))
+        else:
+            winners, rows = (
+                None,
+                entry.searcher.search(self.queries, self.k, entry.effort(self.k))[0],
             )
-        self.exact, self.truth = self._answers(flat)
-        self.flat = self._result(flat, {}, build_seconds, size, self.exact, self.truth)
-
-    def measure(
-        self, voter: Voter, target: dict[str, float], build_seconds: float, size: int
-    ) -> Result:
-        result = self._result(voter, target, build_seconds, size, *self._answers(voter))
-        return replace(result, speedup=result.queries_per_second / self.flat.queries_per_second)
-
-    def _answers(self, voter: Voter) -> tuple[Array, Array]:
-        """The winners, and the true distances of the rows that voted. This is also the warm-up."""
-        ballots = [(shares.argmax(axis=1), rows) for shares, rows in voter.ballots(self.queries)]
-        winners, rows = map(np.concatenate, zip(*ballots, strict=True))
         return winners, self.vectors.rank(self.queries, rows, self.k).distances
 
-    def _result(
-        self,
-        voter: Voter,
-        target: dict[str, float],
-        build_seconds: float,
-        size: int,
-        winners: Array,
-        distances: Array,
-    ) -> Result:
-        X, admit, plan = self.X, voter.searcher.vectors.admit, voter.plan
-        batch = seconds(lambda _: voter.predict(admit(X)), 15, 0.5)
-        single = seconds(lambda run: voter.predict(admit(X[run % len(X)])), 25, 0.25)
+    def _speed(self, entry: Snapshot) -> tuple[float, float]:
+        """Queries a second in a batch, and milliseconds for one alone."""
+        search = partial(entry.searcher.search, k=self.k, effort=entry.effort(self.k))
+        answer, X = entry.voter().predict if self.vote else search, self.X
+
+        def job(rows: Array, _: int = 0) -> object:
+            return answer(entry.vectors.admit(rows))
+
+        job(X[:1])  # some kinds finish their work on first use
+        pace = seconds(partial(job, X[:500]), 1, PATIENCE) / len(X[:500])
+        batch = X[: max(1000, int(PATIENCE / pace))]
+        rate = len(batch) / seconds(partial(job, batch), 15, PATIENCE)
+        return rate, 1000 * seconds(lambda run: job(X[run % len(X)]), 25, PATIENCE / 3)
+
+    def f1(self, winners: Array) -> tuple[Array, Array]:
+        """The F1 and the test rows of each class that occurs or is predicted."""
+        scores = precision_recall_fscore_support(self.labels, winners, zero_division=0)
+        return scores[2], scores[3]
+
+    def _scores(self, winners: Array, exact: bool) -> dict[str, Any]:
+        right, agrees = winners == self.labels, winners == self.exact
+        gains = right - np.equal(self.exact, self.labels).astype(float)
+        f1, support = self.f1(winners)
         present = np.union1d(self.labels, winners)
-        *_, f1, support = precision_recall_fscore_support(
-            self.labels, winners, average=None, zero_division=0
+        pairs, counts = np.unique(
+            np.column_stack([self.labels, winners])[~right], axis=0, return_counts=True
         )
-        settings: dict[str, Any] = dict(voter.searcher.settings(plan.thorough))
-        if plan.cheap:
-            settings |= {"first_pass": plan.cheap, "margin": plan.margin}
-        return Result(
-            kind=voter.searcher.kind.name,
-            target=target,
-            settings=settings,
-            accuracy=float((winners == self.labels).mean()),
-            f1_macro=float(f1.mean()),
-            f1_weighted=float(np.average(f1, weights=support)),
-            f1_per_class={self.names[c]: float(f) for c, f in zip(present, f1, strict=True)},
-            recall=float(recalls(self.truth, distances).mean()),
-            agreement=float((winners == self.exact).mean()),
-            queries_per_second=len(X) / batch,
-            latency_ms=1000 * single,
-            build_seconds=build_seconds,
-            bytes=size,
+        # With one more gain and one more loss, as no change on a few rows proves little.
+        doubt = 0 if exact else 1.96 * np.append(gains, [1, -1]).std() / np.sqrt(len(gains) + 2)
+        return {
+            "accuracy": float(right.mean()),
+            "accuracy_interval": interval(right),
+            "accuracy_difference": float(gains.mean()),
+            "accuracy_difference_interval": [float(gains.mean() + s * doubt) for s in (-1, 1)],
+            "agreement": float(agrees.mean()),
+            "agreement_interval": [1.0, 1.0] if exact else interval(agrees),
+            "f1_macro": float(f1.mean()),
+            "f1_weighted": float(np.average(f1, weights=support)),
+            "f1_per_class": {self.names[c]: float(f) for c, f in zip(present, f1, strict=True)},
+            "confusions": [
+                {
+                    "label": self.names[pairs[at, 0]],
+                    "predicted": self.names[pairs[at, 1]],
+                    "rows": int(counts[at]),
+                }
+                for at in np.argsort(-counts, kind="stable")[:CONFUSIONS]
+            ],
+        }
+
+
+def _match(classes: Array, y_test: Any, rows: int) -> tuple[list[str], Array]:
+    """The names of all classes, and the test rows' positions among them.
+
+    Labels are matched as text: one file may give 3 where another gives "3" or 3.0.
+    """
+    tested, codes = encode(y_test, rows)
+    names = list(dict.fromkeys(map(_name, [*classes.tolist(), *tested.tolist()])))
+    place = {name: code for code, name in enumerate(names)}
+    labels = np.array([place[_name(label)] for label in tested.tolist()])[codes]
+    if labels.min() >= len(classes):
+        raise InputError(
+            f"No test label, such as {tested.tolist()[0]!r}, is among the training labels, "
+            f"such as {classes.tolist()[0]!r}. Check that both come from the same column."
         )
+    return names, labels
 
 
 def _name(label: Any) -> str:

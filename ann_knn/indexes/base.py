@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ann_knn.checks import Array
+from ann_knn.goal import Goal
+from ann_knn.indexes import learning
 from ann_knn.space import inliers
 from ann_knn.vectors import Found, Vectors
 
@@ -19,12 +22,33 @@ class Training:
     """What a kind may learn from."""
 
     vectors: Vectors
+    goal: Goal
     rows: Array  # in random order, and without the rows that calibration will query
-    seed: int
-    compact: bool = False
+
+    @property
+    def seed(self) -> int:
+        return self.goal.seed % 2**31
 
     def sample(self, count: int) -> Array:
         return inliers(self.vectors.space.points(self.vectors.data[self.rows[:count]]))
+
+    @cached_property
+    def directions(self) -> Array | None:
+        """The principal directions that suffice, or None if projecting saves little."""
+        return learning.principal(self.sample(learning.SAMPLE))
+
+    @property
+    def width(self) -> int:
+        return self.vectors.space.width if self.directions is None else len(self.directions)
+
+    def strongest(self, count: int) -> Array | None:
+        """Those directions, or fewer where there is room for only `count`."""
+        if count >= self.width:
+            return self.directions
+        return learning.components(self.sample(learning.SAMPLE))[:count]
+
+    def fits(self, size: float) -> bool:
+        return self.goal.memory is None or size <= self.goal.memory
 
 
 class Kind(ABC):
@@ -43,6 +67,17 @@ class Kind(ABC):
     def train(cls, training: Training) -> Self:
         return cls(training.vectors, {})
 
+    @classmethod
+    @abstractmethod
+    def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
+        """The most bytes that it keeps beside the rows, known before it is built.
+
+        A kind that projects takes `width` components, or by default the fewest that it can.
+        """
+
+    def resident(self) -> int:
+        return sum(array.nbytes for array in self.arrays().values())
+
     def arrays(self) -> dict[str, Array]:
         """All that needs saving."""
         return {}
@@ -60,7 +95,12 @@ class Kind(ABC):
 
         The default is the cost of comparing with every row, as `flat` does.
         """
-        return len(self.vectors) * (0.5 + self.vectors.dimensions / 50)
+        per_cell = 0.1 if self.vectors.space.metric == "manhattan" else 0.02  # it has no BLAS
+        return len(self.vectors) * (0.5 + self.vectors.dimensions * per_cell)
+
+    def counted(self, queries: Array, k: int) -> float:
+        """The cost of exact search, from the work that these queries take."""
+        return self.cost(None)
 
     @abstractmethod
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:

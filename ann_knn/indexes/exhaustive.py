@@ -1,6 +1,7 @@
 """Exact answers from a float32 search: ask for extra rows, and more where rounding leaves doubt."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ann_knn.vectors import Found
 
 class Exhaustive(Kind):
     exact = proves = True
+    widening = 8
 
     @abstractmethod
     def scan(self, probes: Array, count: int) -> tuple[Array, Array]:
@@ -22,28 +24,42 @@ class Exhaustive(Kind):
     def doubt(self, probes: Array, scores: Array) -> Array:
         """The most that rounding can have moved a score of about this size."""
 
+    def spare(self, k: int) -> int:
+        """How many rows to ask for beyond k, at first."""
+        return 6 + k // 16
+
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
         found = nothing_found(len(queries), k)
-        pending, count = np.arange(len(queries)), k + 6 + k // 16
+        pending, count = np.arange(len(queries)), k + self.spare(k)
         while len(pending):
             for part in chunks(len(pending), min(count, len(self.vectors)), cells=1 << 22):
                 some = pending[part]
-                settled, rows = self._candidates(queries[some], k, count)
-                if len(some := some[settled]):
-                    best = self.vectors.rank(queries[some], rows, k)
-                    found.rows[some], found.distances[some] = best
-            pending, count = np.flatnonzero(found.rows[:, -1] < 0), count * 8
+                for settled, rows in self._candidates(queries[some], k, count):
+                    best = self.vectors.rank(queries[some[settled]], rows, k)
+                    found.rows[some[settled]], found.distances[some[settled]] = best
+            pending, count = np.flatnonzero(found.rows[:, -1] < 0), count * self.widening
         return found
 
-    def _candidates(self, queries: Array, k: int, count: int) -> tuple[Array, Array]:
-        """Which queries `count` rows are sure to be enough for, and the rows of those."""
+    def _candidates(self, queries: Array, k: int, count: int) -> Iterator[tuple[Array, Array]]:
+        """The queries that `count` rows are sure to be enough for, and the rows of those."""
         total = len(self.vectors)
         if count * 4 >= total:
-            return np.ones(len(queries), bool), np.tile(np.arange(total), (len(queries), 1))
+            yield np.arange(len(queries)), np.tile(np.arange(total), (len(queries), 1))
+            return
         probes = self.vectors.space.probes(queries)
         scores, rows = self.scan(probes, count)
-        kth = scores[:, k - 1].astype(np.float64)
+        kth = self.kth(scores, rows, k).astype(np.float64)
         possible = scores <= (kth + 2 * self.doubt(probes, kth))[:, None]
         settled = ~possible[:, -1] & (rows[:, -1] >= 0)
         settled &= np.abs(probes).max(axis=1) < FARTHEST / 2  # clipping would have turned it
-        return settled, np.where(possible, rows, -1)[settled]
+        if settled.any():
+            yield from self.expand(
+                np.flatnonzero(settled), np.where(possible, rows, -1)[settled], k
+            )
+
+    def kth(self, scores: Array, rows: Array, k: int) -> Array:
+        return scores[:, k - 1]
+
+    def expand(self, queries: Array, rows: Array, k: int) -> Iterator[tuple[Array, Array]]:
+        """The rows that those from `scan` stand for."""
+        yield queries, rows

@@ -54,7 +54,7 @@ class FaissKind(Kind):
         index, basis = cls.design(training)
         kind = cls(training.vectors, {} if basis is None else {"basis": basis})
         kind.index = fill(index, training.vectors, basis)
-        kind.compact = training.compact
+        kind.compact = training.goal.compact
         return kind
 
     @cached_property

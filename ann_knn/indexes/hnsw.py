@@ -12,16 +12,24 @@ from ann_knn.space import FARTHEST
 from ann_knn.vectors import Found
 
 
+def _links(width: int) -> int:
+    return 12 if width <= 32 else 24
+
+
 class Hnsw(FaissKind):
     name = "hnsw"
 
     @staticmethod
     def design(training: Training) -> tuple[Any, Array | None]:
         width = training.vectors.space.width
-        index = faiss.IndexHNSWFlat(width, 12 if width <= 32 else 24)
+        index = faiss.IndexHNSWFlat(width, _links(width))
         index.hnsw.efConstruction = 80
         index.hnsw.rng = faiss.RandomGenerator(training.seed)
         return index, None
+
+    @classmethod
+    def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
+        return rows * (4 * dimensions + 16 + 9 * _links(dimensions + 1)) + 2000
 
     def shape(self) -> dict[str, int]:
         return {"links": self.index.hnsw.nb_neighbors(1)}

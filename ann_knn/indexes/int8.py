@@ -2,13 +2,11 @@
 
 from typing import Self
 
-import numpy as np
-
 from ann_knn import kernel, threads
 from ann_knn.checks import Array
 from ann_knn.indexes import learning
 from ann_knn.indexes.base import Effort, Kind, Training, nothing_found
-from ann_knn.indexes.scan_layout import CODED, GROUP, SLOT_BYTES, Layout
+from ann_knn.indexes.scan_layout import BLOCK, CODED, GROUP, SLOT_BYTES, Layout
 from ann_knn.vectors import Found, Vectors
 
 MOST_COPIES = 3
@@ -21,6 +19,7 @@ class Int8(Kind):
     name = "int8"
     proves = True
     unavailable = kernel.MISSING
+    lists_factor = 2.5  # times the root of the row count
 
     def __init__(self, vectors: Vectors, arrays: dict[str, Array]) -> None:
         self.vectors, self._arrays = vectors, arrays
@@ -46,11 +45,33 @@ class Int8(Kind):
     @classmethod
     def train(cls, training: Training) -> Self:
         vectors = training.vectors
-        layout = Layout(training, learning.list_count(len(vectors), 2.5))
+        layout, copies = cls.layout(training), MOST_COPIES
+        size = cls.footprint(len(vectors), vectors.dimensions, layout.width)
         room = SPARE_MEMORY * 4 * vectors.dimensions // (layout.width + SLOT_BYTES)
-        homes = layout.homes(int(np.clip(room, 1, MOST_COPIES)))
+        while copies > 1 and (copies > room or not training.fits(copies * size)):
+            copies -= 1
+        homes = layout.homes(copies)
         copies = layout.useful_copies(homes, training.rows[-300:])
         return cls(vectors, layout.arrays(homes[:, :copies]))
+
+    @classmethod
+    def layout(cls, training: Training) -> Layout:
+        """As wide as the rows need, or as memory allows."""
+        rows, dimensions, width = len(training.vectors), training.vectors.dimensions, training.width
+        while width > BLOCK and not training.fits(cls.footprint(rows, dimensions, width)):
+            width = (width - 1) // BLOCK * BLOCK
+        return Layout(
+            training, training.strongest(width), learning.list_count(rows, cls.lists_factor)
+        )
+
+    @classmethod
+    def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
+        stride, lists = (
+            -(-(width or 1) // BLOCK) * BLOCK,
+            learning.list_count(rows, cls.lists_factor),
+        )
+        slots = rows + (BLOCK + 1) * (lists + 1)
+        return slots * (stride + SLOT_BYTES) + 4 * stride * (lists + dimensions + 1) + 24 * lists
 
     def arrays(self) -> dict[str, Array]:
         return self._arrays
@@ -91,6 +112,9 @@ class Int8(Kind):
         )
         scan = len(self.vectors) * self.row_cost + spent * each / len(queries)
         return found, float(scan / flat + (found.rows[:, -1] < 0).mean())
+
+    def counted(self, queries: Array, k: int) -> float:
+        return self.prove(queries, k)[1] * self.cost(None)
 
     def _prove_if_it_pays(self, queries: Array, k: int) -> Found:
         scouts = queries[:: -(-len(queries) // SCOUTS)]

@@ -19,6 +19,10 @@ class Ivf(FaissKind):
         quantizer = learning.quantizer(training.sample(48 * lists), lists, training.seed)
         return faiss.IndexIVFFlat(quantizer, quantizer.d, quantizer.ntotal), None
 
+    @classmethod
+    def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
+        return (rows + learning.list_count(rows, 2)) * (4 * dimensions + 20) + 1000
+
     def shape(self) -> dict[str, int]:
         return {"lists": self.index.nlist}
 

@@ -8,7 +8,7 @@ from ann_knn.checks import Array
 from ann_knn.indexes import learning
 from ann_knn.indexes.base import Effort, Training
 from ann_knn.indexes.faiss_kind import project
-from ann_knn.indexes.pq import Pq, code_layout, train_codes
+from ann_knn.indexes.pq import Pq, code_layout, code_size, train_codes
 
 
 class IvfPq(Pq):
@@ -16,14 +16,20 @@ class IvfPq(Pq):
 
     @staticmethod
     def design(training: Training) -> tuple[Any, Array | None]:
-        basis, codes = code_layout(training)
-        lists = learning.list_count(len(training.vectors), 1 if training.compact else 2)
+        basis, codes = code_layout(IvfPq, training)
+        lists = learning.list_count(len(training.vectors), 1 if training.goal.compact else 2)
         sample = project(training.sample(max(4096, 48 * lists)), basis)
         quantizer = learning.quantizer(sample, lists, training.seed)
         index = faiss.IndexIVFPQFastScan(quantizer, len(basis), quantizer.ntotal, codes, 4)
         # Residuals are more precise but need a table for each list, which re-ranking beats.
-        index.by_residual = training.compact
+        index.by_residual = training.goal.compact
         return train_codes(index, sample, training.seed), basis
+
+    @classmethod
+    def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
+        code, outputs = code_size(dimensions, width)
+        lists = learning.list_count(rows, 2) * (4 * outputs + 32 * code + 32)
+        return super().footprint(rows, dimensions, width) + 8 * rows + lists
 
     def shape(self) -> dict[str, int]:
         return {"lists": self.index.nlist} | super().shape()

@@ -19,9 +19,8 @@ CODED = ("codes", "terms", "starts")
 class Layout:
     """The rows, projected and clustered, ready to be coded."""
 
-    def __init__(self, training: Training, lists: int) -> None:
+    def __init__(self, training: Training, directions: Array | None, lists: int) -> None:
         vectors = training.vectors
-        directions = learning.principal(training.sample(learning.SAMPLE))
         self.width = vectors.space.width if directions is None else len(directions)
         stride = -(-self.width // BLOCK) * BLOCK
         self.basis = None
@@ -30,7 +29,7 @@ class Layout:
             panels = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
             self.width, self.basis = stride, memory.copy(panels, np.float32)
 
-        self.points = np.empty((len(vectors), stride), np.float32)
+        self.points = memory.empty((len(vectors), stride), np.float32, vectors.on_disk)
         self.tails = np.empty(len(vectors), np.float32)
         for part in chunks(len(vectors), vectors.dimensions, "Projecting", cells=1 << 21):
             points = vectors.space.points(vectors.data[part])

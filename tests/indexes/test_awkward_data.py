@@ -111,7 +111,7 @@ def test_ties_come_in_row_order(kind, metric):
 @pytest.mark.parametrize("kind", APPROXIMATE)
 def test_a_search_that_runs_short_widens_until_it_has_k_rows(kind):
     X, _, Q, _ = clustered(1500, 16, queries=30)
-    searcher = Index.build(X, "euclidean", kind, recall=0.5).searcher
+    searcher = Index.build(X, "euclidean", kind, recall=0.5).snapshot.searcher
     effort = {knob: 600 if knob == "candidates" else 1 for knob in searcher.kind.knobs(600)}
     rows = searcher.search(Q, 600, effort).rows
     assert rows.min() >= 0

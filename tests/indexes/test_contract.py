@@ -27,7 +27,7 @@ def test_keeps_its_recall_with_true_distances(index):
 
 
 def test_approximates_unless_it_is_an_exact_kind(index):
-    assert (index.tuned.effort is None) == KINDS[index.kind].exact
+    assert (index.snapshot.tuned.effort is None) == KINDS[index.kind].exact
 
 
 @pytest.mark.parametrize("k", [1, 100, len(X)])

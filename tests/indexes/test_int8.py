@@ -25,7 +25,7 @@ def test_tight_clusters_far_apart_are_still_approximated():
     centres = 300 * np.random.default_rng(1).normal(size=(6, 32)).astype(np.float32)
     X, Q = X + centres[y], Q + centres[y_of_Q]
     index = Index.build(X, "euclidean", "int8", recall=0.95)
-    assert index.tuned.effort["candidates"] <= 20
+    assert index.snapshot.tuned.effort["candidates"] <= 20
     check_hits(index.search(Q), X, Q, "euclidean", 0.94)
 
 
@@ -33,7 +33,7 @@ def test_tight_clusters_far_apart_are_still_approximated():
 def test_thousands_of_dimensions(dimensions):
     X, _, Q, _ = clustered(1200, dimensions, queries=100)
     index = Index.build(X, "euclidean", "int8", recall=0.9)
-    assert index.tuned.effort is not None
+    assert index.snapshot.tuned.effort is not None
     check_hits(index.search(Q), X, Q, "euclidean", 0.88)
 
 

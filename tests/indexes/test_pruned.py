@@ -41,14 +41,14 @@ def test_equals_a_float64_brute_force(rows, dimensions, rank, quirks, metric, dt
         X = QUIRKS[quirk](X, rng)
     X, Q, k = X[:rows].astype(dtype), X[rows - 1 :].astype(dtype), min(k, rows)
     index = Index.build(X, metric, "pruned")
-    stored, Q = index.get(np.arange(rows)).vectors, index.searcher.vectors.admit(Q)
+    stored, Q = index.get(np.arange(rows)).vectors, index.snapshot.searcher.vectors.admit(Q)
     hits = index.search(Q, k)
     check_hits(hits, stored, Q, metric)
     np.testing.assert_array_equal(hits.ids, Index.build(X, metric, "flat").search(Q, k).ids)
 
     # With no budget, so that `flat` cannot stand in for the bounds.
     ids, distances = np.empty_like(hits.ids), np.empty_like(hits.distances)
-    index.searcher.kind.lists.prove(Q, rows, ids, distances, 1)
+    index.snapshot.searcher.kind.lists.prove(Q, rows, ids, distances, 1)
     proved = Q.any(axis=1) | (metric == "euclidean")
     np.testing.assert_array_equal(ids[proved], hits.ids[proved])
 
@@ -59,9 +59,9 @@ def test_bounds_rule_out_most_rows(metric):
     index = Index.build(X, metric, "exact")
     assert index.kind == "pruned"
     ids, distances = np.empty((len(Q), 10), np.int64), np.empty((len(Q), 10))
-    measured = index.searcher.kind.lists.prove(Q, len(X), ids, distances, 2)
+    measured = index.snapshot.searcher.kind.lists.prove(Q, len(X), ids, distances, 2)
     assert measured < 0.02 * len(X) * len(Q)
-    check_hits(Hits(ids, distances, index.columns), X, Q, metric)
+    check_hits(Hits(ids, distances, index.snapshot.columns), X, Q, metric)
 
 
 def test_exact_is_flat_where_bounds_do_not_prune():

@@ -74,14 +74,14 @@ ann_knn.Index.build(X, kind="int8")
     ],
 )
 def test_arrays_that_do_not_fit_together_are_refused(name, spoil):
-    kind = Index.build(X, kind="pruned").searcher.kind
+    kind = Index.build(X, kind="pruned").snapshot.searcher.kind
     with pytest.raises((ValueError, TypeError)):
         Int8(kind.vectors, kind.arrays() | {name: spoil(kind.arrays()[name])})
 
 
 @needs_kernel
 def test_calls_with_the_wrong_arrays_are_refused():
-    lists = Index.build(X, kind="pruned").searcher.kind.lists
+    lists = Index.build(X, kind="pruned").snapshot.searcher.kind.lists
     rows, distances = np.empty((len(Q), 5), np.int64), np.empty((len(Q), 5))
     for queries, out in [
         (Q[:, 1:], rows),
@@ -98,7 +98,7 @@ def test_calls_with_the_wrong_arrays_are_refused():
 @needs_kernel
 def test_python_runs_while_the_kernel_does():
     """A second thread sees the answers half written, which it could not if the GIL were held."""
-    lists = Index.build(X, kind="pruned").searcher.kind.lists
+    lists = Index.build(X, kind="pruned").snapshot.searcher.kind.lists
     queries = np.tile(Q, (40, 1))
     rows, distances = np.full((len(queries), 5), -9), np.empty((len(queries), 5))
     worker = threading.Thread(target=lists.prove, args=(queries, len(X), rows, distances, 1))

@@ -1,0 +1,80 @@
+"""A snapshot to a manifest and arrays, and back. `indexes/README.md` lists them."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ann_knn import indexes
+from ann_knn.checks import Array
+from ann_knn.columns import Columns
+from ann_knn.errors import FileError
+from ann_knn.goal import Goal
+from ann_knn.searcher import Searcher
+from ann_knn.snapshot import Snapshot
+from ann_knn.tuning import Tuned
+from ann_knn.vectors import Vectors
+from ann_knn.voter import Plan
+from ann_knn.votes import Vote
+
+
+def state(snapshot: Snapshot) -> tuple[dict[str, Any], dict[str, Array]]:
+    goal, kind = snapshot.goal, snapshot.searcher.kind
+    manifest = {
+        "kind": kind.name,
+        "asked_for": goal.kind,
+        **{name: getattr(goal, name) for name in ("k", "recall", "seed", "memory")},
+        "tuned": asdict(snapshot.tuned),
+        "wider": {str(k): asdict(tuned) for k, tuned in snapshot.wider.copy().items()},
+        "vote": snapshot.vote and vars(snapshot.vote) | {"plan": asdict(snapshot.plan)},
+        "features": snapshot.features,
+        "layout": snapshot.layout,
+        "faiss": indexes.FAISS_VERSION,
+    }
+    manifest["vectors"], vectors = snapshot.vectors.state()
+    manifest["columns"], columns = snapshot.columns.state()
+    parts = {"vectors": vectors, "columns": columns, "kind": kind.arrays()}
+    parts["goal"] = {} if goal.queries is None else {"queries": goal.queries}
+    arrays = {f"{part}/{name}": array for part in parts for name, array in parts[part].items()}
+    return manifest, arrays
+
+
+def size(snapshot: Snapshot) -> int:
+    """The bytes of its arrays, which are nearly those of its file."""
+    return sum(array.nbytes for array in state(snapshot)[1].values())
+
+
+def restore(manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
+    parts: dict[str, dict[str, Array]] = {"vectors": {}, "columns": {}, "kind": {}, "goal": {}}
+    for path, array in arrays.items():
+        part, name = path.split("/")
+        parts[part][name] = np.asarray(array)
+    kind = indexes.KINDS.get(manifest["kind"])
+    if kind is None or kind.unavailable:
+        reason = kind.unavailable if kind else "it is from a newer release. Upgrade ann-knn."
+        raise FileError(
+            f"This index is of kind {manifest['kind']}, which is not available: {reason}"
+        )
+    vectors = Vectors.restore(manifest["vectors"], parts["vectors"])
+    vote = dict(manifest["vote"] or {})
+    plan = Plan(**vote.pop("plan", {}))
+    goal = Goal(
+        manifest.get("asked_for", kind.name),
+        manifest["k"],
+        manifest["recall"],
+        manifest["seed"],
+        vectors.dropped,
+        manifest.get("memory"),
+        parts["goal"].get("queries"),
+    )
+    return Snapshot(
+        Searcher(kind(vectors, parts["kind"]), vectors.dropped),
+        Columns.restore(manifest["columns"], parts["columns"]),
+        goal,
+        Tuned(**manifest["tuned"]),
+        {int(k): Tuned(**tuned) for k, tuned in manifest.get("wider", {}).items()},
+        Vote(**vote) if vote else None,
+        plan,
+        manifest["features"],
+        manifest["layout"],
+    )

@@ -1,0 +1,107 @@
+"""Whether `auto` keeps its promise on unseen queries, and how near it comes to the best setting."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+
+import numpy as np
+
+from ann_knn import Index, KNNClassifier
+from ann_knn.indexes import KINDS
+from ann_knn.measuring import recalls
+from benchmarks import datasets
+from benchmarks.timing import race, timed
+
+TARGETS = (0.9, 0.95, 0.99)
+AGREEMENTS = (0.97, 0.99, 0.995)
+SEEDS = range(5)
+QUERIES = 5000
+SETS = ["mnist", "fashion-mnist", "wordnet", "banking77", *datasets.TABLES, *datasets.SYNTHETIC]
+
+
+def promises():
+    """The worst of five seeds at each target, against `flat`."""
+    results = []
+    for name in SETS:
+        data = datasets.load(name)
+        Q = data.X_test[:10_000]
+        exact = KNNClassifier(metric=data.metric, kind="exact").fit(data.X, data.y)
+        truth, votes = exact.kneighbors(Q, 10)[0], exact.predict(Q)
+        entry = {"name": name, "queries": len(Q), "kinds": [], "recall": {}, "agreement": {}}
+        for recall, agreement in zip(TARGETS, AGREEMENTS, strict=True):
+            found, agreed = [], []
+            for seed in SEEDS:
+                index = Index.build(data.X, data.metric, recall=recall, seed=seed)
+                found.append(recalls(truth, index.search(Q).distances).mean())
+                model = KNNClassifier(5, data.metric, agreement=agreement, random_state=seed)
+                agreed.append((model.fit(data.X, data.y).predict(Q) == votes).mean())
+                entry["kinds"] = sorted({*entry["kinds"], index.kind, model.index_.kind})
+            entry["recall"][recall], entry["agreement"][agreement] = min(found), min(agreed)
+        results.append(entry)
+        print(entry, flush=True)
+    return results
+
+
+def sweep():
+    """`auto` beside every kind at the cheapest efforts that equal its recall on the test rows."""
+    results = []
+    for name in SETS:
+        data = datasets.load(name)
+        Q = data.X_test[:QUERIES]
+        auto = Index.build(data.X, data.metric)
+        truth = Index.build(data.X, data.metric, "exact").search(Q).distances
+        quality = recalls(truth, auto.search(Q).distances).mean()
+        pace = race([partial(auto.search, Q)], rounds=1)[0]
+        rivals = [
+            rival
+            for kind in KINDS
+            if kind != "tree" or data.X.shape[1] <= 32
+            for rival in _settings(data, kind, Q, truth, quality, 1.5 * pace)
+        ]
+        times = race([partial(index.search, Q) for index in (auto, *rivals)], rounds=3)
+        best = rivals[np.argmin(times[1:])]
+        results.append(
+            {
+                "name": name,
+                "auto": auto.kind,
+                "recall": quality,
+                "best": best.kind,
+                "share": min(times[1:]) / times[0],
+            }
+        )
+        print(results[-1], auto.info()["settings"], best.info()["settings"], flush=True)
+    return results
+
+
+def _settings(data, kind, Q, truth, quality, patience):
+    """Efforts 19% apart. A line of the grid ends once it reaches the quality or is far too slow."""
+    built = Index.build(data.X, data.metric, kind, recall=0.5).snapshot
+    knobs = built.searcher.kind.knobs(10)
+
+    def at(effort):
+        return Index(replace(built, tuned=replace(built.tuned, effort=effort or None)))
+
+    def steps(least, most, ratio):
+        count = int(np.log(most / least) / np.log(ratio)) + 2
+        return np.unique(np.geomspace(least, most, count).round().astype(int)).tolist()
+
+    def too_slow(index):
+        index.search(Q[:1])
+        return timed(partial(index.search, Q[:1000]))[1] * len(Q) / 1000 > 2 * patience
+
+    def recall(index):
+        return recalls(truth, index.search(Q).distances).mean()
+
+    if not knobs:
+        yield from [] if too_slow(at(None)) else [at(None)]
+        return
+    first, *others = knobs
+    lines = [{knob: value} for knob in others for value in steps(*knobs[knob], 1.25)] or [{}]
+    values = steps(*knobs[first], 1.19)
+    for line in lines[:16]:
+        affordable = list(takewhile(lambda v: not too_slow(at(line | {first: v})), values))  # noqa: B023
+        place = bisect_left(affordable, quality, key=lambda v: recall(at(line | {first: v})))
+        if place < len(affordable):
+            yield at(line | {first: values[place]})
+        values = values[:place]  # with more of the other knob, only less of this one can win
