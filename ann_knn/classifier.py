@@ -103,7 +103,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if hasattr(y, "isna") and y.ndim == 1:
             encode(y, len(y))  # names a missing label's row, which scikit-learn does not
         with _as_refusals():
-            X, y = validate_data(self, X, y, ensure_all_finite=False)
+            X, y = validate_data(self, checks.unwrapped(X, "X"), y, ensure_all_finite=False)
             check_classification_targets(y)
             seed = self.random_state
             if not isinstance(seed, Integral):
@@ -182,6 +182,11 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             classifier.feature_names_in_ = np.array(index.snapshot.features, object)
         return classifier._adopt(index)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True  # it is made dense
+        return tags
+
     def _adopt(self, index: Index) -> Self:
         voter = index.snapshot.voter()
         self.index_, self.classes_, self.n_samples_fit_ = index, voter.classes, len(index)
@@ -220,5 +225,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         plain = type(X) is np.ndarray and X.dtype in checks.NATIVE and X.size
         if not (plain and X.shape[1:] == (self.n_features_in_,)):  # validating outlasts a search
             with _as_refusals():
-                X = validate_data(self, X, reset=False, ensure_all_finite=False)
+                X = validate_data(
+                    self, checks.unwrapped(X, "X"), reset=False, ensure_all_finite=False
+                )
         return self.index_.snapshot.vectors.admit(X)

@@ -29,7 +29,8 @@ class Columns:
             isinstance(metadata, Mapping) or hasattr(metadata, "columns")
         ):
             raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
-        named = {} if metadata is None else dict(metadata)
+        names = () if metadata is None else getattr(metadata, "columns", metadata)
+        named = {name: metadata[name] for name in names}
         if not all(isinstance(name, str) for name in named):
             raise InputError("A metadata column's name is not a string. Name each with a string.")
         metadata = {

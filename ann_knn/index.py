@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ann_knn import checks, choosing, indexes, saving, storage
+from ann_knn import checks, choosing, indexes, saving, storage, streams
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -83,7 +83,7 @@ class Index:
         """
         goal = Goal.checked(kind, k, recall, seed, compact, memory)
         indexes.check(kind, checks.choice(metric, "metric", METRICS), compact)
-        features, X = checks.column_names(X), checks.matrix(X, "X")
+        features, X = checks.column_names(X), streams.rows(X, "X")
         choosing.check_memory(goal, *X.shape)
         columns = Columns.of(len(X), ids, labels, metadata)
         vectors = Vectors.prepare(X, metric, standardize, on_disk=memory is not None)

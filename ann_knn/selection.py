@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ann_knn import checks, choosing
+from ann_knn import checks, choosing, streams
 from ann_knn.checks import Array
 from ann_knn.columns import encode
 from ann_knn.goal import Goal
+from ann_knn.streams import Rows
 from ann_knn.vectors import Found, Vectors
 from ann_knn.votes import Vote, Weights, resolve_k
 
@@ -40,14 +41,14 @@ class Poll:
 class Survey:
     """Labelled training rows, to take polls of."""
 
-    X: Array
+    X: Rows
     codes: Array
     seed: int
     groups: Array | None = None  # rows of one group must not vouch for each other
 
     @classmethod
     def of(cls, X: Any, y: Any, seed: int) -> Self:
-        X = checks.matrix(X, "X")
+        X = streams.rows(X, "X")
         return cls(X, encode(y, len(X))[1], checks.whole(seed, "seed", least=0))
 
     def poll(self, metric: str, standardize: bool, depth: int, size: tuple[int, int]) -> Poll:

@@ -58,12 +58,19 @@ def test_iris_over_twenty_splits(public_data, cli):
         ("tables/vehicle_xaa.dat", (94, 18), 4),
         ("tables/magic04.data", (19020, 10), 2),
         ("tables/Skin_NonSkin.txt.gz", (245057, 3), 2),
+        ("tables/breast-cancer-wisconsin.data", (683, 9), 2),
+        ("tables/heart_scale", (270, 13), 2),
+        ("tables/siftsmall_query.fvecs", (100, 128), 0),
+        ("tables/venomx_embeddings.parquet", (100, 50), 0),
         ("mnist/t10k-images-idx3-ubyte.gz", (10000, 784), 10),
     ],
 )
 def test_files_as_published(public_data, name, shape, classes):
-    table = readers.read(str(public_data / name))
-    assert (table.X.shape, len(set(table.labels))) == (shape, classes)
+    table = readers.read(str(public_data / name), readers.Choices(drop_incomplete="breast" in name))
+    assert (table.X.shape, len(set(() if table.labels is None else table.labels))) == (
+        shape,
+        classes,
+    )
 
 
 def test_auto_k_on_the_tutorial_split(tutorial):

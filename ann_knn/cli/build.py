@@ -1,17 +1,20 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.info import describe
 from ann_knn.cli.output import note, plain, print_json
+from ann_knn.cli.reading import LABELS, METADATA, reads
 from ann_knn.cli.running import running
 
 
+@reads(LABELS, METADATA)
 def build(
+    choices: Any,
     data: Annotated[str, Argument(metavar="DATA", help=o.DATA)],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="By default indexes/NAME.knn.")
@@ -34,11 +37,6 @@ def build(
     queries: Annotated[
         str | None, Option(metavar="FILE", help="Calibrate on these, not on held-out rows.")
     ] = None,
-    label: o.Label = None,
-    label_file: o.LabelFile = None,
-    no_label: Annotated[bool, Option("--no-label", help="The data has no labels.")] = False,
-    id_: o.Id = None,
-    ignore: o.Ignore = None,
     as_json: o.Json = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
@@ -52,18 +50,18 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
-        from ann_knn import checks
         from ann_knn.cli import files
         from ann_knn.index import Index
-        from ann_knn.readers import Choices, Layout
+        from ann_knn.readers import Layout
+        from ann_knn.readers.sources import unpacked_name
         from ann_knn.selection import Survey
         from ann_knn.votes import Vote, resolve_k
 
         o.one_promise(recall, agreement)
-        output = output or Path("indexes", f"{Path(Path(data).name.removesuffix('.gz')).stem}.knn")
-        files.protect(output, data, label_file, queries, writes_index=True)
-        table = files.read(data, Choices(label, id_, tuple(ignore or ()), no_label), label_file)
-        X, labelled = checks.matrix(table.X, data), table.labels is not None
+        output = output or Path("indexes", f"{unpacked_name(Path(data).resolve()).stem}.knn")
+        files.protect(output, data, choices.label_file, queries, writes_index=True)
+        table = files.read(data, choices)
+        X, labelled = table.X, table.labels is not None
         ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
         if ballot:
             files.labels_of(table, data, "--label-file")
@@ -88,11 +86,12 @@ def build(
             X,
             metric,
             kind,
-            table.ids,
+            table.positions if table.ids is None else table.ids,
             table.labels,
+            table.metadata,
             k=vote.k,
             seed=seed,
-            queries=files.read(queries, Choices(queries=True), like=like).X if queries else None,
+            queries=files.read(queries, choices.of_form(queries=True), like).X if queries else None,
             vote=vote if labelled else None,
             **o.given(recall=recall, standardize=standardize, compact=compact, memory=memory),
         )

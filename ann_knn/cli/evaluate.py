@@ -1,15 +1,20 @@
+import shlex
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.output import note, print_json, say
+from ann_knn.cli.reading import GROUPS, LABELS, as_words, reads
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
 
+@reads(LABELS, GROUPS)
 def evaluate(
+    choices: Any,
     data: Annotated[str, Argument(metavar="DATA|INDEX", help=f"{o.DATA} Or a saved index.")],
     test: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to test on.")] = None,
     test_label_file: Annotated[
@@ -48,10 +53,6 @@ def evaluate(
         float | None,
         Option(metavar="ACCURACY", help="Exit with 1 if the starred result is less accurate."),
     ] = None,
-    label: o.Label = None,
-    label_file: o.LabelFile = None,
-    id_: o.Id = None,
-    ignore: o.Ignore = None,
     as_json: o.Json = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
@@ -70,7 +71,7 @@ def evaluate(
         from ann_knn.cli import files
         from ann_knn.cli.report import print_report
         from ann_knn.index import Index
-        from ann_knn.readers import Choices, Layout
+        from ann_knn.readers import Layout
 
         o.one_promise(recall, agreement)
         if report_file:
@@ -89,22 +90,15 @@ def evaluate(
         )
         settings |= o.given(temperature=temperature, recall=recall, agreement=agreement)
         settings |= o.given(standardize=standardize, compact=compact)
-        choices = Choices(label, id_, tuple(ignore or ()))
+        files.protect(report_file, data, test, train, choices.label_file, test_label_file)
 
-        def test_rows(
-            source: str, like: Layout, choices: Choices
-        ) -> tuple[checks.Array, checks.Array]:
-            table = files.read(source, choices, test_label_file, like)
-            return table.X, files.labels_of(table, source, "--test-label-file")
-
-        saved = data.endswith(".knn") or storage.is_index(data)
-        if saved:
+        if data.endswith(".knn") or storage.is_index(data):
             if settings:
                 option = next(iter(settings))
                 raise InputError(
                     f"A saved index fixes its {option}. Leave that out, or evaluate the data."
                 )
-            if label_file:
+            if choices.label_file:
                 raise InputError(
                     "A saved index has its labels. Give the test's with --test-label-file."
                 )
@@ -113,19 +107,44 @@ def evaluate(
                 raise InputError(
                     "Evaluating a saved index needs rows that it has not seen. Give --test."
                 )
-            like = files.layout_of(index)
-            X = files.read(train, Choices(queries=True), like=like).X if train else None
-            report = evaluation.evaluate_index(index, *test_rows(test, like, choices), X)
+            like, unlabelled = files.layout_of(index), index.snapshot.columns.classes is None
+            X = files.read(train, choices.of_form(queries=True), like).X if train else None
+            tested = files.read(
+                test, replace(choices, label_file=test_label_file, queries=unlabelled), like
+            )
+            report = evaluation.evaluate_index(index, tested.X, tested.labels, X)
         else:
             if train:
                 raise InputError("--train goes with a saved compact index. Leave it out.")
-            table = files.read(data, choices, label_file)
-            X, y = checks.matrix(table.X, data), files.labels_of(table, data, "--label-file")
-            like = table.layout or Layout.plain(X.shape[1])  # it carries the choices of columns
-            X_test, y_test = test_rows(test, like, Choices()) if test else (None, None)
-            report = evaluation.evaluate(X, y, X_test, y_test, seed=seed, **settings, **splitting)
+            if test and choices.group:
+                raise InputError("--group shapes a split, and --test leaves none. Give one.")
+            table, X_test, y_test = files.read(data, choices), None, None
+            if weights or agreement or fail_under is not None:
+                files.labels_of(table, data, "--label-file")
+            if test:
+                like = table.layout or Layout.plain(table.X.shape[1])
+                tested = files.read(
+                    test, choices.of_form(table.labels is None, test_label_file), like
+                )
+                X_test = tested.X
+                if table.labels is not None:
+                    y_test = files.labels_of(tested, test, "--test-label-file")
+            report = evaluation.evaluate(
+                table.X,
+                table.labels,
+                X_test,
+                y_test,
+                groups=table.groups,
+                seed=seed,
+                **settings,
+                **splitting,
+            )
+            source = shlex.join([data, *as_words(choices)])
+            report = replace(report, command=str(report.command).replace("DATA", source, 1))
             if metric is None:
                 note(f"Took the {report.metric} metric; --metric changes that.")
+        if fail_under is not None and not report.labelled:
+            raise InputError("--fail-under judges accuracy, which needs labels. Give them.")
 
         if report_file:
             page.write(report, report_file)

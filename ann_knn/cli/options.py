@@ -7,14 +7,14 @@ from typer import Argument, Option
 
 from ann_knn.errors import InputError
 
-DATA = "A .npy, .npz, IDX or delimited text file, or iris, digits, mnist or fashion-mnist."
+DATA = "A table or array file, a folder of them, or iris, digits, mnist or fashion-mnist."
 KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
 
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file that `ann-knn build` wrote.")]
 Queries = Annotated[str, Argument(metavar="QUERIES", help="Rows with the index's columns.")]
 Output = Annotated[
     Path | None,
-    Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+    Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet here."),
 ]
 
 Metric = Annotated[
@@ -50,13 +50,6 @@ Compact = Annotated[
 Memory = Annotated[
     str | None,
     Option(metavar="SIZE", help="The most to keep resident, such as 2GB; rows then stay on disk."),
-]
-
-Label = Annotated[str | None, Option(metavar="COL", help="The label column, by name or from 1.")]
-LabelFile = Annotated[Path | None, Option(metavar="FILE", help="Take the labels from this file.")]
-Id = Annotated[str | None, Option("--id", metavar="COL", help="The id column.")]
-Ignore = Annotated[
-    list[str] | None, Option(metavar="COL", help="Leave this column out; may be repeated.")
 ]
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,14 +1,17 @@
+from collections.abc import Iterator
+from typing import Any
+
 from ann_knn.cli import options as o
-from ann_knn.cli.output import write_rows
+from ann_knn.cli.reading import reads
 from ann_knn.cli.running import running
 
 
+@reads()
 def predict(
+    choices: Any,
     path: o.IndexFile,
     source: o.Queries,
     output: o.Output = None,
-    id_: o.Id = None,
-    ignore: o.Ignore = None,
     as_json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
@@ -22,16 +25,19 @@ def predict(
       ann-knn predict indexes/train.knn new.csv -o labels.csv
     """
     with running(threads):
-        from ann_knn.cli import files
+        from ann_knn.cli import files, results
         from ann_knn.index import Index
 
         files.protect(output, path, source)
+        results.check(output)
         index = Index.load(path)
         voter = index.snapshot.voter()
-        queries, ids = files.read_queries(source, index, id_, ignore)
-        labels, confidences = [], []
-        for shares in voter.shares(queries):
-            labels += voter.classes[shares.argmax(axis=1)].tolist()
-            confidences += shares.max(axis=1).tolist()
-        rows = zip(ids, labels, confidences, strict=True)
-        write_rows(("id", "label", "confidence"), rows, output, as_json)
+
+        def batches() -> Iterator[results.Batch]:
+            for rows, ids in files.queries(source, index, choices):
+                for shares in voter.shares(index.snapshot.vectors.admit(rows)):
+                    some, ids = ids[: len(shares)], ids[len(shares) :]
+                    labels = voter.classes[shares.argmax(axis=1)]
+                    yield {"id": some, "label": labels, "confidence": shares.max(axis=1)}
+
+        results.write(batches(), output, as_json)

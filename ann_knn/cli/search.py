@@ -1,19 +1,20 @@
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 from typer import Option
 
 from ann_knn.cli import options as o
-from ann_knn.cli.output import write_rows
+from ann_knn.cli.reading import reads
 from ann_knn.cli.running import running
 
 
+@reads()
 def search(
+    choices: Any,
     path: o.IndexFile,
     source: o.Queries,
     k: Annotated[int | None, Option("-k", metavar="N", help="Neighbours; 10 by default.")] = None,
     output: o.Output = None,
-    id_: o.Id = None,
-    ignore: o.Ignore = None,
     as_json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
@@ -25,20 +26,27 @@ def search(
       ann-knn search docs.knn questions.npy -o hits.csv
     """
     with running(threads):
-        from ann_knn import checks
-        from ann_knn.cli import files
+        import numpy as np
+
+        from ann_knn.cli import files, results
         from ann_knn.index import Index
+        from ann_knn.progress import chunks
 
         files.protect(output, path, source)
+        results.check(output)
         index = Index.load(path)
-        queries, names = files.read_queries(source, index, id_, ignore)
-        count = min(10, len(index)) if k is None else checks.neighbours(k, len(index))
-        found = index.snapshot.searcher.search(queries, count, index.snapshot.effort(count))
-        rows = (
-            (name, rank, *hit)
-            for name, ids, distances in zip(
-                names, index.snapshot.columns.ids_of(found.rows), found.distances, strict=True
-            )
-            for rank, hit in enumerate(zip(ids.tolist(), distances.tolist(), strict=True), 1)
-        )
-        write_rows(("query", "rank", "id", "distance"), rows, output, as_json)
+        count = min(10, len(index)) if k is None else k
+
+        def batches() -> Iterator[results.Batch]:
+            for rows, names in files.queries(source, index, choices):
+                for part in chunks(len(rows), max(count, 1)):
+                    hits = index.search(rows[part], count)
+                    queries, width = hits.ids.shape
+                    yield {
+                        "query": np.repeat(names[part], width),
+                        "rank": np.tile(np.arange(1, width + 1), queries),
+                        "id": hits.ids.ravel(),
+                        "distance": hits.distances.ravel(),
+                    }
+
+        results.write(batches(), output, as_json)

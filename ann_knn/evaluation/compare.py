@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn import checks, choosing, copies, selection
+from ann_knn import checks, choosing, copies, selection, streams
 from ann_knn.checks import Array
 from ann_knn.columns import Columns, encode
 from ann_knn.errors import InputError
@@ -53,7 +53,7 @@ def evaluate(
     The recommended result is the fastest that keeps `agreement`, or `recall` if that is given or
     there are no labels.
     """
-    X_test, X = checks.in_order(X_test, checks.column_names(X)), checks.matrix(X, "X")
+    X_test, X = checks.in_order(X_test, checks.column_names(X)), streams.rows(X, "X")
     goal = Goal.checked("auto", 1, RECALL if recall is None else recall, seed, compact)
     if (y_test is not None) != (y is not None and X_test is not None):
         raise InputError("Only one side has labels. Give y and y_test both, or neither.")

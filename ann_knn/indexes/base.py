@@ -15,6 +15,7 @@ from ann_knn.vectors import Found, Vectors
 
 # How hard a search tries: a value for each of a kind's knobs. None asks for exact search.
 Effort = dict[str, int]
+MOST_SAMPLED = 1 << 26  # cells
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Training:
         return self.goal.seed % 2**31
 
     def sample(self, count: int) -> Array:
+        count = min(count, max(64, MOST_SAMPLED // self.vectors.dimensions))
         return inliers(self.vectors.space.points(self.vectors.data[self.rows[:count]]))
 
     @cached_property

@@ -1,6 +1,8 @@
 """A person's file to vectors, labels and ids."""
 
+import codecs
 import csv
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,99 +11,124 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from ann_knn import storage
 from ann_knn.checks import Array
 from ann_knn.errors import AnnKnnError, FileError, InputError
-from ann_knn.readers import arrays, builtin, delimited, roles
-from ann_knn.readers.table import Choices, Layout, Table, open_bytes
+from ann_knn.readers import builtin, finishing, folders, formats, labels
+from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.streams import Rows, Stream, batches
 
 __all__ = ["Choices", "Layout", "Table", "read"]
 
-FORMATS = ".npy, .npz, IDX or delimited UTF-8 text"
+SMALL = 100_000_000  # bytes of rows that are read at once; more stay a stream
 
 
-def read(
-    source: str,
-    choices: Choices = Choices(),  # noqa: B008 (frozen)
-    label_file: Path | None = None,
-    like: Layout | None = None,
-) -> Table:
-    """Read a file or a built-in set. `like` is the training file's layout, for later files."""
-    path = Path(source)
-    if label_file is not None and (choices.label or choices.unlabelled):
-        raise InputError("--label-file and --label or --no-label both decide the labels. Use one.")
-    choices = replace(choices, labels_elsewhere=label_file is not None)
+def read(source: str, choices: Choices = Choices(), like: Layout | None = None) -> Table:  # noqa: B008
+    """Read a file, a folder or a built-in set. `like` is the training file's layout."""
+    path, choices = Path(source), _checked(choices)
     if source in builtin.NAMES and not path.is_file():
-        table = builtin.read_builtin(source)
+        if choices.columns:
+            raise InputError(
+                f"{source} has no columns to choose. Leave out {choices.columns[0]!r}."
+            )
+        paths, tables = [path], [builtin.read_builtin(source)]
     else:
-        with _faults_reported(path):
-            table = _read_file(path, choices, like)
-    if table.layout is None and (choices.label or choices.id or choices.ignore):
-        raise InputError(
-            f"{source} has no columns to choose. Leave out --label, --id and --ignore."
-        )
-    if table.X.ndim > 2:  # images
-        table.X = table.X.reshape(len(table.X), -1)
+        paths, tables = _files(path), []
+        for shard in paths:
+            with _faults_reported(shard):
+                tables.append(finishing.shaped(formats.read_file(shard, choices, like), shard))
+            like = like or tables[0].layout
 
     sibling = path.parent / path.name.replace("images", "labels").replace("idx3", "idx1")
-    if choices.wants_labels and "idx3" in path.name and sibling.is_file():
-        label_file = sibling
-        table.notes.append(f"Took the labels from {sibling.name}.")
-    if label_file is not None:
-        with _faults_reported(label_file):
-            table.labels = _read_labels(label_file, len(table.X))
-    if choices.unlabelled:
-        table.labels = None
-    if table.labels is not None and table.labels.shape[1:] == (1,):
-        table.labels = table.labels[:, 0]
-    with _faults_reported(path):
-        table.labels, table.ids = (
-            np.strings.decode(values) if values is not None and values.dtype.kind == "S" else values
-            for values in (table.labels, table.ids)
+    beside = choices.wants_labels and "idx3" in path.name and sibling.is_file()
+    if label_file := sibling if beside else choices.label_file:
+        _label(tables, label_file, choices)
+    tables = [
+        finishing.complete(
+            replace(table, X=_guarded(table.X, shard)), shard, choices.drop_incomplete
         )
+        for shard, table in zip(paths, tables, strict=True)
+    ]
+    table = folders.joined(paths, tables) if path.is_dir() and paths != [path] else tables[0]
+    if choices.no_label or choices.queries:
+        table.labels = None
+    if table.X.nbytes <= SMALL:
+        table.X = np.asarray(table.X)
+    counted = len(tables) > 1 and table.ids is not None and table.ids.dtype.kind == "i"
+    if counted and choices.id is None and len(np.unique(np.asarray(table.ids))) < len(table.X):
+        table.ids = None
+        table.notes.append("The ids start again in each file, so rows are numbered instead.")
     return table
 
 
-def _read_array(path: Path) -> Table | None:
-    """None if the file is text."""
+def _checked(choices: Choices) -> Choices:
+    if bool(choices.label) + bool(choices.label_file) + choices.no_label > 1:
+        raise InputError("--label, --label-file and --no-label each decide the labels. Give one.")
+    if choices.decimal not in (None, ".", ","):
+        raise InputError(f"--decimal is {choices.decimal!r}. Give . or ,")
+    try:
+        "".encode(choices.encoding or "utf-8"), b" ".decode(choices.encoding or "utf-8", "ignore")
+    except LookupError:
+        raise InputError(
+            f"Unknown --encoding {choices.encoding!r}. Try cp1252 or utf-16."
+        ) from None
+    return replace(choices, encoding=choices.encoding and codecs.lookup(choices.encoding).name)
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_dir():
+        with _faults_reported(path):
+            return folders.shards(path)
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
         raise FileError(f"{path} {cause}. Give a file, or one of {', '.join(builtin.NAMES)}.")
-    if storage.is_index(path):
-        raise FileError(f"{path} is an index, not data. Give {FORMATS}.")
-    with open_bytes(path) as file:
-        start = file.read(1024)
-    if start.startswith((b"\x93NUMPY", b"PK")) and b"\0" in start:
-        if start.startswith(b"PK") and b".npy" not in start:
-            raise FileError(f"{path} is a workbook or another archive. Save it as {FORMATS}.")
-        return arrays.read_numpy(path)
-    if arrays.is_idx(start):
-        return Table(arrays.read_idx(path))
-    if b"\0" in start:
-        raise FileError(f"{path} is not in a known format. Save it as {FORMATS}.")
-    return None
+    return [path]
 
 
-def _read_file(path: Path, choices: Choices, like: Layout | None) -> Table:
-    return _read_array(path) or roles.read_table(delimited.read_grid(path), choices, like)
+def _label(tables: list[Table], source: Path, choices: Choices) -> None:
+    sizes, paths = [len(table.X) for table in tables], _files(source)
+    with _faults_reported(source):
+        expected = sizes if len(paths) == len(sizes) else [sum(sizes)] * len(paths)
+        parts = [labels.read_labels(p, n, choices) for p, n in zip(paths, expected, strict=True)]
+        values = finishing.column(folders.concatenated(parts), sum(sizes), "labels", source)
+    assert values is not None
+    for table, part in zip(tables, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
+        table.labels = part
+        table.roles.insert(0, f"label from {source.name}")
 
 
-def _read_labels(path: Path, rows: int) -> Array:
-    if table := _read_array(path):
-        return table.X if table.labels is None else table.labels
-    return delimited.read_list(path, rows)
+def _guarded(X: Rows, path: Path) -> Rows:
+    """A stream is read later, and its faults must be reported then."""
+
+    def read(start: int, stop: int) -> Iterator[Array]:
+        with _faults_reported(path):
+            yield from batches(X[start:stop])
+
+    return replace(X, read=read) if isinstance(X, Stream) else X
 
 
 @contextmanager
 def _faults_reported(path: Path) -> Iterator[None]:
     try:
         yield
-    except AnnKnnError:
+    except (AnnKnnError, MemoryError):
         raise
-    except UnicodeDecodeError:
-        raise FileError(f"{path} is not UTF-8 text. Save it as {FORMATS}.") from None
-    except (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except UnicodeError:
+        raise FileError(
+            f"{path} is not text in the expected encoding, which is UTF-8 unless --encoding "
+            "names another, such as cp1252 or utf-16."
+        ) from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        csv.Error,
+        pa.ArrowException,
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
         raise FileError(
             f"Cannot read {path} ({getattr(error, 'strerror', None) or error}). "
             "Check that it is whole and that you may read it."

@@ -1,50 +1,164 @@
-"""Binary arrays: .npy, .npz and IDX."""
+"""Files that hold arrays rather than columns."""
 
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
+from ann_knn import checks
 from ann_knn.checks import Array
 from ann_knn.errors import FileError, InputError
-from ann_knn.readers.table import Table, open_bytes
+from ann_knn.readers.sources import extra, is_packed, open_bytes, unpacked_name
+from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.streams import Rows, Stream
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 
 
-def is_idx(start: bytes) -> bool:
-    return len(start) >= 4 and start[:2] == b"\0\0" and start[2] in IDX_TYPES and start[3] > 0
+def read_npy(path: Path, choices: Choices, like: Layout | None) -> Table:
+    with open_bytes(path) as file:
+        shape, dtype = _declared(path, file)
+        if is_packed(path):
+            checks.check_size(shape, dtype.itemsize, str(path))
+    if len(shape) < 2 or not prod(shape) or is_packed(path):
+        with open_bytes(path) as file:
+            return Table(np.lib.format.read_array(file, allow_pickle=False))
+    return Table(_mapped(path, partial(np.load, path.resolve(), "r")))
 
 
-def read_idx(path: Path) -> Array:
+def read_npz(path: Path, choices: Choices, like: Layout | None) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                shape, dtype = _declared(path, member)
+                checks.check_size(shape, dtype.itemsize, f"{name} in {path}")
+    with np.load(path, allow_pickle=False) as content:
+        if {"data", "format", "shape"} <= set(content):
+            from scipy.sparse import load_npz
+
+            return Table(dense(load_npz(path), path))
+        return named(path, content, choices)
+
+
+def read_safetensors(path: Path, choices: Choices, like: Layout | None) -> Table:
+    extra("ml_dtypes", "safetensors")  # teaches NumPy bfloat16
+    safetensors = extra("safetensors", "safetensors")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+            checks.check_size([sum(map(prod, shapes.values()))], 4, str(path))
+            return named(path, {name: file.get_tensor(name) for name in shapes}, choices)
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from None
+
+
+def named(path: Path, arrays: Mapping[str, Any], choices: Choices, usual: str = "X") -> Table:
+    """Vectors, labels and ids from among a file's named arrays."""
+
+    def pick(choice: str | None, *names: str) -> str | None:
+        if choice is not None and choice not in arrays:
+            raise InputError(f"{path} has no array {choice!r}. Choose from {', '.join(arrays)}.")
+        return choice or next((name for name in names if name in arrays), None)
+
+    label = pick(choices.label, *["y", "labels", "label"] * choices.wants_labels)
+    id_, group = pick(choices.id, "ids", "id"), pick(choices.group)
+    vector = pick(choices.vector, usual)
+    if vector is None:
+        matrices = [name for name in arrays if name != label and len(arrays[name].shape) > 1]
+        if len(matrices) != 1:
+            raise InputError(
+                f"{path} holds {', '.join(arrays) or 'nothing'}, and no array named {usual}. "
+                "Name the vectors with --vector."
+            )
+        vector = matrices[0]
+
+    def column(name: str | None) -> Any:
+        return None if name is None else np.asarray(arrays[name])
+
+    table = Table(column(vector), column(label), column(id_), groups=column(group))
+    table.metadata = {name: column(pick(name)) for name in choices.metadata}
+    taken = {"vectors": vector, "label": label, "id": id_}
+    table.roles = [f"{role} {name!r}" for role, name in taken.items() if name]
+    others = [name for name in arrays if name not in (*taken.values(), *choices.columns)]
+    table.roles += [f"left out {', '.join(others)}"] * (bool(others) and not choices.queries)
+    return table
+
+
+def read_idx(path: Path, choices: Choices, like: Layout | None) -> Table:
     with open_bytes(path) as file:
         _, _, code, rank = file.read(4)
-        shape = np.frombuffer(file.read(4 * rank), ">u4").tolist()
+        shape, dtype = np.frombuffer(file.read(4 * rank), ">u4").tolist(), np.dtype(IDX_TYPES[code])
+        checks.check_size(shape, dtype.itemsize, str(path))
         body = file.read()
-    dtype = np.dtype(IDX_TYPES[code])
     if len(shape) != rank or len(body) != prod(shape) * dtype.itemsize:
         raise FileError(f"{path} is not the size that its header gives. Download it again.")
-    return np.frombuffer(body, dtype).reshape(shape)
+    return Table(np.frombuffer(body, dtype).reshape(shape))
 
 
-def read_numpy(path: Path) -> Table:
-    try:
-        with open_bytes(path) as file:
-            content = np.load(file, allow_pickle=False)
-            if isinstance(content, np.ndarray):
-                return Table(content)
-            if "X" not in content:
-                raise InputError(
-                    f"{path} holds {', '.join(content) or 'nothing'}, but no array named X. "
-                    "Save it with np.savez(path, X=vectors, y=labels)."
-                )
-            others = ", ".join(name for name in content if name not in ("X", "y", "ids"))
-            notes = [f"Only X, y and ids are read from {path}, not {others}."] if others else []
-            return Table(content["X"], content.get("y"), content.get("ids"), notes=notes)
-    except ValueError as error:
-        if "allow_pickle" not in str(error):
-            raise
+def read_vecs(path: Path, choices: Choices, like: Layout | None) -> Table:
+    """Each row is its length, as an int32, and then its values."""
+    if is_packed(path):
+        raise FileError(f"{path} is compressed, and this format is read in place. Unpack it.")
+    dtype = np.dtype(VECS_TYPES[unpacked_name(path).suffix.lower()])
+    width = int(np.fromfile(path, "<i4", 1).sum())
+    if width < 1 or path.stat().st_size % (4 + width * dtype.itemsize):
+        raise FileError(f"{path} is not whole rows of {width} values. Download it again.")
+    checks.check_shape((1, width), str(path))
+    records: Any = partial(
+        np.memmap, path.resolve(), [("width", "<i4"), ("values", dtype, width)], "r"
+    )
+    if (records()["width"][:: 1 + len(records()) // 1000] != width).any():
+        raise FileError(f"{path} has rows of different lengths. Give rows of one length.")
+    return Table(_mapped(path, lambda: records()["values"].reshape(-1, width)))
+
+
+def read_libsvm(path: Path, choices: Choices, like: Layout | None) -> Table:
+    """A file does not say how wide it is, nor whether it counts from 0, so `like` settles that."""
+    from sklearn.datasets import load_svmlight_file  # slow to import
+
+    with open_bytes(path) as file:
+        X, y = load_svmlight_file(file, zero_based=True)
+    first = int(not X[:, 0].nnz)
+    if like and not like.vector:
+        first = first if like.counts_from is None else like.counts_from
+        X.resize(X.shape[0], first + len(like.features))  # other columns are ignored
+    table = Table(dense(X[:, first:], path), y, roles=["label from the start of each line"])
+    table.layout = replace(Layout.plain(X.shape[1] - first), counts_from=first)
+    return table
+
+
+def dense(sparse: Any, path: Path) -> Array:
+    checks.check_shape(sparse.shape, str(path))
+    checks.check_size(sparse.shape, sparse.dtype.itemsize, f"{path}, made dense,")
+    return np.asarray(sparse.toarray())
+
+
+def _declared(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    formats = np.lib.format
+    old = formats.read_magic(file) == (1, 0)
+    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
+        file
+    )
+    if dtype.hasobject:
         raise FileError(
-            f"{path} holds Python objects, and loading those could run code. "
+            f"{path} holds pickled objects, and loading those could run code. "
             "Save text with .astype(str) and numbers with .astype(float)."
-        ) from None
+        )
+    return shape, dtype
+
+
+def _mapped(path: Path, opened: Any) -> Rows:
+    """A stream that maps the file for each batch, so that it holds no pages in between."""
+    array = opened()
+    shape = len(array), prod(array.shape[1:])
+    checks.check_shape(shape, str(path))
+    dtype = checks.numbers(array[:1].reshape(1, -1), str(path)).dtype
+    return Stream.of(
+        shape, dtype, lambda rows: np.asarray(opened()[rows], dtype).reshape(-1, shape[1])
+    )

@@ -1,224 +1,278 @@
-"""Delimited text as a grid of cells, and cells as numbers or labels."""
+"""Delimited text. PyArrow parses it, once its first lines have shown how it was saved."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
-import numpy as np
-from numpy.dtypes import StringDType
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.readers.table import open_bytes
+from ann_knn.readers import cells
+from ann_knn.readers.cells import is_number
+from ann_knn.readers.sheet import GLANCE, Sheet
+from ann_knn.readers.sources import open_bytes
+from ann_knn.readers.table import Choices, Layout
 
 DELIMITERS = "\t;,| "  # in order of preference: a file with tabs may have commas inside its cells
-MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
-UNUSABLE = MISSING | {"inf", "-inf", "infinity", "-infinity"}
-LABEL_NAME = re.compile(r"labels?|class|target|category", re.IGNORECASE)
-DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-GLANCE = 200  # rows to look at when guessing
+TOTAL = re.compile(r"(?i)\s*(grand )?totals?:?\s*")
+LONGEST_LINE = 1 << 23
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+Line = tuple[int, list[str]]  # where a record ends, and its cells
 
 
-@dataclass
-class Grid:
+@dataclass(frozen=True)
+class Text:
     path: Path
-    cells: Array
-    lines: Array  # each row's line in the file
-    header: list[str] | None = None
+    opened: Callable[[], IO[bytes]]
+    encoding: str
+    delimiter: str
+    unit: str = "line"
 
-    @property
-    def width(self) -> int:
-        return int(self.cells.shape[1])
+    @classmethod
+    def of_rows(cls, path: Path, rows: Iterable[Iterable[Any]], unit: str) -> "Text":
+        """Cells that were split by other means, as text that the parser takes."""
+        text = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+        content = text.detach().getvalue()
+        return cls(path, partial(io.BytesIO, content), "utf-8", "\t", unit)
 
-    def name(self, column: int) -> str:
-        named = self.header and self.header[column]
-        return f"column {named!r}" if named else f"column {column + 1}"
+    def lines(self) -> Iterator[str]:
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        with io.TextIOWrapper(self.opened(), encoding, newline="") as file:
+            yield from file
 
-    @cached_property
-    def glance(self) -> Array:
-        return self.cells[:: -(-len(self.cells) // GLANCE)]
-
-    @cached_property
-    def decimal_comma(self) -> bool:
-        """Whether some cell, such as 1,5, shows that commas do not separate thousands."""
-        cells = self.glance[np.strings.find(self.glance, ",") >= 0].tolist()
-        return any(DECIMAL_COMMA.fullmatch(c) and not THOUSANDS.fullmatch(c) for c in cells)
-
-    def is_text(self, column: int) -> bool:
-        cells = [cell for cell in self.glance[:, column].tolist() if cell.lower() not in MISSING]
-        return 2 * sum(map(is_number, cells)) < len(cells)
-
-    def numbers(self, columns: list[int]) -> Array:
-        cells = self.cells[:, columns]
-        if self.decimal_comma:
-            cells = np.strings.replace(cells, ",", ".")
-        try:
-            values = cells.astype(np.float64)
-            if np.isfinite(values).all():
-                return values
-        except ValueError:
-            pass
-        row, at = next(place for place, cell in np.ndenumerate(cells) if not _is_finite(cell))
-        cell = self.cells[row, columns[at]]
-        if (cells[:, at] == "").all():
-            fault = "the whole column is empty. Fill it in"
-        elif cell.lower() in MISSING:
-            fault = "a value is missing. Fill it in, drop the line"
-        else:
-            fault = f"{cell[:40]!r} is not a plain, finite number. Correct it"
-        raise InputError(
-            f"{self._where(row, columns[at])}: {fault}, or leave the column out with "
-            f"--ignore {columns[at] + 1}."
-        )
-
-    def values(self, column: int) -> Array:
-        """Labels or ids: integers where that changes none of them, as it would 007; else text."""
-        cells = self.cells[:, column].tolist()
-        distinct = set(cells)
-        gaps = {cell for cell in distinct if cell.lower() in MISSING}
-        if not all(map(is_number, distinct - gaps)):  # among words, NA or None may be a class
-            gaps &= {"", "?", "nan", "NaN"}
-        if gaps:
-            row = min(map(cells.index, gaps))
-            raise InputError(
-                f"{self._where(row, column)}: a value is missing. Fill it in or drop the line."
-            )
-        if all(re.fullmatch(r"[-+]?(0|[1-9]\d{0,17})([.,]0{1,2})?", cell) for cell in distinct):
-            return np.array([int(re.split("[.,]", cell)[0]) for cell in cells])
-        if all(re.fullmatch(r"-?\d\.\d+e\+\d\d", cell) for cell in distinct):  # from np.savetxt
-            numbers = self.numbers([column])[:, 0]
-            return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
-        return np.array(cells, object)
-
-    def _where(self, row: int, column: int) -> str:
-        return f"{self.path}, line {self.lines[row]}, {self.name(column)}"
+    def records(self, after: int = 0) -> Iterator[Line]:
+        return (line for line in _records(self.lines(), self.delimiter) if line[0] > after)
 
 
-def is_number(cell: str) -> bool:
-    return _is_finite(cell.replace(",", "."))
+def read_delimited(path: Path, choices: Choices, like: Layout | None) -> Sheet:
+    text = Text(path, partial(open_bytes, path), choices.encoding or "utf-8", "\t")
+    delimiter = _delimiter(list(islice(text.lines(), GLANCE)))
+    if delimiter == " ":
+        return parse(Text.of_rows(path, _split(text.lines(), " "), "line"), choices, like)
+    return parse(Text(path, text.opened, text.encoding, delimiter), choices, like)
 
 
-def is_fraction(cell: str) -> bool:
-    return is_number(cell) and float(cell.replace(",", ".")) % 1 != 0
+def parse(text: Text, choices: Choices, like: Layout | None) -> Sheet:
+    head = list(islice(text.records(), GLANCE))
+    if not head:
+        raise InputError(f"{text.path} is empty. Give a file with one row of numbers a line.")
+    width = Counter(len(row) for _, row in head[len(head) // 2 :]).most_common(1)[0][0]
+    start, header = _top(head, width, choices, like)
+    if start == len(head):
+        raise InputError(f"{text.path} has a header but no rows. Add one row of numbers a line.")
+    skip, body = head[start - 1][0] if start else 0, [row for _, row in head[start:]]
+    decimal = choices.decimal or cells.decimal_mark(cell for row in body for cell in row[:200])
 
-
-def _is_finite(cell: str) -> bool:
+    # Labels and ids must stay as typed. Other numbers are far quicker to parse as numbers.
+    sample = [row for row in body[:20] if len(row) == width]
+    typed = {at for at in _numeric(sample) if not any(cells.VECTOR.match(r[at]) for r in sample)}
+    typed -= _maybe_labels(sample, width, header, choices, like)
     try:
-        return abs(float(cell)) < np.inf
-    except ValueError:
-        return False
+        table = _parsed(text, skip, width, set() if decimal == "," else typed)
+    except pa.ArrowInvalid:  # some cell is no number; as text, it can be named or left out
+        table = _parsed(text, skip, width, set())
+
+    def place(row: int) -> str:
+        return f"{text.unit} {next(islice(_rows(text, skip, width), row, None))[0]}"
+
+    table = _without_total(_without_blanks(table))
+    filled = [at for at in range(width) if (header and header[at]) or not _blank(table[at], True)]
+    kept = slice(filled[0], filled[-1] + 1)  # spreadsheets save empty columns at the edges
+    table = table.select(range(width)[kept])
+    return Sheet.of(text.path, table, header=header and header[kept], place=place, decimal=decimal)
 
 
-def _open(path: Path) -> io.TextIOWrapper:
-    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="")
+def _parsed(text: Text, skip: int, width: int, typed: set[int]) -> pa.Table:
+    ragged = []
 
+    def on_ragged(row: Any) -> str:
+        ragged.append(not _is_aside(next(_split([row.text], text.delimiter), []), width))
+        return "error" if ragged[-1] else "skip"
 
-def read_list(path: Path, expected: int) -> Array:
-    """One label a line. A first line that is one too many, and unlike the rest, is a header."""
-    with _open(path) as file:
-        rows = [(line, "\t".join(row).strip()) for line, row in _rows(file, "\t")]
-    cells = [cell for _, cell in rows]
-    skip = len(cells) == expected + 1 and cells[0] not in cells[1:]
-    if len(cells) - skip != expected:
-        raise InputError(
-            f"{path} has {len(cells)} labels for {expected} rows. "
-            "Give one a line, and remove any header that looks like a label."
-        )
-    column = np.array(cells[skip:], StringDType())[:, None]
-    values = Grid(path, column, np.array([line for line, _ in rows[skip:]])).values(0)
-    if values.dtype == object and len(set(cells)) == len(cells) > 2 and "," in cells[-1]:
-        raise InputError(f"{path} has several columns. Give a file with one label a line.")
-    return values
-
-
-def read_grid(path: Path) -> Grid:
-    with _open(path) as file:
-        head = list(islice(file, GLANCE))
-        if head and re.fullmatch(r"\S+( +\d+:[-+.\de]+){2,}\s*", head[0]):
-            raise InputError(
-                f"{path} is in libsvm format, which is not read. Save it as .npz or CSV."
+    types = {str(at): pa.float64() if at in typed else pa.string() for at in range(width)}
+    try:
+        with text.opened() as file:
+            return arrow_csv.read_csv(
+                file,
+                arrow_csv.ReadOptions(
+                    block_size=LONGEST_LINE,
+                    skip_rows=skip,
+                    column_names=list(types),
+                    encoding=text.encoding,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=text.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                ),
+                arrow_csv.ConvertOptions(column_types=types, null_values=cells.MISSING),
             )
-        delimiter, width = _dialect(head)
-        blocks, lines = [], []
-        rows = _table_rows(path, _rows(chain(head, file), delimiter), width)
-        while block := list(islice(rows, max(1, 100_000 // width))):
-            lines += [line for line, _ in block]
-            blocks.append(np.strings.strip(np.array([row for _, row in block], StringDType())))
-    if not blocks:
-        raise InputError(f"{path} is empty. Give a file with one row of numbers a line.")
-    cells = np.concatenate(blocks)
-    filled = (cells != "").any(axis=0)  # spreadsheets save empty columns at the edges
-    cells = cells[:, filled.argmax() : len(filled) - filled[::-1].argmax()]
-    if len(cells) > 1 and _is_header(
-        cells[0].tolist(), body := Grid(path, cells[1:], np.array(lines[1:]))
-    ):
-        body.header = cells[0].tolist()
-        return body
-    if cells.shape[1] > 1 and len(cells) == 1 and not any(map(is_number, cells[0].tolist())):
-        raise InputError(f"{path} has a header but no rows. Add one row of numbers a line.")
-    return Grid(path, cells, np.array(lines))
+    except pa.ArrowInvalid:
+        if typed and not any(ragged):
+            raise
+        for line, row in _rows(text, skip, width):  # this also names a fault of the encoding
+            if len(row) != width:
+                raise InputError(
+                    f"{text.path}, {text.unit} {line} has {len(row)} cells where most have "
+                    f"{width}. Correct it or remove it."
+                ) from None
+        raise
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers and cells, without blank lines."""
+def _split(lines: Iterable[str], delimiter: str) -> Any:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _dialect(head: list[str]) -> tuple[str, int]:
-    """The first delimiter that splits most lines, and the usual number of cells."""
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
+    reader = _split(lines, delimiter)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return (line for line in rows if any(line[1]))
+
+
+def _rows(text: Text, skip: int, width: int) -> Iterator[Line]:
+    return (line for line in text.records(skip) if not _is_aside(line[1], width))
+
+
+def _is_aside(row: list[str], width: int) -> bool:
+    """A blank line or a comment."""
+    return not any(map(str.strip, row)) or (len(row) != width and row[0].startswith("#"))
+
+
+def _delimiter(head: list[str]) -> str:
+    """The first that splits most lines."""
+    if all(re.match(r"\s*(\[[^\]]*\]\s*)?$", line) for line in head[1:] or head):
+        return "\t"  # a vector on each line
     for delimiter in DELIMITERS:
-        widths = [len(row) for _, row in _rows(head, delimiter) if not row[0].startswith("#")]
-        split = [width for width in widths if width > 1]
-        if 2 * len(split) > len(widths):
-            return delimiter, Counter(split).most_common(1)[0][0]
-    return "\t", 1
+        widths = [len(row) for _, row in _records(head, delimiter) if not row[0].startswith("#")]
+        if 2 * sum(width > 1 for width in widths) > len(widths):
+            return delimiter
+    return "\t"
 
 
-def _table_rows(
-    path: Path, rows: Iterator[tuple[int, list[str]]], width: int
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows of the table itself, without the title or comments above it."""
-    started = False
-    for line, row in rows:
-        if not started and width > 1:
-            filled = [cell for cell in row if cell.strip()]
-            title = (
-                len(filled) == 1 and (len(row) < width or width > 2) and not is_number(filled[0])
-            )
-            if title or (row[0].startswith("#") and len(row) != width):
-                continue
-            if len(row) == width - 1 and not any(map(is_number, row)):
-                row = ["", *row]  # R writes no name above its row names
-        started = True
-        if len(row) != width:
-            raise InputError(
-                f"{path}, line {line} has {len(row)} cells where most lines have {width}. "
-                "Correct the line or remove it."
-            )
-        yield line, row
+def _numeric(rows: list[list[str]]) -> set[int]:
+    """The columns that hold mostly numbers or vectors."""
+
+    def mostly(column: tuple[str, ...]) -> bool:
+        filled = [cell for cell in column if cell not in cells.MISSING]
+        return 2 * sum(map(_is_value, filled)) > len(filled)
+
+    return {at for at, column in enumerate(zip(*rows, strict=True)) if mostly(column)}
 
 
-def _is_header(first: list[str], body: Grid) -> bool:
-    numeric = [column for column in range(body.width) if not body.is_text(column)]
-    above = [first[column] for column in numeric]
-    numbers = [cell for cell in above if is_number(cell)]
-    words = [cell for cell in above if not is_number(cell) and cell.lower() not in UNUSABLE]
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or bool(cells.VECTOR.match(cell))
+
+
+def _top(
+    head: list[Line], width: int, choices: Choices, like: Layout | None
+) -> tuple[int, list[str] | None]:
+    """Where the rows start, below any title and header, and that header."""
+    rows = [row for _, row in head]
+    usual = [row for row in rows[len(rows) // 2 :][:20] if len(row) == width]
+    numeric = _numeric(usual)
+    used = max(max(at for at, cell in enumerate(row) if cell) + 1 for row in usual)
+    filled = max(sum(map(bool, row)) for row in usual)
+
+    def is_title(row: list[str]) -> bool:
+        words = [cell for cell in row if cell]
+        short = (
+            len(words) <= min(2, filled - 2) or len(row) < min(used - 1, 3) or len(row) < used / 2
+        )
+        lone = len(words) == 1 and len(row) < width
+        return _is_aside(row, width) or ((short or lone) and not _is_value(words[0]))
+
+    start = next((at for at, row in enumerate(rows) if not is_title(row)), 0)
+    first = rows[start]
+    if len(first) == used - 1 and not any(map(is_number, first)):
+        first = ["", *first]  # R writes no name above its row names
+    if len(first) < used or any(first[width:]):
+        return start, None  # the parser names it as a line of the wrong length
+    first = (first + [""] * width)[:width]
+    body = [row for row in rows[start + 1 :] if len(row) == width]
+    if choices.header if choices.header is not None else _is_header(first, body, numeric, like):
+        return start + 1, [first[0].removeprefix("# "), *first[1:]]  # as np.savetxt writes it
+    return start, None
+
+
+def _is_header(
+    first: list[str], body: list[list[str]], numeric: set[int], like: Layout | None
+) -> bool:
+    if (like and like.header == first) or (not body and not any(map(_is_value, first))):
+        return True
+    above = [first[at] for at in sorted(numeric)]
+    numbers = [cell for cell in above if _is_value(cell)]
+    gaps = (*cells.MISSING, "inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity")
+    words = [cell for cell in above if not _is_value(cell) and cell not in gaps]
     if len(words) > len(numbers):  # fewer are typing errors in a row of data
         return True
-    for column, cell in enumerate(first):
-        if LABEL_NAME.fullmatch(cell) and not (body.cells[:, column] == cell).any():
+    for at, cell in enumerate(first):
+        named = cells.LABEL_NAME.fullmatch(cell) or (cell and cells.ID_NAME.fullmatch(cell))
+        if named and all(row[at] != cell for row in body):
             return True
     # pandas names columns 0, 1, 2...; a short row of small integers could be data, though.
     counts = len(numbers) >= 2 and numbers == [str(n) for n in range(len(numbers))]
-    fractions = any("." in cell for cell in body.glance[:, numeric].ravel().tolist())
-    return counts and (len(numbers) >= 5 or fractions or bool(words))
+    fractions = any("." in row[at] for row in body for at in numeric)
+    return counts and (len(numbers) >= 5 or fractions or bool(words) or not first[0])
+
+
+def _maybe_labels(
+    rows: list[list[str]],
+    width: int,
+    header: list[str] | None,
+    choices: Choices,
+    like: Layout | None,
+) -> set[int]:
+    """Every column that is not plainly a feature."""
+    edges = {*range(min(width, 4)), *range(max(0, width - 4), width)}
+    places = {at for at in edges if not any(re.search(r"\.0*[1-9]", row[at]) for row in rows)}
+    names = {name.casefold() for name in choices.columns}
+    places |= {int(name) - 1 for name in names if name.isdecimal()}
+    for at in (like.label, like.id, *like.metadata) if like else ():
+        if like and at is not None:
+            places |= {at, at - 1}
+            names |= {like.header[at].casefold()} if like.header else set()
+    for at, name in enumerate(header or ()):
+        if (
+            name.casefold() in names
+            or cells.LABEL_NAME.fullmatch(name)
+            or cells.ID_NAME.fullmatch(name)
+        ):
+            places.add(at)
+    return places
+
+
+def _blank(column: pa.ChunkedArray, all_of_it: bool = False) -> Any:
+    blank = (
+        pc.equal(pc.utf8_trim_whitespace(column), "")
+        if cells.is_text(column.type)
+        else column.is_null()
+    )
+    return pc.all(blank).as_py() if all_of_it else blank
+
+
+def _without_blanks(table: pa.Table) -> pa.Table:
+    blank = _blank(table[0])
+    for column in table.columns[1:]:
+        if not pc.any(blank).as_py():
+            return table
+        blank = pc.and_(blank, _blank(column))
+    return table.filter(pc.invert(blank))
+
+
+def _without_total(table: pa.Table) -> pa.Table:
+    """A last row that starts with Total, as no other row does, sums the rows above it."""
+    first = table[0]
+    if len(table) > 2 and cells.is_text(first.type) and TOTAL.fullmatch(first[-1].as_py()):
+        return table[:-1] if pc.sum(pc.equal(first, first[-1])).as_py() == 1 else table
+    return table

@@ -1,204 +1,264 @@
-"""Which columns of a grid are the features, the label and the id."""
+"""A sheet to a table, by the roles of its columns: as chosen, as in training, or as is evident."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-import numpy as np
-
+from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.readers.delimited import LABEL_NAME, Grid, is_fraction, is_number
+from ann_knn.readers import guesses
+from ann_knn.readers.sheet import Column, Sheet
 from ann_knn.readers.table import Choices, Layout, Table
 
-INDEX_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)  # no feature, even if it repeats
-ID_NAME = re.compile(r"|(?i:id|index|unnamed: 0|.*[ _.]id)|.*[a-z]I[dD]")
+
+@dataclass
+class Cast:
+    """Columns by role. Those that have none yet are free."""
+
+    free: list[Column]
+    features: list[Column] = field(default_factory=list)
+    label: Column | None = None
+    id: Column | None = None
+    group: Column | None = None
+    metadata: list[Column] = field(default_factory=list)
+    left_out: dict[Column, str] = field(default_factory=dict)  # and why
+
+    def take(self, column: Column) -> Column:
+        self.free.remove(column)
+        return column
+
+    @property
+    def vector(self) -> bool:
+        return self.features[0].sort == "vector"
 
 
-def read_table(grid: Grid, choices: Choices, like: Layout | None) -> Table:
-    notes: list[str] = []
-    layout = like and _follow(grid, choices, like, notes)
-    layout = layout or _guess(grid, choices, notes)
-    if not layout.features:
-        raise InputError(f"{grid.path} has no column of numbers left to search on. Add one.")
-    table = Table(grid.numbers(layout.features), layout=layout, notes=notes)
-    if layout.label is not None and choices.wants_labels:
-        table.labels = grid.values(layout.label)
-        classes = _distinct(grid, layout.label)
-        if len(classes) > max(20, len(table.X) // 2) and any(map(is_fraction, classes)):
+def read_sheet(sheet: Sheet, choices: Choices, like: Layout | None) -> Table:
+    if not sheet.rows:
+        raise InputError(f"{sheet.path} has no rows. Give a file with one row of numbers a line.")
+    cast = _chosen(sheet, choices)
+    if not (like and not choices.vector and _follow(sheet, cast, choices, like)):
+        _guess(sheet, cast, choices, like)
+    if not cast.features:
+        raise InputError(f"{sheet.path} has no column of numbers left to search on. Add one.")
+
+    features = [column.at for column in cast.features]
+    label, id_ = (column.at if column else None for column in (cast.label, cast.id))
+    metadata = [column.at for column in cast.metadata]
+    table = Table(sheet.matrix(features, cast.vector), roles=_roles(cast, choices))
+    table.layout = Layout(
+        len(sheet.columns), features, label, id_, sheet.header, cast.vector, metadata
+    )
+    table.fault = partial(replace(sheet).fault, features, cast.vector)
+
+    def values(column: Column | None) -> Array | None:
+        if column is None:
+            return None
+        found, gaps = column.values()
+        if gaps.any() and not choices.drop_incomplete:
             raise InputError(
-                f"In {grid.path}, {grid.name(layout.label)} holds measurements, not classes. "
+                f"{column.where(int(gaps.argmax()))}: a value is missing. "
+                "Fill it in, or use --drop-incomplete."
+            )
+        table.incomplete.append(gaps)
+        return found
+
+    table.ids, table.groups = values(cast.id), values(cast.group)
+    if cast.label and choices.wants_labels:
+        if not cast.label.discrete and cast.label.distinct > max(20, sheet.rows // 2):
+            raise InputError(
+                f"In {sheet.path}, {cast.label} holds measurements, not classes. "
                 "Give another --label, or --no-label."
             )
-    if layout.id is not None:
-        table.ids = grid.values(layout.id)
-    variances = table.X.var(axis=0)
-    if like is None and len(variances) > 2 and variances.max() > 0.99 * variances.sum():
-        notes.append(
-            f"{grid.name(layout.features[variances.argmax()])} outweighs all other columns. "
-            "If it is an id, use --ignore; if its units differ, use --standardize."
-        )
+        table.labels = values(cast.label)
+    if not choices.queries:
+        names = [column.title or str(column.at + 1) for column in cast.metadata]
+        if like and like.header and len(like.metadata) == len(names):  # spelled as in training
+            names = [like.header[at] or name for at, name in zip(like.metadata, names, strict=True)]
+        table.metadata = {
+            n: column.metadata() for n, column in zip(names, cast.metadata, strict=True)
+        }
     return table
 
 
-def _position(grid: Grid, choice: str) -> int:
-    header = grid.header or []
-    readings = {column for column, name in enumerate(header) if name == choice}
-    if choice.isdecimal() and 1 <= int(choice) <= grid.width:
-        readings.add(int(choice) - 1)
+def _roles(cast: Cast, choices: Choices) -> list[str]:
+    single = {"vectors": cast.features[0] if cast.vector else None, "label": cast.label}
+    single |= {"id": cast.id, "group": cast.group}
+    if not choices.wants_labels and cast.label:
+        cast.left_out[single.pop("label") or cast.label] = "a label"
+    roles = [f"{role} from {column}" for role, column in single.items() if column]
+    if cast.metadata and not choices.queries:
+        roles.append(f"metadata from {_listed(cast.metadata)}")
+    for reason in dict.fromkeys(cast.left_out.values()):
+        columns = [column for column, why in cast.left_out.items() if why == reason]
+        roles.append(f"left out {_listed(columns)} ({reason})")
+    return roles
+
+
+def _listed(columns: Sequence[Column]) -> str:
+    return ", ".join(map(str, columns[:5])) + f" and {len(columns) - 5} more" * (len(columns) > 5)
+
+
+def _folded(name: str) -> str:
+    """Sepal Length, sepal_length and SEPAL.LENGTH are one name."""
+    return re.sub(r"[\s_.]+", "", name).casefold()
+
+
+def _named(sheet: Sheet, choice: str) -> Column:
+    readings = [column for column in sheet.columns if column.title == choice]
+    readings = readings or [
+        c for c in sheet.columns if c.title and _folded(c.title) == _folded(choice)
+    ]
+    if choice.isdecimal() and 1 <= int(choice) <= len(sheet.columns):
+        readings = list(dict.fromkeys([*readings, sheet.columns[int(choice) - 1]]))
     if len(readings) > 1:
-        places = " or ".join(str(column + 1) for column in sorted(readings))
+        places = " or ".join(map(str, sorted(column.at + 1 for column in readings)))
         raise InputError(
-            f"{choice!r} could mean column {places} of {grid.path}. Rename the column."
+            f"{choice!r} could mean column {places} of {sheet.path}. Rename the column."
         )
     if not readings:
-        names = f", or one of {', '.join(map(repr, header[:12]))}" if header else ""
+        names = f", or one of {', '.join(map(repr, sheet.header[:12]))}" if sheet.header else ""
         raise InputError(
-            f"{grid.path} has no column {choice!r}. Give a position from 1 to {grid.width}{names}."
+            f"{sheet.path} has no column {choice!r}. "
+            f"Give a position from 1 to {len(sheet.columns)}{names}."
         )
-    return readings.pop()
+    return readings[0]
 
 
-def _chosen(grid: Grid, choices: Choices) -> tuple[int | None, int | None, list[int]]:
-    """The label and id columns that the user named, and the columns not named at all."""
-    label, id_ = (None if c is None else _position(grid, c) for c in (choices.label, choices.id))
-    named = {label, id_, *(_position(grid, choice) for choice in choices.ignore)}
-    return label, id_, [column for column in range(grid.width) if column not in named]
+def _chosen(sheet: Sheet, choices: Choices) -> Cast:
+    def one(choice: str | None) -> Column | None:
+        return None if choice is None else _named(sheet, choice)
 
-
-def _follow(grid: Grid, choices: Choices, like: Layout, notes: list[str]) -> Layout | None:
-    """The training file's layout, if this file has its columns. The user's choices come first."""
-    label, id_, free = _chosen(grid, choices)
-    columns: Sequence[int | None]  # where each of the training file's columns is in this one
-    if grid.header and like.header:
-        places = {name: column for column, name in enumerate(grid.header)}
-        same = grid.header == like.header  # names may repeat
-        columns = range(grid.width) if same else [places.get(name) for name in like.header]
-    elif len(free) == len(like.features):
-        return Layout(grid.width, free, label, id_, grid.header)
-    elif like.width in (len(free), grid.width):
-        columns = free if len(free) == like.width else range(grid.width)
-        if like.label is not None and choices.queries:
-            _skip_label(grid, columns[like.label], notes)
-    elif like.label is not None and like.width == len(free) + 1:
-        columns = [*free[: like.label], None, *free[like.label :]]
-    else:
-        return None
-
-    features = [
-        place
-        for column in like.features
-        if (place := columns[column]) in free and place is not None
-    ]
-    if len(features) < len(like.features):
-        lost = next(column for column in like.features if columns[column] not in features)
-        name = repr(like.header[lost]) if like.header else lost + 1
+    named = {_named(sheet, choice) for choice in choices.columns}
+    features = [_named(sheet, name) for name in (*choices.keep, choices.vector) if name is not None]
+    if choices.vector and features[-1].sort != "vector":
         raise InputError(
-            f"{grid.path} lacks the training data's column {name}. Add it, or stop ignoring it."
+            f"In {sheet.path}, {features[-1]} holds no vectors. Give another --vector."
         )
-    if label is None and like.label is not None:
-        label = columns[like.label]
-    if id_ is None and like.id is not None:
-        id_ = columns[like.id]
-    taken = {label, id_, *features}
-    spare = [column for column in free if column not in taken]
-    ids = [column for column in spare if _is_id(grid, column)]
-    if label is None:
-        label = _guess_label(grid, [c for c in spare if c not in ids], features=False)
-    return Layout(
-        grid.width, features, label, next(iter(ids), None) if id_ is None else id_, grid.header
+    return Cast(
+        [column for column in sheet.columns if column not in named],
+        features[-1:] if choices.vector else features,
+        one(choices.label),
+        one(choices.id),
+        one(choices.group),
+        [_named(sheet, name) for name in choices.metadata],
+        {_named(sheet, name): "as asked" for name in choices.ignore},
     )
 
 
-def _skip_label(grid: Grid, column: int, notes: list[str]) -> None:
-    """With no names to go by, queries as wide as the training file should have labels too."""
-    if any(map(is_fraction, grid.glance[:, column].tolist())):
-        raise InputError(
-            f"{grid.path} has one column too many, and {grid.name(column)} is no label, as it was "
-            "in training. Name the extra column with --id or --ignore."
-        )
-    notes.append(f"Skipped {grid.name(column)}, where the training file has its label.")
-
-
-def _guess(grid: Grid, choices: Choices, notes: list[str]) -> Layout:
-    label, id_, free = _chosen(grid, choices)
-
-    for column in [column for column in free if _is_id(grid, column)][: len(free) - 1]:
-        free.remove(column)
-        notes.append(f"Took {grid.name(column)} for an id, not a feature.")
-        id_ = column if id_ is None or (choices.id is None and not _named(grid, id_)) else id_
-    repeating = [c for c in free if grid.header and INDEX_NAME.fullmatch(grid.header[c])]
-    for column in repeating[: len(free) - 1]:
-        free.remove(column)
-        notes.append(f"Left out {grid.name(column)}, which is an id that repeats.")
-    if choices.labels_elsewhere:
-        label = next((c for c in free if LABEL_NAME.fullmatch(_named(grid, c))), None)
-        if label is not None:
-            free.remove(label)
-            notes.append(f"Left out {grid.name(label)}, as the labels come from another file.")
-    elif label is None and not choices.unlabelled:
-        label = _guess_label(grid, free)
-        if label is not None:
-            free.remove(label)
-            notes.append(
-                f"Took {grid.name(label)} for the label; --label or --no-label changes that."
-            )
-    if label is not None:
-        for column in [column for column in free if _mirrors(grid, column, label)][: len(free) - 1]:
-            free.remove(column)
-            notes.append(f"Left out {grid.name(column)}, which repeats the label.")
-    return Layout(grid.width, free, label, id_, grid.header)
-
-
-def _named(grid: Grid, column: int) -> str:
-    return grid.header[column] if grid.header else ""
-
-
-def _distinct(grid: Grid, column: int) -> set[str]:
-    return set(grid.cells[:, column].tolist())
-
-
-def _is_id(grid: Grid, column: int) -> bool:
-    """Named like an id and unique, or a first column that counts the rows."""
-    rows = len(grid.cells)
-    if grid.header and ID_NAME.fullmatch(grid.header[column]):
-        fractions = any(map(is_fraction, grid.glance[:, column].tolist()))
-        return not fractions and len(_distinct(grid, column)) == rows
-    if column > 0 or rows < 10:
+def _follow(sheet: Sheet, cast: Cast, choices: Choices, like: Layout) -> bool:
+    """Take the training file's layout, if this file has its columns. The user's choices stand."""
+    free, width = sorted([*cast.free, *cast.features], key=lambda c: c.at), len(sheet.columns)
+    by_name = sheet.header and like.names and set(like.names) <= set(sheet.header)
+    if not (like.vector or by_name) and any(column.sort == "vector" for column in free):
         return False
-    if grid.is_text(column):
-        return len(_distinct(grid, column)) == rows
-    cells = grid.cells[:, column].tolist()
-    return any(cells == list(map(str, range(start, start + rows))) for start in (0, 1))
-
-
-def _guess_label(grid: Grid, free: list[int], features: bool = True) -> int | None:
-    """By its name, else the only text, else a last or first column of few whole numbers."""
-    if len(free) <= features:
-        return None
-    named = [column for column in free if LABEL_NAME.fullmatch(_named(grid, column))]
-    likely = named or [column for column in free if grid.is_text(column)]
-    if len(likely) > 1 and features:
-        raise InputError(
-            f"In {grid.path}, both {grid.name(likely[0])} and {grid.name(likely[1])} could be the "
-            "label. Name it with --label, and leave out other text with --ignore."
-        )
-    if likely:
-        return likely[0]
-    return next((column for column in (free[-1], free[0]) if _holds_classes(grid, column)), None)
-
-
-def _holds_classes(grid: Grid, column: int) -> bool:
-    cells = _distinct(grid, column)
-    if not 2 <= len(cells) <= max(2, len(grid.cells) // 2):
-        return False
-    return all(is_number(cell) and not is_fraction(cell) for cell in cells)
-
-
-def _mirrors(grid: Grid, column: int, label: int) -> bool:
-    """Whether a named column is the label under other values, which would leak it."""
-    if not grid.header:
-        return False
-    for cells in (grid.glance, grid.cells):  # the glance rules out nearly every column cheaply
-        pairs = np.array(list(set(map(tuple, cells[:, [column, label]].tolist()))))
-        if not len(pairs) == len(set(pairs[:, 0])) == len(set(pairs[:, 1])):
+    places: Sequence[Column | None]  # where each of the training file's columns is in this one
+    if sheet.header and like.header:
+        exact = {column.title: column for column in sheet.columns}
+        folded = {_folded(column.title): column for column in sheet.columns}
+        named = [exact.get(name) or folded.get(_folded(name)) for name in like.header]
+        places = sheet.columns if sheet.header == like.header else named  # names may repeat
+        if like.vector and places[like.features[0]] is None:
             return False
-    return 1 < len(pairs) <= len(grid.cells) // 5
+        _check_no_twins(sheet, like)
+    elif like.vector or (like.header is None and sheet.header and like.width == len(like.features)):
+        return False  # nothing to match by: an array was trained on, or one column of vectors
+    elif len(free) == len(like.features):
+        cast.features, cast.free = free, []
+        return True
+    elif like.width in (len(free), width):
+        places = free if len(free) == like.width else sheet.columns
+        label = None if like.label is None else places[like.label]
+        if label and choices.queries and label.sort == "number" and not label.discrete:
+            raise InputError(
+                f"{sheet.path} has one column too many, and {label} is no label, as it was "
+                "in training. Name the extra column with --id or --ignore."
+            )
+    elif like.label is not None and like.width == len(free) + 1:
+        places = [*free[: like.label], None, *free[like.label :]]
+    else:
+        return False
+
+    usable = set(free)
+    if lost := [at for at in like.features if places[at] not in usable]:
+        names = [repr(like.header[at]) if like.header else str(at + 1) for at in lost]
+        raise InputError(
+            f"{sheet.path} lacks the training data's column{'s' * (len(lost) > 1)} "
+            f"{', '.join(names[:12])}{', ...' * (len(lost) > 12)}. Add or rename what is missing."
+        )
+    cast.features = [column for at in like.features if (column := places[at])]
+    spare = usable - set(cast.features)
+    cast.free = [column for column in free if column in spare]
+
+    def follows(at: int | None) -> Column | None:
+        column = None if at is None else places[at]
+        return cast.take(column) if column and column in cast.free else None
+
+    cast.label = cast.label or follows(like.label)
+    id_ = follows(like.id)
+    cast.id = cast.id or id_
+    cast.metadata += filter(None, map(follows, like.metadata))
+    _guess_id(cast)
+    if cast.label is None and choices.wants_labels and like.label is not None:
+        cast.label = guesses.label(cast.free, beside_vectors=True)
+    cast.left_out |= {c: "not in the index" for c in cast.free if c is not cast.label}
+    return True
+
+
+def _check_no_twins(sheet: Sheet, like: Layout) -> None:
+    """Matching by name needs names that tell the features apart."""
+    assert sheet.header is not None and like.header is not None
+    titles, wanted = sheet.header, [like.header[at] for at in like.features]
+    if titles != like.header and (len(set(titles)) < len(titles) or len(set(wanted)) < len(wanted)):
+        for name in wanted:
+            if titles.count(name) > 1 or wanted.count(name) > 1:
+                raise InputError(
+                    f"Several columns are named {name!r}, so those of {sheet.path} cannot be "
+                    "matched. Give it the very header of the training file."
+                )
+
+
+def _guess_id(cast: Cast) -> None:
+    ids = [column for column in cast.free if guesses.is_id(column)]
+    for column in sorted(ids, key=guesses.is_nameless):
+        if cast.id is None:
+            cast.id = cast.take(column)
+        else:
+            cast.left_out[cast.take(column)] = "another id"
+
+
+def _guess(sheet: Sheet, cast: Cast, choices: Choices, like: Layout | None) -> None:
+    for column in [column for column in cast.free if column.sort in ("empty", "other")]:
+        cast.left_out[cast.take(column)] = "empty" if column.sort == "empty" else "nested"
+    vectors = [column for column in cast.free if column.sort == "vector"]
+    if len(vectors) > 1 and not choices.vector:
+        raise InputError(f"{sheet.path} has vectors in {_listed(vectors)}. Name one with --vector.")
+    for column in map(cast.take, vectors):
+        if choices.vector:
+            cast.left_out[column] = "other vectors"
+        else:
+            cast.features = [column]
+    vector = bool(vectors or choices.vector)
+    if vector or len(cast.free) > 1:
+        _guess_id(cast)
+
+    numeric = [column for column in cast.free if column.sort == "number"]
+    enough = like and not like.vector and len(numeric) + len(cast.features) == len(like.features)
+    if cast.label is None and not choices.no_label:
+        candidates = [column for column in cast.free if not (enough and column.sort == "number")]
+        if choices.label_file or (choices.queries and (vector or enough)):
+            candidates = [column for column in candidates if guesses.is_named_label(column)][:1]
+        cast.label = guesses.label(candidates, vector or len(candidates) < len(cast.free))
+        cast.free = [column for column in cast.free if column is not cast.label]
+
+    for column in cast.free:
+        last_hope = not cast.features and column is cast.free[-1]
+        if cast.label and not last_hope and not enough and guesses.mirrors(column, cast.label):
+            cast.left_out[column] = "repeats the label"
+        elif vector or column.sort == "text" or (guesses.is_named_id(column) and not last_hope):
+            cast.metadata.append(column)
+        elif not enough and guesses.is_code(column, numeric):
+            cast.left_out[column] = "a code number; --keep makes it a feature"
+        else:
+            cast.features.append(column)
+    cast.features.sort(key=lambda column: column.at)

@@ -1,27 +1,52 @@
-"""What every reader returns, and the choices that a user can make about columns."""
+"""What every reader returns, and the choices that a user can make about reading."""
 
-import gzip
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, cast
 
 from ann_knn.checks import Array
+from ann_knn.streams import Rows
 
 
 @dataclass(frozen=True)
 class Choices:
-    """Columns, each by name or by position from 1."""
+    """A column goes by its name or by its position from 1."""
 
     label: str | None = None
+    label_file: Path | None = None
+    no_label: bool = False
     id: str | None = None
+    vector: str | None = None
+    group: str | None = None
+    metadata: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    unlabelled: bool = False  # no column is a label
+    keep: tuple[str, ...] = ()  # features, whatever they look like
+    drop_incomplete: bool = False
+    encoding: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
     queries: bool = False  # a label column may be there, even half filled, and is not wanted
-    labels_elsewhere: bool = False
 
     @property
     def wants_labels(self) -> bool:
-        return not (self.unlabelled or self.queries or self.labels_elsewhere)
+        return not (self.no_label or self.queries or self.label_file)
+
+    @property
+    def columns(self) -> list[str]:
+        named = (self.label, self.id, self.vector, self.group, *self.metadata)
+        return [name for name in (*named, *self.ignore, *self.keep) if name is not None]
+
+    def of_form(self, queries: bool = False, label_file: Path | None = None) -> "Choices":
+        """Those that hold for a second file too. Its columns follow the first file's layout."""
+        return Choices(
+            label_file=label_file,
+            no_label=self.no_label,
+            drop_incomplete=self.drop_incomplete,
+            encoding=self.encoding,
+            decimal=self.decimal,
+            queries=queries,
+        )
 
 
 @dataclass(frozen=True)
@@ -33,6 +58,9 @@ class Layout:
     label: int | None = None
     id: int | None = None
     header: list[str] | None = None
+    vector: bool = False  # the one feature column holds whole vectors
+    metadata: list[int] = field(default_factory=list)
+    counts_from: int | None = None  # the number of a libsvm file's first column
 
     @classmethod
     def plain(cls, width: int, header: list[str] | None = None) -> "Layout":
@@ -40,17 +68,22 @@ class Layout:
 
     @property
     def names(self) -> list[str] | None:
-        return None if self.header is None else [self.header[column] for column in self.features]
+        """Of the dimensions."""
+        if self.header is None or self.vector:
+            return None
+        return [self.header[column] for column in self.features]
 
 
 @dataclass
 class Table:
-    X: Array
+    X: Rows  # as a format returns it, NaN stands for a missing or unreadable value
     labels: Array | None = None
     ids: Array | None = None
+    metadata: dict[str, Array] = field(default_factory=dict)
+    groups: Array | None = None
     layout: Layout | None = None
-    notes: list[str] = field(default_factory=list)  # each guess that was made
-
-
-def open_bytes(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+    roles: list[str] = field(default_factory=list)  # what each column was taken for
+    notes: list[str] = field(default_factory=list)
+    incomplete: list[Array] = field(default_factory=list)  # masks of rows that lack a label or id
+    fault: Callable[[int, int], str] | None = None  # where a NaN of X is, and what stands there
+    positions: Array | None = None  # the rows' numbers in the file, if some were left out

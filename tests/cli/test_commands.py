@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -108,7 +109,11 @@ def test_a_compact_index_is_evaluated_against_its_original_data(run):
         ("info zeroed.knn --verify", "checksum"),
         ("info train.npz", "not an ann-knn index"),
         ("info newer.knn", "Upgrade"),
-        ("evaluate plain.npy", "no labels"),
+        ("evaluate plain.npy --fail-under 0.5", "no labels"),
+        ("evaluate train.npz --report out.pdf", "End it in .html"),
+        ("build train.npz --memory lots", "Give a size"),
+        ("build train.npz --encoding klingon", "Unknown --encoding"),
+        ("predict good.knn test.npz -o out.xlsx", "End it in .csv"),
         ("evaluate good.knn", "Give --test"),
         ("evaluate good.knn --test test.npz -k 3", "fixes its k"),
         ("evaluate train.npz --kind ivf,nope", "Unknown kind"),
@@ -177,3 +182,48 @@ def test_help_has_examples_and_imports_nothing_heavy(command):
 
 def test_the_help_names_every_kind():
     assert KINDS_IN_HELP.split(", ") == list(KINDS)
+
+
+def test_the_recommended_command_builds_what_was_recommended(cli):
+    frame = pd.DataFrame(X[:, :6]).add_prefix("x").assign(site=np.arange(1500) // 10, sort=y)
+    frame.to_csv("my data.csv", index=False)
+    line = "evaluate 'my data.csv' --label sort --group site --kind ivf --recall 0.9 -k auto --json"
+    report = json.loads(cli(line).stdout)
+    facts = json.loads(cli(report["command"].removeprefix("ann-knn") + " --json").stdout)
+    assert (facts["kind"], facts["k"], facts["metric"], facts["vote"]["weights"]) == (
+        report["results"][report["recommended"]]["kind"],
+        report["k"],
+        report["metric"],
+        report["weights"],
+    )
+    assert facts["dimensions"] == 6
+
+
+@pytest.mark.parametrize(
+    ("suffix", "read"),
+    [
+        ("csv", pd.read_csv),
+        ("tsv", pd.read_table),
+        ("parquet", pd.read_parquet),
+        ("json", pd.read_json),
+        ("jsonl", lambda path: pd.read_json(path, lines=True)),
+    ],
+)
+def test_results_take_the_format_of_their_extension(run, monkeypatch, suffix, read):
+    monkeypatch.setattr("ann_knn.streams.BATCH", 500)
+    Index.build(X, "euclidean", labels=y - 1, k=5).save("i.knn")
+    run(f"predict i.knn test.npz -o out.{suffix}")
+    frame = read(f"out.{suffix}")
+    assert frame["id"].tolist() == list(range(len(Q)))
+    assert frame["label"].tolist() == KNeighborsClassifier().fit(X, y - 1).predict(Q).tolist()
+
+
+def test_a_fault_late_in_a_stream_leaves_the_old_output(run, monkeypatch):
+    monkeypatch.setattr("ann_knn.streams.BATCH", 500)
+    monkeypatch.setattr("ann_knn.readers.SMALL", 0)
+    Index.build(X, labels=y).save("i.knn")
+    np.save("q.npy", np.vstack([Q, np.full(16, np.nan)]))
+    Path("out.csv").write_text("old")
+    assert "q.npy, row 201, column 1" in run("predict i.knn q.npy -o out.csv", status=2).stderr
+    assert Path("out.csv").read_text() == "old"
+    assert len(rows_of(run("predict i.knn q.npy --drop-incomplete").stdout)) == 200

@@ -41,6 +41,15 @@ def text(tmp_path):
         "My flowers,,\n,,\n" + CLEAN,
         "# made by hand\n" + BARE,
         "0,1,2\n" + BARE,
+        "Flowers, 2020\nMeasured in May\n\n" + CLEAN.replace(",", ";"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN + "Total,4.5,\n",
+        CLEAN.replace("\n", "\n \n,,\n"),
+        "a,b,kind\n" + BARE.replace("\n", ",\n"),
+        'v,kind\n"[1.5, 2]",x\n"[3.25, -4]",y\n"[5, 6.5]",x\n',
+        'v,kind\n"[ 1.5\n  2. ]",x\n[ 3.25 -4.  ],y\n[5.0e+00 6.5e+00],x\n',
+        "v\tkind\n[np.float32(1.5), np.float32(2.0)]\tx\n"
+        "array([3.25, -4.], dtype=float32)\ty\n{5,6.5}\tx\n",
         "400,410,class\n" + BARE,
         ",a,b,kind\n0,1.5,2,x\n1,3.25,-4,y\n0,5,6.5,x\n",
         "kind,a,b\nx,1.5,2\ny,3.25,-4\nx,5,6.5\n",
@@ -65,14 +74,26 @@ def test_a_table_reads_the_same_however_it_was_saved(text, content):
         (BARE.replace("1.5", "inf"), "line 1, column 1: 'inf'"),
         ("1.5,2,None\n1,2,3.5\n1,2,4.5\n", "line 1, column 3: a value is missing"),
         ("1.5,2,oops\n1,2,3.5\n1,2,4.5\n", "line 1, column 3: 'oops'"),
-        ("a,label\n1.5,1\n2.5,NA\n3.5,2\n", "line 3, column 'label': a value is missing"),
+        ("a,label\n1.5,1\n2.5,?\n3.5,2\n", "line 3, column 'label': a value is missing"),
         ("a,target\n" + "".join(f"1,{n}.5\n" for n in range(30)), "measurements, not classes"),
-        ("+1 1:0.5 3:1\n-1 2:1 3:0.25\n", "libsvm"),
-        (CLEAN + "1,2\n", "line 5 has 2 cells where most lines have 3"),
-        ("a;b\n1,234;x\n2,500;y\n", "'1,234' is not a plain"),
-        ("a,p,q\n1,x,u\n2,y,v\n", "both column 'p' and column 'q' could be the label"),
-        (CLEAN.replace("x", "é").encode("latin-1"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        ("a,label\n[1 2 ... 9],x\n[2 3 ... 9],y\n", "line 2, column 'a': the vector is cut short"),
+        (
+            "a,label\n[1 2],x\n[2 3],y\n[4],y\n",
+            "line 4, column 'a': the vector has 1 values, not 2",
+        ),
+        ("a,b\n[1 2],[3 4]\n", "Name one with --vector"),
+        ("a,b,k\n" + "".join(f"{n}.5 cm,1.5,x\n" for n in range(20)), "'0.5 cm' is not a plain"),
+        ("".join(f"{n % 3},{n % 2},{n // 4 % 3}\n" for n in range(30)), "--label 3, or --no-label"),
+        (
+            "rooms,area\n" + "".join(f"{n % 3},{n}.5\n" for n in range(30)),
+            "'rooms' could be the label",
+        ),
+        (CLEAN + "1,2,3,4\n", "line 5 has 4 cells"),
+        (CLEAN + "1,2\n", "line 5 has 2 cells where most have 3"),
+        ("a;b\n1,234;x\n2,500;y\n", "'1,234' can be read in two ways.*--decimal"),
+        ("a,p,q\n1,x,u\n2,y,v\n", "column 'p' or column 'q' could be the label"),
+        (CLEAN.replace("x", "é").encode("latin-1"), "--encoding"),
+        (CLEAN.encode("utf-16"), "--encoding"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_place(text, content, message):
@@ -94,7 +115,7 @@ def test_columns_that_would_leak_the_label_are_no_features(text):
     lines = [f"{row + 1},{row % 7}.5,{row // 10},{'uv'[row // 10]}" for row in range(20)]
     table = text("\n".join(["Id,size,code,name", *lines]))
     assert table.layout.names == ["size"]
-    assert len(table.notes) == 3
+    assert "left out column 'code' (repeats the label)" in table.roles
 
 
 def test_later_files_follow_the_training_layout(text):
@@ -120,7 +141,7 @@ def test_choices_come_before_the_training_layout(text):
 def test_a_label_file_keeps_the_label_column_out_of_the_features(tmp_path):
     (tmp_path / "t.csv").write_text("a,label\n1.5,0\n2.5,1\n")
     np.save(tmp_path / "y.npy", [b"u", b"v"])
-    table = read(str(tmp_path / "t.csv"), label_file=tmp_path / "y.npy")
+    table = read(str(tmp_path / "t.csv"), Choices(label_file=tmp_path / "y.npy"))
     assert (table.X.tolist(), table.labels.tolist()) == ([[1.5], [2.5]], ["u", "v"])
 
 
@@ -135,7 +156,7 @@ def test_idx_images_find_their_labels(tmp_path):
         np.arange(12).reshape(2, 6).tolist(),
         [7, 3],
     )
-    path.write_bytes(gzip.compress(struct.pack(">4I", 0x803, 2**31, 2, 3) + images))
+    path.write_bytes(gzip.compress(struct.pack(">4I", 0x803, 2**20, 2, 3) + images))
     with pytest.raises(AnnKnnError, match="not the size that its header gives"):
         read(str(path))
 
@@ -144,7 +165,7 @@ def test_idx_images_find_their_labels(tmp_path):
 def test_labels_from_a_text_file(tmp_path, header):
     np.save(tmp_path / "x.npy", ROWS)
     (tmp_path / "y.txt").write_text(header + "big cat\ndog\nbig cat\n")
-    table = read(str(tmp_path / "x.npy"), label_file=tmp_path / "y.txt")
+    table = read(str(tmp_path / "x.npy"), Choices(label_file=tmp_path / "y.txt"))
     assert table.labels.tolist() == ["big cat", "dog", "big cat"]
 
 
@@ -165,3 +186,69 @@ def test_mnist_comes_from_openml_or_is_refused(monkeypatch):
     assert (table.X.max(), table.labels.tolist()) == (255, [5, 0])
     with pytest.raises(AnnKnnError, match="Cannot get fashion-mnist from OpenML"):
         read("fashion-mnist")
+
+
+@pytest.mark.parametrize(
+    ("typed", "labels"),
+    [
+        ("007 NA None 7", ["007", "NA", "None", "7"]),
+        ("1 1.0 -2.00 0", [1, 1, -2, 0]),
+        ("1.1 1.10 1.0 +1", ["1.1", "1.10", "1", "+1"]),
+        ("1.000000000000000000e+00 0.000000000000000000e+00", [1, 0]),
+    ],
+)
+@pytest.mark.parametrize("width", [1, 20])
+def test_labels_stay_as_typed(text, typed, labels, width):
+    sides = ",".join(["0.5"] * width)
+    lines = [f"{sides},{label},{sides}" for label in typed.split()]
+    assert text("\n".join(lines), label=str(width + 1)).labels.tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ('a,b\n"1,234.5","2,000"\n', {}),
+        ("a;b\n1.234,5;2.000\n", {}),
+        ("a;b\n1\xa0234,5;2 000\n", {}),
+        ("a;b\n1234.5;2,000\n", {"decimal": "."}),
+        ("é,b\n1234.5,2000\n".encode("cp1252"), {"encoding": "cp1252"}),
+        ("é\tb\r\n1234.5\t2000\r\n".encode("utf-16"), {"encoding": "utf-16"}),
+        ("450,550\n1234.5,2000\n", {"header": True}),
+    ],
+)
+def test_numbers_as_a_locale_writes_them(text, content, options):
+    assert text(content, **options).X.tolist() == [[1234.5, 2000]]
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize(
+    "counter", [range(30), range(501, 531), range(30, 0, -1), [n * 7 % 30 for n in range(30)]]
+)
+def test_a_row_counter_is_never_a_feature(text, counter, place):
+    rows = [[f"{row % 7}.5", f"{row % 4}.5", "uv"[row // 15]] for row in range(30)]
+    content = "\n".join(
+        ",".join([*r[:place], str(n), *r[place:]]) for r, n in zip(rows, counter, strict=True)
+    )
+    assert (text(content).X.shape, text(content).ids.tolist()) == ((30, 2), list(counter))
+    assert text(content, keep=(str(place + 1),)).X.shape == (30, 3)
+
+
+def test_other_text_and_repeating_ids_are_metadata(text):
+    lines = [f"{n % 3},{n}.5,{'ab'[n % 2]},note {n},{n // 4}" for n in range(20)]
+    table = text("\n".join(["user_id,x,label,text,year", *lines]), metadata=("year",))
+    assert (table.layout.names, list(table.metadata)) == (["x"], ["year", "user_id", "text"])
+
+
+def test_query_columns_match_by_name_in_any_case_and_order(text):
+    like = text("Sepal Length,b,kind\n1.5,2,x\n3,4,y\n").layout
+    table = text("extra,B,sepal_length\nq,2,1.5\n", like, queries=True)
+    assert table.X.tolist() == [[1.5, 2]]
+    with pytest.raises(AnnKnnError, match="columns 'Sepal Length', 'b'"):
+        text("p,q\n1,2\n", like, queries=True)
+
+
+def test_incomplete_rows_are_left_out_and_counted(text):
+    table = text(CLEAN + "?,1,x\n2,oops,x\n7,8,\n9,10,z\n", drop_incomplete=True)
+    assert (table.X.tolist(), table.labels.tolist()) == ([*ROWS, [9, 10]], list("xyxz"))
+    assert table.positions.tolist() == [0, 1, 2, 6]
+    assert "Left out 3 incomplete rows" in table.notes[0]

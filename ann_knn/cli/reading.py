@@ -1,0 +1,96 @@
+"""The options that say how a file is read, written once for every command that reads one."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+Command = Callable[..., None]
+
+
+def _column(help_: str) -> Any:
+    return Annotated[str | None, Option(metavar="COL", help=help_)], None
+
+
+def _columns(help_: str) -> Any:
+    return Annotated[
+        list[str] | None, Option(metavar="COL", help=f"{help_} May be repeated.")
+    ], None
+
+
+def _value(metavar: str, help_: str, type_: Any = str) -> Any:
+    return Annotated[type_ | None, Option(metavar=metavar, help=help_)], None
+
+
+def _flag(name: str, help_: str) -> Any:
+    return Annotated[bool, Option(name, help=help_)], False
+
+
+LABELS = {
+    "label": _column("The label column, by name or by position from 1."),
+    "label_file": _value("FILE", "Take the labels from this file.", Path),
+    "no_label": _flag("--no-label", "The data has no labels."),
+}
+METADATA = {"metadata": _columns("Keep this column to filter on, and not as a feature.")}
+GROUPS = {"group": _column("Keep rows with one value here on one side of the split.")}
+ALWAYS = {
+    "id": _column("The id column."),
+    "vector": _column("The column, or the array, that holds whole vectors."),
+    "ignore": _columns("Leave this column out."),
+    "keep": _columns("This column is a feature, whatever it looks like."),
+    "drop_incomplete": _flag("--drop-incomplete", "Leave out rows that lack a number or a label."),
+    "header": (
+        Annotated[bool | None, Option(help="Whether the first row is names; guessed by default.")],
+        None,
+    ),
+    "encoding": _value("NAME", "Of text; UTF-8 by default."),
+    "decimal": _value(".|,", "The decimal mark, where 1,234 could be read in two ways."),
+    "sheet": _value("NAME", "Of a workbook with several."),
+}
+
+
+def reads(*groups: dict[str, Any]) -> Callable[[Command], Command]:
+    """Add these options to a command, which gets them as its `choices`."""
+    options = {name: option for group in (*groups, ALWAYS) for name, option in group.items()}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            from ann_knn.readers import Choices
+
+            given = {name: arguments.pop(name) for name in options}
+            given = {n: tuple(v) if isinstance(v, list) else v for n, v in given.items()}
+            choices = Choices(**{name: value for name, value in given.items() if value is not None})
+            command(choices=choices, **arguments)
+
+        own = [p for p in signature(command).parameters.values() if p.name != "choices"]
+        added = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+            for name, (annotation, default) in options.items()
+        ]
+        run.__signature__ = signature(command).replace(parameters=own + added)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in own + added}
+        return run
+
+    return decorate
+
+
+def as_words(choices: Any) -> list[str]:
+    """The options that gave these choices, for a command to paste."""
+    words = []
+    for name in (*LABELS, *METADATA, *ALWAYS):
+        flag, value = f"--{name.replace('_', '-')}", getattr(choices, name)
+        if name == "header" and value is False:
+            words.append("--no-header")
+        elif value is True:
+            words.append(flag)
+        elif value:
+            words += [
+                w
+                for each in (value if isinstance(value, tuple) else [value])
+                for w in (flag, str(each))
+            ]
+    return words + (["--ignore", choices.group] if choices.group else [])

@@ -1,0 +1,96 @@
+"""Rows of results, written a batch at a time in the format that a file's extension names."""
+
+import csv
+import io
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+
+from ann_knn import storage
+from ann_knn.cli.output import held_notes, plain
+from ann_knn.errors import InputError
+
+Batch = dict[str, Any]  # an array or a list for each column
+
+FORMATS = ("", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
+FORMULA = re.compile(r"[\t\r]|\s*(?![-+]?\d+(\.\d+)?([eE][-+]?\d+)?\Z)[-+=@].", re.DOTALL)
+GUARDED = "Text that a spreadsheet would run got a leading '. JSON and Parquet leave it as it is."
+
+
+def check(path: Path | None) -> None:
+    if path and path.suffix.lower() not in FORMATS:
+        raise InputError(
+            f"Results cannot be written as {path}. End it in .csv, .jsonl or .parquet."
+        )
+
+
+def write(batches: Iterable[Batch], path: Path | None, as_json: bool) -> None:
+    batches = iter(batches)
+    first = next(batches)  # a refusal should come before any output
+    batches, suffix = chain([first], batches), path.suffix.lower() if path else ""
+    if path and suffix == ".parquet":
+        return _parquet(batches, path)
+    rows = (row for batch in batches for row in zip(*map(_listed, batch.values()), strict=True))
+    records = (json.dumps(dict(zip(first, row, strict=True)), default=str) for row in rows)
+    with _opened(path) as file:
+        if suffix in (".jsonl", ".ndjson"):
+            file.writelines(f"{record}\n" for record in records)
+        elif as_json or suffix == ".json":
+            file.write("[")
+            file.writelines(f"{',' * bool(at)}\n{record}" for at, record in enumerate(records))
+            file.write("\n]\n")
+        else:
+            writer = csv.writer(file, delimiter=",\t"[suffix == ".tsv"], lineterminator="\n")
+            terminal = file.isatty()
+            writer.writerow(first)
+            writer.writerows([_cell(value, terminal) for value in row] for row in rows)
+
+
+def _listed(column: Any) -> list[Any]:
+    return column if isinstance(column, list) else list(column.tolist())
+
+
+def _parquet(batches: Iterator[Batch], path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    first = pa.table(next(batches))
+    with storage.replacing(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for batch in batches:
+            writer.write_table(pa.table(batch, first.schema))
+
+
+def _cell(value: Any, terminal: bool) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.9g}")
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if not isinstance(value, str):
+        return value
+    text = plain(value) if terminal else value
+    if not FORMULA.match(text):
+        return text
+    if GUARDED not in held_notes:
+        held_notes.append(GUARDED)
+    return f"'{text}"
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    with storage.replacing(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        try:
+            yield text
+        finally:
+            text.detach()  # flushes, and leaves the closing to `replacing`

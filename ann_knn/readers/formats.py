@@ -1,0 +1,68 @@
+"""Which reader a file needs. Its first bytes say more than its name."""
+
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ann_knn import storage
+from ann_knn.errors import FileError, InputError
+from ann_knn.readers import arrays, delimited, frames, hdf5, roles
+from ann_knn.readers.sheet import Sheet
+from ann_knn.readers.sources import open_bytes, unpacked_name
+from ann_knn.readers.table import Choices, Layout, Table
+
+Reader = Callable[[Path, Choices, Layout | None], Table | Sheet]
+
+LIBSVM = rb"(#.*\n|\s)*[-+]?[\d.]+([ \t]+(qid:\d+|\d+:[-+.\deE]+))+[ \t]*(#|\r|\n|$| \d)"
+STARTS: dict[bytes, Reader] = {
+    rb"\x93NUMPY": arrays.read_npy,
+    rb"\x89HDF": hdf5.read_hdf5,
+    rb"(?s)....\0\0\0\0\{": arrays.read_safetensors,
+    rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]": arrays.read_idx,
+    LIBSVM: arrays.read_libsvm,
+    rb"PAR1": frames.read_parquet,
+    rb"ARROW1|FEA1|\xff{4}": frames.read_arrow,
+    rb"\xd0\xcf\x11\xe0": frames.read_workbook,
+    rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"': frames.read_json,
+}
+NO_COLUMNS = (arrays.read_npy, arrays.read_idx, arrays.read_vecs, arrays.read_libsvm)
+PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
+
+
+def read_file(path: Path, choices: Choices, like: Layout | None) -> Table:
+    reader = recognise(path, choices)
+    if choices.columns and reader in NO_COLUMNS:
+        raise InputError(f"{path} has no columns to choose. Leave out {choices.columns[0]!r}.")
+    content = reader(path, choices, like)
+    return content if isinstance(content, Table) else roles.read_sheet(content, choices, like)
+
+
+def recognise(path: Path, choices: Choices) -> Reader:
+    suffix = unpacked_name(path).suffix.lower()
+    if storage.is_index(path):
+        raise FileError(f"{path} is an index, not data. Give the file that holds the rows.")
+    if suffix in arrays.VECS_TYPES:  # they have no mark of their own
+        return arrays.read_vecs
+    with open_bytes(path) as file:
+        start = file.read(4096)
+    if reader := next((STARTS[mark] for mark in STARTS if re.match(mark, start)), None):
+        return reader
+    members = []
+    if start.startswith(b"PK\3\4"):
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+    if start[:1] == b"\x80" or suffix in PICKLES or any(name.endswith(".pkl") for name in members):
+        raise FileError(
+            f"{path} is a pickle, and loading one can run any code. If you trust it, load it in "
+            "Python, and save it with np.save(path, array) or frame.to_parquet(path)."
+        )
+    if members:
+        return arrays.read_npz if members[0].endswith(".npy") else frames.read_workbook
+    if b"\0" in start[:40] and not choices.encoding:
+        raise FileError(
+            f"{path} is neither UTF-8 text nor in a known format. If it is text, give its "
+            "--encoding, such as utf-16. Otherwise save it as .npy, Parquet or CSV."
+        )
+    is_json = suffix in (".jsonl", ".ndjson", ".json") and b"{" in start
+    return frames.read_json if is_json else delimited.read_delimited

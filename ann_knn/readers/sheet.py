@@ -1,0 +1,228 @@
+"""Columns of cells, from any format that has them."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ann_knn import checks
+from ann_knn.checks import Array
+from ann_knn.errors import InputError
+from ann_knn.readers import cells
+from ann_knn.streams import BATCH, Stream
+
+GLANCE = 200  # rows to look at when guessing
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    header: list[str] | None
+    rows: int
+    glance: pa.Table
+    fetch: Callable[[list[int], int, int], Iterator[pa.Table]]  # these columns, from start to stop
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    decimal: str | None = None  # the mark, if the file or the user has shown it
+
+    @classmethod
+    def of(cls, path: Path, table: pa.Table, **more: Any) -> Self:
+        """A table that is in memory."""
+        table = plain(table)
+
+        def fetch(columns: list[int], start: int, stop: int) -> Iterator[pa.Table]:
+            yield table.select(columns).slice(start, stop - start)
+
+        picks = np.arange(0, len(table), 1 + len(table) // GLANCE)
+        glance = pa.concat_tables([table.slice(row, 1) for row in picks] or [table])
+        more.setdefault("header", table.column_names)
+        return cls(path, rows=len(table), glance=glance.combine_chunks(), fetch=fetch, **more)
+
+    @cached_property
+    def columns(self) -> list["Column"]:
+        return [Column(self, at) for at in range(self.glance.num_columns)]
+
+    def matrix(self, features: list[int], vector: bool) -> Stream:
+        """NaN stands for each cell that is no number."""
+        sample = self.glance.select(features)
+        if vector:
+            lists = cells.vectors(sample[0])
+            sizes = pc.list_value_length(lists).drop_null()
+            width = pc.mode(sizes)[0]["mode"].as_py() if len(sizes) else 0
+            types = [cells.numbers(pc.list_flatten(lists), ".").type]
+        else:
+            width, types = len(features), sample.schema.types
+        checks.check_shape((self.rows, width), str(self.path))
+        narrow = all(cells.is_narrow(type_) for type_ in types)
+        dtype, bare = np.dtype(np.float32 if narrow else np.float64), replace(self)  # no caches
+
+        def read(start: int, stop: int) -> Iterator[Array]:
+            for table in bare.fetch(features, start, stop):
+                for batch in table.to_batches(max(1, BATCH // width)):
+                    if len(batch):
+                        rows = _spread(batch[0], width) if vector else bare._side_by_side(batch)
+                        yield rows.astype(dtype, copy=False)
+
+        return Stream((self.rows, width), dtype, read)
+
+    def _side_by_side(self, batch: pa.RecordBatch) -> Array:
+        columns = [cells.numbers(column, self.decimal) for column in batch.columns]
+        batch = pa.RecordBatch.from_arrays(columns, batch.schema.names)
+        return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy())
+
+    def fault(self, features: list[int], vector: bool, row: int, at: int) -> str:
+        """Why this value of the matrix is NaN."""
+        column = self.columns[features[0 if vector else at]]
+        cell = next(self.fetch([column.at], row, row + 1))[0]
+        text = "" if cell[0].as_py() is None else str(cell[0].as_py()).strip()
+        remedy = f"use --drop-incomplete, or leave the column out with --ignore {column.at + 1}"
+        if text in cells.MISSING:
+            cause = "a value is missing. Fill it in"
+        elif vector and "..." in text:
+            cause, remedy = "the vector is cut short by '...'", "so save it again with .tolist()"
+        elif vector:
+            size, width = len(cells.vectors(cell)[0]), self.matrix(features, True).shape[1]
+            wrong = (
+                f"has {size} values, not {width}"
+                if size != width
+                else f"lacks a number at place {at + 1}"
+            )
+            cause, remedy = f"the vector {wrong}. Correct it", "or use --drop-incomplete"
+        elif re.fullmatch(cells.AMBIGUOUS, text):
+            cause = f"{text!r} can be read in two ways"
+            remedy = "so name the decimal mark with --decimal"
+        else:
+            cause = f"{text[:40]!r} is not a plain, finite number. Correct it"
+        return f"{column.where(row)}: {cause}, {remedy}."
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    sheet: Sheet
+    at: int
+
+    @property
+    def title(self) -> str:
+        return self.sheet.header[self.at] if self.sheet.header else ""
+
+    def __str__(self) -> str:
+        return f"column {self.title!r}" if self.title else f"column {self.at + 1}"
+
+    def where(self, row: int) -> str:
+        return f"{self.sheet.path}, {self.sheet.place(row)}, {self}"
+
+    @cached_property
+    def cells(self) -> pa.ChunkedArray:
+        whole = pa.concat_tables(self.sheet.fetch([self.at], 0, self.sheet.rows))[0]
+        return cells.trimmed(whole) if cells.is_text(whole.type) else whole
+
+    @cached_property
+    def sort(self) -> str:
+        """number, vector, text, empty, or other."""
+        glance = self.sheet.glance[self.at]
+        if cells.is_list(glance.type):
+            return "vector" if np.isfinite(self._floats(pc.list_flatten(glance))).any() else "other"
+        if pa.types.is_nested(glance.type) or pa.types.is_binary(glance.type):
+            return "other"
+        if not cells.is_text(glance.type):
+            if glance.null_count == len(glance) and self.cells.null_count == self.sheet.rows:
+                return "empty"
+            return "text" if pa.types.is_temporal(glance.type) else "number"
+        texts = [
+            text for text in cells.trimmed(glance).to_pylist() if text and text not in cells.MISSING
+        ]
+        if not texts:
+            return "number" if pc.any(pc.not_equal(self.cells, "")).as_py() else "empty"
+        if 2 * sum(bool(cells.VECTOR.match(text)) for text in texts) > len(texts):
+            return "vector"
+        dressed = sum(bool(cells.DRESSED.fullmatch(text)) for text in set(texts))
+        plain = sum(map(cells.is_number, texts))
+        numeric = 2 * plain >= len(texts) or (dressed == len(set(texts)) > min(10, len(texts) / 2))
+        return "number" if numeric else "text"
+
+    def _floats(self, values: pa.ChunkedArray) -> Array:
+        return np.asarray(cells.numbers(values, self.sheet.decimal).to_numpy(False), np.float64)
+
+    @cached_property
+    def sample(self) -> Array:
+        """The numbers at a glance."""
+        values = self._floats(self.sheet.glance[self.at])
+        return np.asarray(values[np.isfinite(values)])
+
+    @cached_property
+    def numbers(self) -> Array:
+        return self._floats(self.cells)
+
+    @property
+    def discrete(self) -> bool:
+        return self.sort == "text" or (self.sort == "number" and not (self.sample % 1).any())
+
+    @cached_property
+    def distinct(self) -> int:
+        return int(pc.count_distinct(self.cells).as_py())
+
+    def values(self) -> tuple[Array, Array]:
+        """Labels or ids as they were typed, but for a trailing .0, and which rows have none.
+
+        They are integers where that changes none of them, as it would 007.
+        """
+        if self.sort in ("vector", "other"):
+            raise InputError(f"In {self.sheet.path}, {self} has no single values. Name another.")
+        if pa.types.is_boolean(self.cells.type) or pa.types.is_integer(self.cells.type):
+            filled = self.cells.fill_null(pa.scalar(0).cast(self.cells.type))
+            return filled.to_numpy(), self.cells.is_null().to_numpy()
+        encoded = (
+            self.cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
+        )
+        zeros = r"^([-+]?\d+)[.,]0+$" if self.sheet.decimal == "," else r"^([-+]?\d+)\.0+$"
+        words = pc.replace_substring_regex(encoded.dictionary, zeros, r"\1")
+        # Among numbers these can only be gaps. NA and None may be classes, and stay.
+        gaps = cells.matches(words, r"|\?|(?i:nan)")
+        if not pc.all(pc.or_(gaps, cells.matches(words, cells.NUMBER))).as_py():
+            gaps = pc.equal(words, "")
+        words = pc.if_else(gaps, "0", words)
+        if pc.all(pc.or_(gaps, cells.matches(words, r"-?\d\.\d+e\+\d+"))).as_py():  # np.savetxt
+            words = pa.array([f"{float(word):.17g}" for word in words.to_pylist()])
+        whole = pc.all(cells.matches(words, cells.WHOLE)).as_py()
+        codes = encoded.indices.to_numpy()
+        distinct = (words.cast(pa.int64()) if whole else words).to_numpy(False)
+        return distinct[codes], gaps.to_numpy(False)[codes]
+
+    def metadata(self) -> Array:
+        """Measurements stay numbers, and a gap is None."""
+        if self.sort == "number" and not self.discrete:
+            return self.numbers
+        values, gaps = self.values()
+        return np.where(gaps, np.array(None), values.astype(object)) if gaps.any() else values
+
+
+def plain(table: pa.Table) -> pa.Table:
+    """With records spread into columns, and special encodings undone."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    for at, field in enumerate(table.schema):
+        type_ = getattr(field.type, "storage_type", field.type)
+        type_ = type_.value_type if pa.types.is_dictionary(type_) else type_
+        type_ = pa.large_string() if pa.types.is_string_view(type_) else type_
+        type_ = pa.float32() if pa.types.is_float16(type_) else type_
+        if type_ != field.type:
+            table = table.set_column(at, field.name, table[at].cast(type_))
+    return table
+
+
+def _spread(column: pa.Array, width: int) -> Array:
+    lists = cells.vectors(column)
+    fits = pc.equal(pc.list_value_length(lists), width).fill_null(False)
+    whole = pc.all(fits).as_py()
+    values = cells.numbers(pc.list_flatten(lists if whole else lists.filter(fits)), ".")
+    found = np.asarray(values.to_numpy(False)).reshape(-1, width)
+    if whole:
+        return found
+    rows = np.full((len(lists), width), np.nan)
+    rows[fits.to_numpy(False)] = found
+    return rows
