@@ -6,19 +6,41 @@ from typing import TYPE_CHECKING, Any
 from ann_knn.errors import AnnKnnError
 
 if TYPE_CHECKING:
-    from ann_knn.classifier import KNNClassifier
+    from ann_knn.auditing import Audit, audit
+    from ann_knn.estimators.classifier import Explanation, KNNClassifier
+    from ann_knn.estimators.regressor import KNNRegressor
+    from ann_knn.estimators.transformer import KNNTransformer
     from ann_knn.evaluation import Report, evaluate
-    from ann_knn.index import Hits, Index, Records
+    from ann_knn.index import Index
+    from ann_knn.results import Hits, Records
 
 __version__ = "0.1.0"
-__all__ = ["AnnKnnError", "Hits", "Index", "KNNClassifier", "Records", "Report", "evaluate"]
+__all__ = [
+    "AnnKnnError",
+    "Audit",
+    "Explanation",
+    "Hits",
+    "Index",
+    "KNNClassifier",
+    "KNNRegressor",
+    "KNNTransformer",
+    "Records",
+    "Report",
+    "audit",
+    "evaluate",
+]
 
 _HOMES = {
-    "Hits": "index",
+    "Audit": "auditing",
+    "Explanation": "estimators.classifier",
+    "Hits": "results",
     "Index": "index",
-    "Records": "index",
-    "KNNClassifier": "classifier",
+    "KNNClassifier": "estimators.classifier",
+    "KNNRegressor": "estimators.regressor",
+    "KNNTransformer": "estimators.transformer",
+    "Records": "results",
     "Report": "evaluation",
+    "audit": "auditing",
     "evaluate": "evaluation",
 }
 

@@ -9,10 +9,10 @@ from ann_knn import indexes, memory
 from ann_knn.errors import InputError
 from ann_knn.goal import Goal
 from ann_knn.indexes import KINDS
-from ann_knn.indexes.base import Training
+from ann_knn.indexes.base import Training, held_out
 from ann_knn.measuring import Examiner
 from ann_knn.progress import steps
-from ann_knn.searcher import Searcher, held_out
+from ann_knn.searcher import Searcher
 from ann_knn.tuning import Tuned, calibrate
 from ann_knn.vectors import Vectors
 

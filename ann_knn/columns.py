@@ -1,42 +1,43 @@
-"""What an index knows about its rows besides their vectors: ids, labels and metadata."""
+"""What an index knows about its rows besides their vectors: ids, labels, weights and metadata."""
 
 import json
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ann_knn import memory
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
+from ann_knn.values import column, encode, is_text, joined, own_ids, weights_of
 
-PLAIN = (str, int, float, bool, type(None))
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Columns:
+    """A change gives new columns. Removed rows keep their places until `taken` drops them."""
+
     rows: int
     ids: Array | None  # None for row numbers
-    classes: Array | None  # the distinct labels, sorted
+    classes: Array | None  # the distinct labels of the live rows, sorted
     codes: Array | None  # each row's position in `classes`
     metadata: dict[str, Array]
+    weights: Array | None = None  # in a vote
+    next_id: int = 0  # above every whole number that has been an id
+    live: Array | None = None  # None while no row is removed
+    _order: list[Array] = field(default_factory=list)  # of the earlier ids, once one is looked up
 
     @classmethod
-    def of(cls, rows: int, ids: Any, labels: Any, metadata: Any) -> Self:
+    def of(cls, rows: int, ids: Any, labels: Any, metadata: Any, weights: Any = None) -> Self:
         classes, codes = (None, None) if labels is None else encode(labels, rows)
-        if metadata is not None and not (
-            isinstance(metadata, Mapping) or hasattr(metadata, "columns")
-        ):
-            raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
         names = () if metadata is None else getattr(metadata, "columns", metadata)
-        named = {name: metadata[name] for name in names}
-        if not all(isinstance(name, str) for name in named):
+        if names is metadata and not isinstance(metadata, Mapping):
+            raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
+        if not all(isinstance(name, str) for name in names):
             raise InputError("A metadata column's name is not a string. Name each with a string.")
-        metadata = {
-            name: column(values, f"{name!r} values", rows) for name, values in named.items()
-        }
-        return cls(rows, None if ids is None else _ids(ids, rows), classes, codes, metadata)
+        named = {name: column(metadata[name], f"{name!r} values", rows) for name in names}
+        ids = None if ids is None else own_ids(ids, rows)
+        return cls(rows, ids, classes, codes, named, weights_of(weights, rows), _above(ids, rows))
 
     def ids_of(self, rows: Array) -> Array:
         return rows if self.ids is None else self.ids[rows]
@@ -49,30 +50,155 @@ class Columns:
     def metadata_of(self, rows: Array) -> dict[str, Array]:
         return {name: values[rows] for name, values in self.metadata.items()}
 
-    def rows_of(self, ids: Any) -> Array:
-        wanted = np.atleast_1d(np.asarray(list(ids) if isinstance(ids, Set) else ids, object))
-        try:
-            rows = [self._row_by_id[id_] for id_ in wanted.flat]
-        except KeyError as error:
-            raise InputError(f"No row has the id {error}. Check its value and type.") from None
-        return np.array(rows, np.int64).reshape(wanted.shape)
+    def live_rows(self) -> Array:
+        return np.arange(self.rows) if self.live is None else np.flatnonzero(self.live)
 
-    @cached_property
-    def _row_by_id(self) -> dict[Any, int]:
-        return {id_: row for row, id_ in enumerate(self.ids_of(np.arange(self.rows)).tolist())}
+    def rows_of(self, ids: Any) -> Array:
+        listed = list(ids) if isinstance(ids, Set) else ids
+        wanted = np.atleast_1d(
+            listed if isinstance(listed, np.ndarray) else np.array(listed, object)
+        )
+        rows = self.find(wanted.ravel())
+        if (rows < 0).any():
+            (absent,) = wanted.ravel()[[rows.argmin()]].tolist()
+            raise InputError(f"No row has the id {absent!r}. Check its value and type.")
+        return rows.reshape(wanted.shape)
+
+    def find(self, wanted: Array) -> Array:
+        """The live row of each id, or -1."""
+        rows, text = np.full(len(wanted), -1), self.ids is not None and is_text(self.ids)
+        sort = (str,) if text else (int, np.integer)
+        usable = np.flatnonzero(
+            [isinstance(id_, sort) for id_ in wanted]
+            if wanted.dtype == object
+            else np.full(len(wanted), wanted.dtype.kind in ("U" if text else "iu"))
+        )
+        if not (len(usable) and self.rows):
+            return rows
+        wanted = column(wanted[usable], "ids", len(usable))
+        if self.ids is None:
+            rows[usable] = np.where((wanted >= 0) & (wanted < self.rows), wanted, -1)
+        else:
+            rows[usable] = self._latest(self.ids, wanted)
+        return rows if self.live is None else np.where(self.live[rows], rows, -1)
+
+    def _latest(self, ids: Array, wanted: Array) -> Array:
+        """A replaced row leaves its id behind, so the last row that has an id is the one."""
+        if not self._order or len(ids) - len(self._order[0]) > 1000 + len(ids) // 16:
+            self._order[:] = [np.argsort(ids, kind="stable")]
+        order = self._order[0]
+        fitted = _cast(wanted, ids.dtype)  # or NumPy would convert all of `ids`
+        rows = order[np.searchsorted(ids[: len(order)], fitted, "right", order) - 1]
+        rows = np.where(ids[rows] == wanted, rows, -1)
+        recent = np.arange(len(order), len(ids))[np.isin(ids[len(order) :], wanted)]
+        if later := dict(zip(ids[recent].tolist(), recent.tolist(), strict=True)):
+            rows = np.array(list(map(later.get, wanted.tolist(), rows)))
+        return rows
+
+    def appended(self, more: Self) -> Self:
+        """With more rows. If they have no ids, they get numbers that no row has had."""
+        if (self.classes is None) != (more.classes is None):
+            has, remedy = (
+                ("no labels", "Leave them out") if self.classes is None else ("labels", "Give them")
+            )
+            raise InputError(f"This index has {has}. {remedy} for the new rows too.")
+        ids, next_id = self.ids, self.next_id + more.rows
+        if ids is not None or more.ids is not None:
+            ids = self.ids_of(np.arange(self.rows)) if ids is None else ids
+            if is_text(ids) != (more.ids is not None and is_text(more.ids)):
+                sort = "strings" if is_text(ids) else "integers"
+                raise InputError(f"This index's ids are {sort}. Give the new rows such ids too.")
+            ids = joined(ids, np.arange(self.next_id, next_id) if more.ids is None else more.ids)
+            next_id = next_id if more.ids is None else max(self.next_id, more.next_id)
+
+        def either(old: Array | None, new: Array | None, gap: Any) -> Array:
+            old = np.full(self.rows, gap) if old is None else old
+            return joined(old, np.full(more.rows, gap) if new is None else new)
+
+        names = self.metadata | more.metadata
+        grown = replace(
+            self,
+            rows=self.rows + more.rows,
+            ids=ids,
+            _order=list(self._order),
+            next_id=next_id,
+            metadata={n: either(self.metadata.get(n), more.metadata.get(n), None) for n in names},
+            live=None if self.live is None else either(self.live, None, True),
+        )
+        if self.weights is not None or more.weights is not None:
+            grown = replace(grown, weights=either(self.weights, more.weights, 1.0))
+        if more.classes is None:
+            return grown
+        classes, old, new = self._merged(more)
+        return replace(grown, classes=classes, codes=memory.appended(old, new))
+
+    def relabelled(self, rows: Array, labels: Any) -> Self:
+        if self.classes is None:
+            raise InputError("This index has no labels to change. Build it with labels.")
+        labels = [labels] * len(rows) if np.isscalar(labels) else labels
+        classes, codes, new = self._merged(self.of(len(rows), None, labels, None))
+        codes = codes.copy()
+        codes[rows] = new
+        return replace(self, classes=classes, codes=codes)._without_empty_classes()
+
+    def without(self, rows: Array) -> Self:
+        live = np.ones(self.rows, bool) if self.live is None else self.live.copy()
+        live[rows] = False
+        return replace(self, live=live)._without_empty_classes()
+
+    def taken(self, rows: Array) -> Self:
+        """Only these rows, with their ids."""
+        some = replace(
+            self,
+            rows=len(rows),
+            ids=self.ids_of(rows),
+            codes=None if self.codes is None else self.codes[rows],
+            metadata=self.metadata_of(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            live=None,
+            _order=[],
+        )
+        return some._without_empty_classes()
+
+    def _merged(self, more: Self) -> tuple[Array, Array, Array]:
+        """The classes of both, and the codes of each among those."""
+        assert self.classes is not None and self.codes is not None and more.classes is not None
+        if len(self.classes) and is_text(self.classes) != is_text(more.classes):
+            sort = "strings" if is_text(self.classes) else "numbers"
+            raise InputError(f"This index's labels are {sort}. Give the new labels as {sort} too.")
+        known = self.classes if len(self.classes) else more.classes[:0]
+        whole = (
+            known.dtype.kind in "iu"
+            and more.classes.dtype.kind == "f"
+            and not (more.classes % 1).any()
+        )
+        both = np.concatenate([known, more.classes.astype(np.int64) if whole else more.classes])
+        classes, places = np.unique(both, return_inverse=True)
+        places = places.astype(np.min_scalar_type(len(classes)))
+        old = self.codes if len(classes) == len(known) or not len(known) else places[self.codes]
+        return classes, old, places[len(known) :][more.codes]
+
+    def _without_empty_classes(self) -> Self:
+        if self.classes is None or self.codes is None:
+            return self
+        codes = self.codes if self.live is None else self.codes[self.live]
+        if (used := np.bincount(codes, minlength=len(self.classes)) > 0).all():
+            return self
+        places = (np.cumsum(used) - 1).clip(0).astype(self.codes.dtype)
+        return replace(self, classes=self.classes[used], codes=places[self.codes])
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         named = {"ids": self.ids, "classes": self.classes, "codes": self.codes}
         named |= {f"metadata{i}": values for i, values in enumerate(self.metadata.values())}
         arrays = {}
-        for name, values in named.items():
+        for name, values in (named | {"weights": self.weights}).items():
             if values is not None and values.dtype == object:  # NumPy would pickle these
                 arrays[f"{name}.json"] = np.frombuffer(
                     json.dumps(values.tolist()).encode(), np.uint8
                 )
             elif values is not None:
                 arrays[name] = values
-        return {"rows": self.rows, "metadata": list(self.metadata)}, arrays
+        return {"rows": self.rows, "metadata": list(self.metadata), "next_id": self.next_id}, arrays
 
     @classmethod
     def restore(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
@@ -82,54 +208,18 @@ class Columns:
                 arrays.get(name) if text is None else np.array(json.loads(text.tobytes()), object)
             )
 
+        rows, ids = facts["rows"], read("ids")
         metadata = {name: read(f"metadata{i}") for i, name in enumerate(facts["metadata"])}
-        return cls(facts["rows"], read("ids"), read("classes"), read("codes"), metadata)
+        next_id = facts["next_id"] if "next_id" in facts else _above(ids, rows)
+        return cls(rows, ids, read("classes"), read("codes"), metadata, read("weights"), next_id)
 
 
-def column(values: Any, name: str, rows: int) -> Array:
-    """A copy with one value a row. Lists of text or of mixed types are kept as objects."""
-    array = np.array(values) if hasattr(values, "dtype") else np.array(values, object)
-    if array.ndim != 1:
-        raise InputError(f"The {name} have shape {array.shape}. Give a list with one for each row.")
-    if len(array) != rows:
-        raise InputError(f"There are {len(array)} {name} for {rows} rows. Give one for each row.")
-    if array.dtype.kind not in "OT":
-        return array
-    items = [item.item() if isinstance(item, np.generic) else item for item in array.tolist()]
-    if hasattr(values, "isna"):  # pandas has missing values of its own
-        items = [None if gap else item for item, gap in zip(items, values.isna(), strict=True)]
-    types = set(map(type, items))
-    if odd := [kind.__name__ for kind in types if not issubclass(kind, PLAIN)]:
-        raise InputError(f"The {name} include a {odd[0]}. Use strings, numbers or booleans.")
-    if len(types) == 1 and types <= {int, float, bool} and np.array(items).tolist() == items:
-        return np.array(items)
-    return np.array(items, object)
+def _above(ids: Array | None, rows: int) -> int:
+    return rows if ids is None else 0 if is_text(ids) else max(0, int(ids.max()) + 1)
 
 
-def encode(labels: Any, rows: int, name: str = "labels") -> tuple[Array, Array]:
-    """The sorted distinct labels, and each row's position among them."""
-    values = column(labels, name, rows)
-    absent = [v is None for v in values] if values.dtype == object else False
-    missing = np.flatnonzero((values != values) | absent)
-    if len(missing):
-        raise InputError(
-            f"Row {missing[0]} (counting from 0) has no {name[:-1]}. Give it one or drop it."
-        )
-    try:
-        classes, codes = np.unique(values, return_inverse=True)
-    except TypeError:
-        raise InputError(f"The {name} mix strings and numbers. Use one or the other.") from None
-    return classes, codes.astype(np.min_scalar_type(len(classes)))
-
-
-def _ids(values: Any, rows: int) -> Array:
-    ids = column(values, "ids", rows)
-    types = set(map(type, ids)) if ids.dtype == object else set()
-    if ids.dtype.kind not in "iuU" and types not in ({str}, {int}):
-        raise InputError(
-            "The ids are neither all integers nor all strings. Make them one or the other."
-        )
-    ordered = np.sort(ids)
-    if repeated := ordered[1:][ordered[1:] == ordered[:-1]][:1].tolist():
-        raise InputError(f"Duplicate id {repeated[0]!r}. Give every row an id of its own.")
-    return ids
+def _cast(wanted: Array, dtype: np.dtype[Any]) -> Array:
+    """What does not fit becomes some other value, which then fails the test for equality."""
+    if dtype.kind in "iu" and not np.can_cast(wanted.dtype, dtype):
+        wanted = wanted.astype(object).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return wanted.astype(dtype)

@@ -1,59 +1,61 @@
 """The public index: vectors with ids, labels and metadata, whatever the kind."""
 
-from dataclasses import asdict, dataclass, replace
+import dataclasses
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
 from typing import Any, Self
+from weakref import WeakSet
 
 import numpy as np
 
-from ann_knn import checks, choosing, indexes, saving, storage, streams
+from ann_knn import (
+    changes,
+    checks,
+    choosing,
+    describing,
+    filters,
+    indexes,
+    memory,
+    saving,
+    storage,
+    streams,
+)
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
 from ann_knn.goal import RECALL, Goal
-from ann_knn.searcher import MOST_HELD_OUT
+from ann_knn.indexes.base import MOST_HELD_OUT
+from ann_knn.results import Hits, Records
 from ann_knn.snapshot import Snapshot
 from ann_knn.space import METRICS
 from ann_knn.vectors import Vectors
 from ann_knn.votes import Vote
 
-
-class Hits:
-    """Neighbours as (n_queries, k) arrays, nearest first."""
-
-    __slots__ = ("_columns", "_rows", "distances", "ids")
-
-    def __init__(self, rows: Array, distances: Array, columns: Columns) -> None:
-        self.ids = columns.ids_of(rows)
-        self.distances = distances
-        self._rows, self._columns = rows, columns
-
-    @property
-    def labels(self) -> Array | None:
-        return self._columns.labels_of(self._rows)
-
-    @property
-    def metadata(self) -> dict[str, Array]:
-        return self._columns.metadata_of(self._rows)
-
-    def __repr__(self) -> str:
-        return f"Hits(ids={self.ids!r}, distances={self.distances!r})"
+_indexes: "WeakSet[Index]" = WeakSet()
 
 
-@dataclass(frozen=True)
-class Records:
-    """Stored rows, in the order asked for."""
+def _free_locks() -> None:
+    for index in _indexes:
+        index._lock = Lock()
 
-    ids: Array
-    vectors: Array
-    labels: Array | None
-    metadata: dict[str, Array]
+
+if hasattr(os, "register_at_fork"):  # the thread that held a lock does not live on in a child
+    os.register_at_fork(after_in_child=_free_locks)
 
 
 class Index:
-    """Make one with `Index.build` or `Index.load`. Any number of threads may search it at once."""
+    """Make one with `Index.build` or `Index.load`.
+
+    Any number of threads may search it while one changes it: a search sees one snapshot, and a
+    change puts another in its place.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self._lock = snapshot, Lock()
+        _indexes.add(self)
 
     @classmethod
     def build(
@@ -72,6 +74,7 @@ class Index:
         compact: bool = False,
         memory: int | str | None = None,
         queries: Any = None,
+        sample_weight: Any = None,
         vote: Vote | None = None,
     ) -> Self:
         """Index the rows of `X`, tuned so that recall at `k` reaches `recall`.
@@ -79,26 +82,98 @@ class Index:
         `standardize` scales each column to mean 0 and deviation 1, in queries too. `compact`
         keeps only PQ codes: distances become estimates, and recall is reported, not promised.
         `memory`, such as "2GB", bounds what stays resident; the rows are then kept on disk.
-        `queries` are calibrated on in place of held-out rows. `vote` is the classifier's.
+        `queries` are calibrated on in place of held-out rows. `sample_weight` and `vote` are
+        the estimators'.
         """
         goal = Goal.checked(kind, k, recall, seed, compact, memory)
         indexes.check(kind, checks.choice(metric, "metric", METRICS), compact)
         features, X = checks.column_names(X), streams.rows(X, "X")
         choosing.check_memory(goal, *X.shape)
-        columns = Columns.of(len(X), ids, labels, metadata)
+        columns = Columns.of(len(X), ids, labels, metadata, sample_weight)
         vectors = Vectors.prepare(X, metric, standardize, on_disk=memory is not None)
         if queries is not None:
             queries = vectors.admit(checks.in_order(queries, features))
             some = np.random.default_rng(goal.seed).permutation(len(queries))[:MOST_HELD_OUT]
-            goal = replace(goal, queries=queries[some])
-        return cls(replace(Snapshot.build(vectors, columns, goal, vote), features=features))
+            goal = dataclasses.replace(goal, queries=queries[some])
+        return cls(
+            dataclasses.replace(Snapshot.build(vectors, columns, goal, vote), features=features)
+        )
 
-    def search(self, Q: Any, k: int | None = None) -> Hits:
-        """The `k` nearest rows to each query, or to one vector. `k` defaults to the index's own."""
+    def search(self, Q: Any, k: int | None = None, where: Any = None) -> Hits:
+        """The `k` nearest rows to each query, or to one vector. `k` defaults to the index's own.
+
+        `where` gives a value or a list of values for "label", "id" or metadata columns. If fewer
+        than `k` rows match, the result is as wide as the number that do.
+        """
         now = self.snapshot
-        k = min(now.goal.k, len(now)) if k is None else checks.neighbours(k, len(now))
+        searcher, k, effort = now.prepared(k, where)
         queries = now.vectors.admit(checks.in_order(Q, now.features))
-        return Hits(*now.searcher.search(queries, k, now.effort(k)), now.columns)
+        return Hits(*searcher.search(queries, k, effort), now.columns)
+
+    def search_by_id(self, ids: Any, k: int | None = None, where: Any = None) -> Hits:
+        """The `k` nearest other rows to each of these stored rows."""
+        now = self.snapshot
+        if now.goal.compact:
+            raise InputError("A compact index keeps no rows to query with. Search by vector.")
+        rows = now.columns.rows_of(ids).ravel()
+        searcher, k, effort = now.prepared(k, where, leaving_out=rows)
+        return Hits(*searcher.search_stored(rows, k, effort), now.columns)
+
+    def ids(self, where: Any = None) -> Array:
+        """Those of all rows, or of the rows that match."""
+        columns = self.snapshot.columns
+        return columns.ids_of(
+            np.flatnonzero(filters.matching(columns, filters.parsed(where or {})))
+        )
+
+    def add(
+        self,
+        X: Any,
+        ids: Any = None,
+        labels: Any = None,
+        metadata: Any = None,
+        *,
+        replace: bool = False,
+        sample_weight: Any = None,
+    ) -> Array:
+        """Add rows and return their ids. An id that is there already needs `replace`."""
+        now = self.snapshot
+        rows = checks.matrix(checks.in_order(X, now.features), "X", vector=True)
+        ids, labels = ([one] if np.isscalar(one) else one for one in (ids, labels))
+        more = Columns.of(len(rows), ids, labels, metadata, sample_weight)
+        columns = self._change(lambda now: changes.add(now, rows, more, replace)).columns
+        return columns.ids_of(np.arange(columns.rows - len(rows), columns.rows))
+
+    def remove(self, ids: Any) -> None:
+        """Remove rows, or if an id is unknown, none. A saved file holds nothing of them."""
+        self._change(lambda now: changes.remove(now, np.unique(now.columns.rows_of(ids))))
+
+    def relabel(self, ids: Any, labels: Any) -> None:
+        """Give rows a label each, or one for all."""
+        self._change(lambda now: changes.relabel(now, now.columns.rows_of(ids).ravel(), labels))
+
+    def rebuild(
+        self, kind: str | None = None, recall: float | None = None, memory: int | str | None = None
+    ) -> None:
+        """Train afresh on the rows as they are now, with the same settings unless told others."""
+        old = self.snapshot.goal
+        recall = old.recall if recall is None else recall
+        goal = Goal.checked(kind or old.kind, old.k, recall, old.seed, False, memory or old.memory)
+        indexes.check(goal.kind, self.metric)
+        self._change(
+            lambda now: changes.rebuilt(now, dataclasses.replace(goal, queries=old.queries))
+        )
+
+    def _change(self, change: Callable[[Snapshot], Snapshot]) -> Snapshot:
+        if reason := self.snapshot.searcher.read_only:
+            raise InputError(f"{reason}, so it cannot be changed. Build it again from its data.")
+        return self.update(change)
+
+    def update(self, change: Callable[[Snapshot], Snapshot]) -> Snapshot:
+        """Put a changed snapshot in place. Changes take turns; searches never wait."""
+        with self._lock:
+            self.snapshot = change(self.snapshot)
+            return self.snapshot
 
     def get(self, ids: Any) -> Records:
         """The stored vectors, labels and metadata of these ids."""
@@ -109,15 +184,12 @@ class Index:
             columns.ids_of(rows), vectors, columns.labels_of(rows), columns.metadata_of(rows)
         )
 
-    def settled(self) -> Snapshot:
-        return self.snapshot
-
     def __len__(self) -> int:
         return len(self.snapshot)
 
     @property
     def kind(self) -> str:
-        return self.snapshot.searcher.kind.name
+        return self.snapshot.kind
 
     @property
     def metric(self) -> str:
@@ -134,31 +206,7 @@ class Index:
 
     def info(self) -> dict[str, Any]:
         """What `ann-knn info --json` prints."""
-        now = self.snapshot
-        goal, classes, tuned = now.goal, now.columns.classes, now.tuned
-        return {
-            "rows": len(now),
-            "dimensions": self.dimensions,
-            "classes": [] if classes is None else classes.tolist(),
-            "kind": now.searcher.kind.name,
-            "asked_for": goal.kind,
-            "metric": self.metric,
-            "k": now.vote.k if now.vote else goal.k,
-            "settings": now.searcher.settings(tuned.effort),
-            "recall": goal.recall,
-            "measured_recall": tuned.measured,
-            "evidence": asdict(tuned),
-            "calibrated_on": "held-out rows" if goal.queries is None else "supplied queries",
-            "vote": now.vote and vars(now.vote) | {"plan": asdict(now.plan)},
-            "standardize": now.vectors.standard is not None,
-            "compact": goal.compact,
-            "features": now.features,
-            "metadata": list(now.columns.metadata),
-            "bytes": saving.size(now),
-            "memory": goal.memory,
-            "resident_bytes": now.searcher.resident(),
-            "format_version": storage.FORMAT_VERSION,
-        }
+        return describing.facts(self.snapshot)
 
     def __repr__(self) -> str:
         return f"<Index: {len(self):,} x {self.dimensions}, {self.kind}, {self.metric}>"
@@ -170,7 +218,7 @@ class Index:
                 "A weights function cannot be saved, as loading a file never runs code. "
                 "Use uniform, distance or softmax weights, or pickle the classifier."
             )
-        storage.write(path, *saving.state(self.snapshot))
+        storage.write(path, *self._state())
 
     @classmethod
     def load(cls, path: storage.PathLike, mmap: bool = False) -> Self:
@@ -179,8 +227,23 @@ class Index:
         with storage.damage_reported(path):
             return cls._restore(manifest, arrays)
 
+    @classmethod
+    @contextmanager
+    def editing(cls, path: storage.PathLike) -> Iterator[Self]:
+        """Load, and save on leaving unless there is an error. Other editors wait their turn."""
+        with storage.locked(path), memory.spilling_beside(Path(path)):
+            index = cls.load(path)
+            loaded = index.snapshot
+            yield index
+            if index.snapshot is not loaded:
+                index.save(path)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, saving.state(self.snapshot)
+        return self._restore, self._state()
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        now = self.snapshot
+        return saving.state(now if now.columns.live is None else self.update(changes.purged))
 
     @classmethod
     def _restore(cls, manifest: dict[str, Any], arrays: dict[str, Array]) -> Self:

@@ -3,7 +3,9 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import ceil, floor, log10, prod
@@ -16,12 +18,14 @@ from numpy.typing import DTypeLike
 
 from ann_knn.checks import Array
 from ann_knn.errors import FileError, InputError
+from ann_knn.progress import chunks
 
 ALIGNMENT = 64  # so that no SIMD load straddles two cache lines
 LARGE = 400_000_000  # bytes from which an array is kept in a file unasked
 UNITS = ("B", "kB", "MB", "GB", "TB")
 
 _folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+_rooms: dict[int, Array] = {}  # for an array that `appended` made, the longer one that it starts
 
 
 @contextmanager
@@ -36,14 +40,51 @@ def spilling_beside(path: Path) -> Iterator[None]:
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool = False) -> Array:
     size = prod(shape) * np.dtype(dtype).itemsize
-    block = _spilled(size) if size >= LARGE or (on_disk and size) else _aligned(size)
+    block = _spilled(size) if _spills(size, on_disk) else _aligned(size)
     return block.view(dtype).reshape(shape)
 
 
-def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
-    result = empty(array.shape, dtype, on_disk)
-    result[...] = array
-    return result
+def copy(array: Array, dtype: DTypeLike) -> Array:
+    return gathered(array.shape, dtype, [array])
+
+
+def gathered(
+    shape: tuple[int, ...], dtype: DTypeLike, parts: Iterable[Array], on_disk: bool = False
+) -> Array:
+    """An array of `shape` that starts with `parts`, one below the other."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    if _spills(size, on_disk):
+        return (
+            _spilled(size, (np.ascontiguousarray(p, dtype) for p in parts))
+            .view(dtype)
+            .reshape(shape)
+        )
+    whole, start = empty(shape, dtype), 0
+    for part in parts:
+        whole[start : (start := start + len(part))] = part
+    return whole
+
+
+def appended(array: Array, more: Array, on_disk: bool = False) -> Array:
+    """Both, in time that follows `more` on average. `array` stays as it is for its holders."""
+    size, dtype = len(array) + len(more), np.promote_types(array.dtype, more.dtype)
+    room = _rooms.pop(id(array), None)  # only once, or two results would share their new rows
+    if room is None or len(room) < size or room.dtype != dtype:
+        shape = (size + size // 8 + 16, *array.shape[1:])
+        parts = (array[part] for part in chunks(len(array), prod(shape[1:])))
+        room = (
+            np.resize(array.astype(dtype), shape)
+            if dtype.hasobject
+            else gathered(shape, dtype, parts, on_disk)
+        )
+    room[len(array) : size] = more
+    _rooms[id(longer := room[:size])] = room
+    weakref.finalize(longer, _rooms.pop, id(longer), None)
+    return longer
+
+
+def _spills(size: int, on_disk: bool) -> bool:
+    return size >= LARGE or (on_disk and size > 0)
 
 
 def _aligned(size: int) -> Array:
@@ -51,13 +92,19 @@ def _aligned(size: int) -> Array:
     return block[-block.ctypes.data % ALIGNMENT :][:size]
 
 
-def _spilled(size: int) -> Array:
+def _spilled(size: int, parts: Iterable[Array] = ()) -> Array:
     """Pages that the system may write out and drop. The file has no name, so none is left over."""
     try:
-        with tempfile.TemporaryFile(dir=_folder.get()) as file:
+        with tempfile.TemporaryFile(dir=_folder.get()) as file, ThreadPoolExecutor(1) as writer:
             if hasattr(os, "posix_fallocate"):  # or a full disk would be a crash, later
                 os.posix_fallocate(file.fileno(), 0, size)
-            return np.asarray(np.memmap(file, np.uint8, "w+", shape=size))
+            writing = writer.submit(int)
+            for part in parts:  # one is written while the next is made
+                writing.result()
+                writing = writer.submit(file.write, part.data)
+            writing.result()
+            file.truncate(size)
+            return np.asarray(np.memmap(file, np.uint8, "r+", shape=size))
     except OSError as error:
         raise FileError(
             f"Cannot keep {in_words(size)} in {_folder.get() or tempfile.gettempdir()}: "

@@ -1,6 +1,6 @@
 """A snapshot to a manifest and arrays, and back. `indexes/README.md` lists them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import FileError
 from ann_knn.goal import Goal
+from ann_knn.overlay import Overlay
 from ann_knn.searcher import Searcher
 from ann_knn.snapshot import Snapshot
 from ann_knn.tuning import Tuned
@@ -27,6 +28,10 @@ def state(snapshot: Snapshot) -> tuple[dict[str, Any], dict[str, Array]]:
         "tuned": asdict(snapshot.tuned),
         "wider": {str(k): asdict(tuned) for k, tuned in snapshot.wider.copy().items()},
         "vote": snapshot.vote and vars(snapshot.vote) | {"plan": asdict(snapshot.plan)},
+        "indexed": len(snapshot.searcher.base),
+        "trained": snapshot.searcher.trained,
+        "unchecked": snapshot.unchecked,
+        "fresh_cost": snapshot.fresh_cost,
         "features": snapshot.features,
         "layout": snapshot.layout,
         "faiss": indexes.FAISS_VERSION,
@@ -67,8 +72,11 @@ def restore(manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
         manifest.get("memory"),
         parts["goal"].get("queries"),
     )
+    indexed = manifest.get("indexed", len(vectors))
+    own = vectors if indexed == len(vectors) else replace(vectors, data=vectors.data[:indexed])
+    base = Searcher(kind(own, parts["kind"]), vectors.dropped, manifest.get("trained"))
     return Snapshot(
-        Searcher(kind(vectors, parts["kind"]), vectors.dropped),
+        base if own is vectors else Overlay(base, vectors, None),
         Columns.restore(manifest["columns"], parts["columns"]),
         goal,
         Tuned(**manifest["tuned"]),
@@ -77,4 +85,6 @@ def restore(manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
         plan,
         manifest["features"],
         manifest["layout"],
+        manifest.get("unchecked", 0),
+        manifest.get("fresh_cost"),
     )

@@ -8,32 +8,38 @@ import numpy as np
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.indexes.base import Effort, Kind, nothing_found
-from ann_knn.indexes.flat import Flat
+from ann_knn.indexes.flat import Flat, Scan
 from ann_knn.progress import chunks
 from ann_knn.vectors import Found
 
-MOST_HELD_OUT = 12_000
-MOST_LEARNT = 2_000_000
-
-
-def held_out(rows: int, seed: int) -> tuple[Array, Array]:
-    """The rows that calibration may query, and others, which training may learn from."""
-    order = np.random.default_rng(seed).permutation(rows)[: MOST_HELD_OUT + MOST_LEARNT].copy()
-    count = min(rows // 2, MOST_HELD_OUT)
-    return order[:count], order[count:]
-
 
 class Searcher:
-    def __init__(self, kind: Kind, compact: bool = False) -> None:
+    def __init__(self, kind: Kind, compact: bool = False, trained: int | None = None) -> None:
         self.kind = kind
         self.vectors = kind.vectors
         self.compact = compact
+        self.trained = len(kind.vectors) if trained is None else trained  # later rows were added
 
     def __len__(self) -> int:
         return len(self.vectors)
 
+    @property
+    def base(self) -> "Searcher":
+        """The searcher of the kind's own rows."""
+        return self
+
+    @property
+    def read_only(self) -> str | None:
+        return "A compact index keeps no vectors" if self.compact else self.kind.read_only
+
     def held_out(self, seed: int) -> Array:
-        return held_out(len(self.vectors), seed)[0]
+        """Rows that the kind has not learnt from, with old and added ones in proportion."""
+        old, added = self.kind.held_out(self.trained, seed), len(self.vectors) - self.trained
+        if not added:
+            return old
+        rng = np.random.default_rng(seed)
+        new = self.trained + rng.choice(added, len(old) * added // self.trained, replace=False)
+        return rng.permutation(np.append(old, new))
 
     def resident(self) -> int:
         """The bytes that a search keeps in memory. Rows on disk are read as they are needed."""
@@ -52,7 +58,8 @@ class Searcher:
             return self._search(queries, k, effort, ranked)
         # Small enough for memory, and to be done within a few seconds so that Ctrl-C is heard.
         width = max(k, self.vectors.dimensions // 4, *(effort or {}).values())
-        width = max(width, int(self.cost(effort) / 1000))
+        if effort or not self.vectors.on_disk:  # a scan of the disk has steps of its own
+            width = max(width, int(self.cost(effort) / 1000))
         parts = [
             self._search(queries[part], k, effort, ranked)
             for part in chunks(len(queries), width, "Searching", cells=1 << 22)
@@ -75,12 +82,9 @@ class Searcher:
         return found
 
     def _search_all(self, queries: Array, k: int) -> Found:
-        if len(queries) > 8 or "flat" in vars(self):
+        if len(queries) > Scan.FEW or "flat" in vars(self):
             return self.flat.search(queries, k, None)
-        # Not worth the float32 copy that `flat` would keep.
-        return self.vectors.rank(
-            queries, np.tile(np.arange(len(self.vectors)), (len(queries), 1)), k
-        )
+        return Scan(self.vectors).search(queries, k)  # without the copy that `flat` would keep
 
     def _padded(self, found: Found) -> Found:
         """Faiss drops rows whose estimates overflow. They are the furthest, so they go last."""
@@ -98,9 +102,13 @@ class Searcher:
         self, rows: Array, k: int, effort: Effort | None, ranked: bool = True
     ) -> Found:
         """The neighbours of stored rows, each leaving itself out."""
+        if not (len(rows) and k):
+            return nothing_found(len(rows), k)
         if effort and "candidates" in effort:
             effort = effort | {"candidates": effort["candidates"] + 1}
-        found = self.search(self.vectors.data[rows], k + 1, effort, ranked)
+        found = self.search(self.vectors.data[rows], min(k + 1, len(self)), effort, ranked)
+        if k == len(self):  # a filter has left the rows out already
+            return found
         # By id, not by position: among duplicates a row need not be its own first hit.
         own = found.rows == rows[:, None]
         own[:, -1] |= ~own.any(axis=1)

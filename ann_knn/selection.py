@@ -8,11 +8,11 @@ import numpy as np
 
 from ann_knn import checks, choosing, streams
 from ann_knn.checks import Array
-from ann_knn.columns import encode
 from ann_knn.goal import Goal
 from ann_knn.streams import Rows
+from ann_knn.values import encode
 from ann_knn.vectors import Found, Vectors
-from ann_knn.votes import Vote, Weights, resolve_k
+from ann_knn.votes import Electorate, Vote, Weights, resolve_k
 
 LADDER = (1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 45, 65, 101)
 # Rows to search among and rows to ask about: for k, and for the coarser question of the metric.
@@ -33,7 +33,7 @@ class Poll:
 
     def correct(self, vote: Vote) -> Array:
         vote = replace(vote, k=min(vote.k, self.depth))
-        winners, _ = vote.outcomes(self.found, self.codes, int(self.codes.max()) + 1)
+        winners, _ = vote.outcomes(self.found, Electorate(self.codes, int(self.codes.max()) + 1))
         return np.asarray(winners == self.answers)
 
 

@@ -1,14 +1,18 @@
 """All that an index holds at one moment."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
-from ann_knn import choosing, tuning
+from ann_knn import checks, choosing, filters, tuning
+from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
 from ann_knn.goal import Goal
+from ann_knn.indexes import KINDS
 from ann_knn.indexes.base import Effort
 from ann_knn.measuring import Examiner
+from ann_knn.overlay import Overlay
 from ann_knn.searcher import Searcher
 from ann_knn.tuning import Tuned
 from ann_knn.vectors import Vectors
@@ -27,6 +31,8 @@ class Snapshot:
     plan: Plan = field(default_factory=Plan)
     features: list[str] | None = None  # the names of the dimensions
     layout: dict[str, Any] | None = None  # the columns of the table that it was built from
+    unchecked: int = 0  # rows added, removed or relabelled since the promise was measured
+    fresh_cost: float | None = None  # of a search, when the kind was trained
 
     @classmethod
     def build(
@@ -36,7 +42,8 @@ class Snapshot:
         searcher, tuned, examiner = choosing.build(
             vectors, replace(goal, kind="exact") if exact else goal
         )
-        built = cls(searcher, columns, goal, tuned)
+        cost = searcher.cost(tuned.effort) * searcher.kind.crowding()
+        built = cls(searcher, columns, goal, tuned, fresh_cost=cost)
         built = built.voting(vote, examiner) if vote else built
         searcher.release()
         if goal.compact:
@@ -50,8 +57,13 @@ class Snapshot:
     def vectors(self) -> Vectors:
         return self.searcher.vectors
 
+    @property
+    def kind(self) -> str:
+        empty = not len(self.searcher.base)  # nothing can be trained on no rows
+        return self.goal.kind if empty and self.goal.kind in KINDS else self.searcher.kind.name
+
     def examiner(self) -> Examiner:
-        return Examiner(self.searcher, self.goal)
+        return Examiner(self.searcher.base, self.goal)
 
     def effort(self, k: int) -> Effort | None:
         """An effort that keeps the recall at this k.
@@ -66,28 +78,67 @@ class Snapshot:
             return self.searcher.scaled(effort, k / goal.k, k)
         rung = _rounded_up(k)
         if rung not in self.wider:
-            self.wider[rung] = tuning.calibrate(self.searcher, self.examiner(), rung, goal.recall)
+            self.wider[rung] = tuning.calibrate(
+                self.searcher.base, self.examiner(), rung, goal.recall
+            )
         return self.wider[rung].effort
+
+    def among(self, where: Any) -> Searcher:
+        """A searcher of the rows that match. The last one is kept, as filters tend to repeat."""
+        if where is None or not (wanted := filters.parsed(where)):
+            return self.searcher
+        last: tuple[filters.Where, Searcher] | None = vars(self).get("last_filter")
+        if last is None or last[0] != wanted:
+            mask = filters.matching(self.columns, wanted)
+            last = wanted, Overlay(self.searcher.base, self.vectors, mask, filtered=True)
+            vars(self)["last_filter"] = last
+        return last[1]
+
+    def prepared(
+        self, k: int | None, where: Any, leaving_out: Array | None = None
+    ) -> tuple[Searcher, int, Effort | None]:
+        """What to search with, for how many rows, and how hard."""
+        rows = len(self) - (leaving_out is not None)
+        k = checks.neighbours(max(1, min(self.goal.k, rows)) if k is None else k, rows)
+        searcher = self.among(where)
+        if searcher is self.searcher:
+            return searcher, k, self.effort(k)
+        assert isinstance(searcher, Overlay) and searcher.allowed is not None
+        k = min(
+            k, len(searcher) - bool(leaving_out is not None and searcher.allowed[leaving_out].any())
+        )
+        return searcher, k, self.effort(k) if self.goal.compact else None
 
     def voting(self, vote: Vote, examiner: Examiner | None = None) -> Self:
         """This snapshot with a calibrated vote."""
-        voter, effort = replace(self, vote=vote).voter(), self.effort(min(vote.k, len(self)))
+        voter = replace(replace(self, vote=vote).voter, searcher=self.searcher.base)
         check_classes(voter.classes)
+        effort = self.effort(min(vote.k, len(self)))
         if self.vectors.dropped:
             return replace(self, vote=vote, plan=Plan(effort, measured=None))
         plan = voter.calibrated(effort, examiner or self.examiner()).plan
         return replace(self, vote=vote, plan=plan)
 
+    @cached_property
     def voter(self) -> Voter:
         """One is calibrated now if the index holds labels but no vote."""
-        classes, codes = self.columns.classes, self.columns.codes
-        if classes is None or codes is None:
+        if self.columns.classes is None:
             raise InputError(
                 "This index has no labels, so it cannot classify. Build it with labels."
             )
         if self.vote is None:
-            return self.voting(Vote(min(self.goal.k, len(self)))).voter()
-        return Voter(self.searcher, classes, codes, self.vote, self.plan)
+            return self.voting(Vote(max(1, min(self.goal.k, len(self))))).voter
+        electorate = self.vote.electorate(self.columns)
+        return Voter(self.searcher, self.columns.classes, electorate, self.vote, self.plan)
+
+    def voter_among(self, where: Any) -> Voter:
+        if (searcher := self.among(where)) is self.searcher:
+            return self.voter
+        if not len(searcher):
+            raise InputError("No row matches the filter, so none can vote. Check its values.")
+        vote = replace(self.voter.vote, k=min(self.voter.vote.k, len(searcher)))
+        plan = self.voter.plan if self.goal.compact else Plan()
+        return replace(self.voter, searcher=searcher, vote=vote, plan=plan)
 
 
 def _rounded_up(k: int) -> int:

@@ -62,6 +62,8 @@ class Space:
 
     @classmethod
     def fit(cls, data: Array, metric: str) -> Self:
+        if not len(data):
+            return cls(metric, np.zeros(data.shape[1]), 1.0, False)
         sample = data[:: -(-len(data) // 2048)]
         sample = inliers(unit(sample) if metric == "cosine" else sample.astype(np.float64))
         centre = sample.mean(axis=0)
@@ -79,6 +81,18 @@ class Space:
     @property
     def width(self) -> int:
         return len(self.centre) + self.lifted
+
+    def holds(self, rows: Array) -> bool:
+        """Whether these rows become true points too, though it was fitted without them."""
+        for part in chunks(len(rows), self.width):
+            lengths = squares(rows[part] if self.metric == "cosine" else self._shifted(rows[part]))
+            if self.metric == "cosine":
+                fits = self.lifted or lengths.all()
+            else:
+                fits = lengths.max(initial=0) <= (1 if self.metric == "dot" else 1e-6 * FARTHEST**2)
+            if not fits:
+                return False
+        return True
 
     def points(self, rows: Array) -> Array:
         points = np.empty((len(rows), self.width), np.float32)

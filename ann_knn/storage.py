@@ -1,5 +1,6 @@
 """Arrays and a manifest, to one file and back. `indexes/README.md` describes the format."""
 
+import glob
 import io
 import json
 import os
@@ -9,7 +10,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -21,7 +22,7 @@ from ann_knn.errors import FileError
 from ann_knn.memory import ALIGNMENT, LARGE, empty
 
 FORMAT = "ann-knn"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 LOCAL_HEADER = 30  # bytes of a ZIP member's header before its name
 ZIP64_FIELD = 20
@@ -33,7 +34,7 @@ PathLike = str | os.PathLike[str]
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole and on disk, or else not at all."""
     target = Path(os.path.realpath(path))
-    draft = target.parent / f".{secrets.token_hex(8)}.tmp"
+    draft = target.parent / f".{target.name[:50]}.{secrets.token_hex(8)}.tmp"
     try:
         if (
             Path(path).exists() and not Path(path).is_file()
@@ -50,6 +51,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(draft, target)
+            _sync(target.parent)
         finally:
             draft.unlink(missing_ok=True)
     except BrokenPipeError:
@@ -59,6 +61,40 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             f"Cannot write {path}: {error.strerror or error}. Nothing was replaced. "
             "Check the path, its permissions and the free space."
         ) from None
+
+
+def _sync(folder: Path) -> None:
+    """Make a rename outlast a power cut, where the system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Wait until no other process is changing this file. A process that dies lets go."""
+    from filelock import FileLock
+
+    target = Path(os.path.realpath(path))
+    if not target.is_file():  # nobody has read it, so no change can be lost
+        yield
+        return
+    lock = FileLock(target.parent / f".{target.name[:50]}.lock")
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise FileError(
+            f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
+        ) from None
+    try:
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 16}.tmp"):
+            draft.unlink(missing_ok=True)  # left by a process that was killed
+        yield
+    finally:
+        lock.release()
 
 
 def write(path: PathLike, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:

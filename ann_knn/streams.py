@@ -44,11 +44,7 @@ class Stream:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """All the rows, which go to a temporary file if they are many."""
-        whole, start = memory.empty(self.shape, dtype or self.dtype), 0
-        for batch in self:
-            whole[start : start + len(batch)] = batch
-            start += len(batch)
-        return whole
+        return memory.gathered(self.shape, dtype or self.dtype, self)
 
     def __getitem__(self, rows: slice | Array) -> Any:
         """A slice is another stream. Row numbers give an array, gathered in one pass."""

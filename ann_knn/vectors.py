@@ -1,7 +1,7 @@
 """The stored rows. Every distance that a user sees is computed from them, in float64."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.progress import chunks
 from ann_knn.space import METRICS, Space, distances, squares, unit
+from ann_knn.streams import Rows, Stream, batches
 
 
 class Found(NamedTuple):
@@ -36,22 +37,43 @@ class Vectors:
 
     @classmethod
     def prepare(
-        cls, values: Any, metric: str, standardize: bool = False, on_disk: bool = False
+        cls, values: Any, metric: str, standardize: bool | Array = False, on_disk: bool = False
     ) -> Self:
+        """`standardize` may also be the means and deviations to use."""
         checks.choice(metric, "metric", METRICS)
-        X = checks.matrix(values, "X")
-        standard = None
-        if standardize:
-            deviation = np.where(X.max(axis=0) > X.min(axis=0), X.std(axis=0, dtype=float), 0)
-            standard = np.stack([X.mean(axis=0, dtype=float), np.where(deviation, deviation, 1)])
-            X = (X - standard[0]) / standard[1]
-        lossless = next(dtype for dtype in (np.uint8, np.float32, np.float64) if _fits(X, dtype))
-        rounded = lossless is np.float64 and _rounding_is_harmless(X, metric)
-        # A copy, since the caller's may change.
-        data = memory.copy(X, np.float32 if rounded else lossless, on_disk)
-        data.flags.writeable = False
+        standardize = standardize if isinstance(standardize, np.ndarray) else bool(standardize)
+        X, standard = checks.matrix(values, "X"), None
+        own = isinstance(values, Stream)  # otherwise the caller's array may change
+        if standardize is not False:
+            standard = standard_of(X) if standardize is True else standardize
+            scaled = ((batch - standard[0]) / standard[1] for batch in batches(X))
+            X, own = memory.gathered(X.shape, np.float64, scaled), True
+        dtype = _narrowest(X)
+        rounded = dtype == np.float64 and _rounding_is_harmless(X, metric)
+        dtype = np.dtype(np.float32) if rounded else dtype
+        if not (own and X.dtype == dtype and (X.nbytes >= memory.LARGE or not on_disk)):
+            X = memory.gathered(X.shape, dtype, batches(X), on_disk)
+        X.flags.writeable = False
+        on_disk |= X.nbytes >= memory.LARGE
+        return cls(X, Space.fit(X, metric), rounded, standard, on_disk=on_disk)
+
+    def appended(self, values: Array) -> Self:
+        """With more rows, in a wider type if they need one. The space stays as it was."""
+        rows, rounded = self.admit(values, "new rows"), self.rounded
+        dtype = np.promote_types(self.data.dtype, _narrowest(rows))
+        if dtype == np.float64 and self.data.dtype == np.float32 and not rounded:
+            sample = np.vstack([self.data[:: 1 + len(self) // 2000], rows])
+            rounded = _rounding_is_harmless(sample, self.space.metric)
+            dtype = self.data.dtype if rounded else dtype
+        data = memory.appended(self.data, rows.astype(dtype, copy=False), self.on_disk)
+        return replace(self, data=data, rounded=rounded)
+
+    def taken(self, rows: Array, on_disk: bool = False) -> Self:
+        """Some of the rows, in a space of their own."""
+        parts = (self.data[rows[part]] for part in chunks(len(rows), self.dimensions))
+        data = memory.gathered((len(rows), self.dimensions), self.data.dtype, parts, on_disk)
         on_disk |= data.nbytes >= memory.LARGE
-        return cls(data, Space.fit(data, metric), rounded, standard, on_disk=on_disk)
+        return replace(self, data=data, space=Space.fit(data, self.space.metric), on_disk=on_disk)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -82,13 +104,13 @@ class Vectors:
         X = self.data[rows].astype(np.result_type(self.data, np.float32))
         return X if self.standard is None else X * self.standard[1] + self.standard[0]
 
-    def admit(self, values: Any) -> Array:
+    def admit(self, values: Any, name: str = "queries") -> Array:
         """A user's queries, checked and treated as the stored rows were."""
         queries = checks.matrix(values, "The query data", vector=True)
         if queries.shape[1] != self.dimensions:
             raise InputError(
-                f"The queries have {queries.shape[1]} dimensions and the index has "
-                f"{self.dimensions}. Give queries with the columns that it was built from."
+                f"The {name} have {queries.shape[1]} dimensions and the index has "
+                f"{self.dimensions}. Give {name} with the columns that it was built from."
             )
         if self.standard is not None:
             queries = checks.matrix(
@@ -114,6 +136,10 @@ class Vectors:
                 measured[some, part] = distances(self.space.metric, queries[some], candidates)
         measured[rows < 0] = np.inf
         return nearest(rows, measured, k)
+
+    def scan_cost(self) -> float:
+        """Rough nanoseconds to compare one query of a batch with one row."""
+        return 0.5 + self.dimensions * (0.1 if self.space.metric == "manhattan" else 0.02)
 
     def rank_cost(self) -> float:
         """Rough nanoseconds to rank one candidate, which is mostly a wait for memory."""
@@ -143,6 +169,30 @@ class Vectors:
 def nearest(rows: Array, measured: Array, k: int) -> Found:
     order = np.lexsort((rows, measured))[:, :k]
     return Found(np.take_along_axis(rows, order, 1), np.take_along_axis(measured, order, 1))
+
+
+def merged(parts: list[Found], k: int) -> Found:
+    """The k nearest of what several searches found."""
+    if len(parts) == 1:
+        return parts[0]
+    rows, measured = map(np.hstack, zip(*parts, strict=True))
+    return nearest(rows, measured, k)
+
+
+def standard_of(X: Rows) -> Array:
+    """Each column's mean and deviation, in one pass. A constant column is left unscaled."""
+    count, mean, spread = 0, np.zeros(X.shape[1]), np.zeros(X.shape[1])
+    origin = next(batches(X[:1]))[0].astype(np.float64)  # makes a constant column exactly zero
+    for batch in batches(X):
+        shifted, total = batch - origin, count + len(batch)
+        step = shifted.mean(axis=0) - mean
+        spread += len(batch) * (shifted.var(axis=0) + step**2 * count / total)
+        count, mean = total, mean + step * len(batch) / total
+    return np.stack([origin + mean, np.where(spread > 0, np.sqrt(spread / count), 1)])
+
+
+def _narrowest(X: Array) -> np.dtype[Any]:
+    return np.dtype(next(dtype for dtype in (np.uint8, np.float32, np.float64) if _fits(X, dtype)))
 
 
 def _fits(X: Array, dtype: type) -> bool:

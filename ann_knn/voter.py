@@ -13,7 +13,7 @@ from ann_knn.measuring import Examiner, Trial
 from ann_knn.progress import chunks, steps
 from ann_knn.searcher import Searcher
 from ann_knn.vectors import Found
-from ann_knn.votes import AGREEMENT, Vote, margins
+from ann_knn.votes import AGREEMENT, Electorate, Vote, margins
 
 # The best of several plans is chosen on the same rows, so each must pass a stricter test than 95%.
 CONFIDENCE = 0.98
@@ -35,41 +35,35 @@ class Plan:
 class Voter:
     searcher: Searcher
     classes: Array
-    codes: Array
+    electorate: Electorate
     vote: Vote
     plan: Plan = Plan()
 
-    def shares(self, queries: Array) -> Iterator[Array]:
-        """Class probabilities, for a chunk of queries at a time."""
-        return (shares for shares, _ in self.ballots(queries))
-
     def predict(self, queries: Array) -> Array:
-        winners = [shares.argmax(axis=1) for shares in self.shares(queries)]
+        winners = [shares.argmax(axis=1) for shares, _ in self.ballots(queries)]
         return np.asarray(self.classes[np.concatenate(winners)])
 
-    def ballots(self, queries: Array) -> Iterator[tuple[Array, Array]]:
+    def ballots(self, queries: Array, ranked: bool = False) -> Iterator[tuple[Array, Found]]:
         """Class probabilities and the rows that voted, for a chunk of queries at a time."""
-        k, plan = self.vote.k, self.plan
+        k, plan, electorate = self.vote.k, self.plan, self.electorate
         if k > len(self.searcher):
             raise InputError(
                 f"k is {k}, but there are only {len(self.searcher)} rows to vote. "
                 "Build or fit again with a smaller k."
             )
-        ranked = self.vote.needs_distances
+        ranked |= self.vote.needs_distances
         for part in chunks(len(queries), k + len(self.classes), "Voting", cells=1 << 22):
             some = queries[part]
             found = self.searcher.search(some, k, plan.cheap or plan.thorough, ranked)
-            shares = self._tally(found)
+            shares = self.vote.tally(found, electorate)
             if plan.cheap and len(close := np.flatnonzero(margins(shares) <= plan.margin)):
                 again = self.searcher.search(some[close], k, plan.thorough, ranked)
-                shares[close], found.rows[close] = self._tally(again), again.rows
-            yield shares, found.rows
-
-    def _tally(self, found: Found) -> Array:
-        return self.vote.tally(found, self.codes, len(self.classes))
+                shares[close] = self.vote.tally(again, electorate)
+                found.rows[close], found.distances[close] = again
+            yield shares, found
 
     def _outcomes(self, found: Found) -> tuple[Array, Array]:
-        return self.vote.outcomes(found, self.codes, len(self.classes))
+        return self.vote.outcomes(found, self.electorate)
 
     def calibrated(self, effort: Effort | None, examiner: Examiner) -> Self:
         """This voter with the cheapest plan that keeps the agreement. `effort` is the search's."""

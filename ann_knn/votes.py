@@ -1,15 +1,16 @@
 """From neighbours to class probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil, inf, sqrt
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ann_knn import checks
 from ann_knn.checks import Array
+from ann_knn.columns import Columns
 from ann_knn.errors import InputError
 from ann_knn.progress import chunks
 from ann_knn.vectors import Found
@@ -38,6 +39,12 @@ def check_classes(classes: Array) -> None:
         )
 
 
+class Electorate(NamedTuple):
+    codes: Array  # each row's class
+    classes: int
+    weights: Array | None = None  # of each row, its class's included
+
+
 @dataclass(frozen=True)
 class Vote:
     """How neighbours vote, and how often the result must be that of exact search."""
@@ -46,6 +53,7 @@ class Vote:
     weights: Weights = "uniform"
     temperature: float = TEMPERATURE
     agreement: float | None = AGREEMENT  # None for a plain vote on what the search finds
+    class_weight: str | list[tuple[Any, float]] | None = None
 
     @classmethod
     def checked(
@@ -55,6 +63,7 @@ class Vote:
         weights: Any = "uniform",
         temperature: Any = TEMPERATURE,
         agreement: Any = AGREEMENT,
+        class_weight: Any = None,
     ) -> Self:
         if not callable(weights):
             checks.choice(weights, "weights", WEIGHTS)
@@ -67,33 +76,55 @@ class Vote:
                 f"temperature is {temperature!r}. Give a number above 0, such as 0.07."
             )
         agreement = None if agreement is None else checks.share(agreement, "agreement")
-        return cls(k, weights, float(temperature), agreement)
+        return cls(k, weights, float(temperature), agreement, _class_weight(class_weight))
 
     @property
     def needs_distances(self) -> bool:
         return self.weights != "uniform"
 
-    def tally(self, found: Found, codes: Array, classes: int) -> Array:
+    def tally(self, found: Found, electorate: Electorate) -> Array:
         """Each class's share of each query's vote, by its first k neighbours."""
+        codes, classes, row_weights = electorate
         totals = np.empty((len(found.rows), classes))
+        plain = not self.needs_distances and row_weights is None
         for part in chunks(len(totals), self.k + classes, cells=1 << 15):  # stays in the cache
-            rows, distances = found.rows[part, : self.k], found.distances[part, : self.k]
+            some = Found(found.rows[part, : self.k], found.distances[part, : self.k])
             size = totals[part].size
-            cells = codes.take(rows) + np.arange(0, size, classes)[:, None]
-            weights = self.weigh(distances).ravel() if self.needs_distances else None
+            cells = codes.take(some.rows) + np.arange(0, size, classes)[:, None]
+            weights = None if plain else self.weigh(some, row_weights).ravel()
             totals[part] = np.bincount(cells.ravel(), weights, size).reshape(-1, classes)
-        totals /= totals.sum(axis=1, keepdims=True) if self.needs_distances else self.k
+        totals /= self.k if plain else totals.sum(axis=1, keepdims=True)
         return totals
 
-    def outcomes(self, found: Found, codes: Array, classes: int) -> tuple[Array, Array]:
+    def outcomes(self, found: Found, electorate: Electorate) -> tuple[Array, Array]:
         """Each query's winner and margin."""
         winners, leads = np.empty(len(found.rows), np.int64), np.empty(len(found.rows))
-        for part in chunks(len(found.rows), self.k + classes):
-            shares = self.tally(Found(found.rows[part], found.distances[part]), codes, classes)
+        for part in chunks(len(found.rows), self.k + electorate.classes):
+            shares = self.tally(Found(found.rows[part], found.distances[part]), electorate)
             winners[part], leads[part] = shares.argmax(axis=1), margins(shares)
         return winners, leads
 
-    def weigh(self, distances: Array) -> Array:
+    def weigh(self, found: Found, row_weights: Array | None) -> Array:
+        """Where all of a query's neighbours weigh nothing, they count as if unweighted."""
+        weights = self._by_distance(found.distances)
+        if row_weights is None:
+            return weights
+        weighted = weights * row_weights[found.rows]
+        return np.where(weighted.any(axis=1, keepdims=True), weighted, weights)
+
+    def electorate(self, columns: Columns) -> Electorate:
+        assert columns.classes is not None and columns.codes is not None
+        classes, codes, weights = columns.classes, columns.codes, columns.weights
+        if self.class_weight is None or not len(classes):
+            return Electorate(codes, len(classes), weights)
+        if self.class_weight == "balanced":
+            factors = 1 / np.bincount(codes[columns.live_rows()], minlength=len(classes))
+        else:
+            given = dict[Any, float](self.class_weight)  # type: ignore[arg-type]
+            factors = np.array([given.get(label, 1.0) for label in classes.tolist()])
+        return Electorate(codes, len(classes), factors[codes] * (1 if weights is None else weights))
+
+    def _by_distance(self, distances: Array) -> Array:
         nearest = distances[:, :1]
         if self.weights == "uniform":
             return np.ones_like(distances)
@@ -109,6 +140,19 @@ class Vote:
                 "not negative, and with some weight for every query. Change it so that it does."
             )
         return weights
+
+
+def _class_weight(given: Any) -> str | list[tuple[Any, float]] | None:
+    """As pairs, since JSON would turn a mapping's labels into strings."""
+    if given is None or (isinstance(given, str) and given == "balanced"):
+        return given
+    if isinstance(given, Mapping) and all(
+        isinstance(w, Real) and 0 <= float(w) < inf for w in given.values()
+    ):
+        return [(np.asarray(label).item(), float(weight)) for label, weight in given.items()]
+    raise InputError(
+        f'class_weight is {given!r}. Give "balanced", or a weight of 0 or more for each class.'
+    )
 
 
 def margins(shares: Array) -> Array:

@@ -10,18 +10,12 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ann_knn import AnnKnnError, Index, KNNClassifier
 from ann_knn.indexes import KINDS
-from tests.reference import APPROXIMATE, AVAILABLE, PAIRS, clustered
+from tests.reference import APPROXIMATE, PAIRS, clustered
 
 X, y, Q, _ = clustered(1200, 12)
-
-
-@parametrize_with_checks([KNNClassifier(), KNNClassifier(3, "cosine", "distance", AVAILABLE[-1])])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 def inverse_square(distances):

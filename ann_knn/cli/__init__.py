@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ann_knn import __version__
-from ann_knn.cli import build, evaluate, info, predict, search
+from ann_knn.cli import audit, build, change, evaluate, info, predict, search
 
 app = typer.Typer(
     add_completion=False,
@@ -16,6 +16,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "default_map": {"help": False}},
 )
 for command in (build.build, evaluate.evaluate, predict.predict, search.search, info.info):
+    app.command()(command)
+for command in (change.add, change.remove, change.rebuild, audit.audit):
     app.command()(command)
 
 

@@ -50,6 +50,7 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
+        from ann_knn import storage
         from ann_knn.cli import files
         from ann_knn.index import Index
         from ann_knn.readers import Layout
@@ -98,7 +99,8 @@ def build(
         index.snapshot.effort(min(10, len(X)))  # so that `search` need not calibrate its own k
         if layout := table.layout:
             index.snapshot = replace(index.snapshot, features=layout.names, layout=asdict(layout))
-        index.save(output)
+        with storage.locked(output):
+            index.save(output)
 
         facts = index.info() | {"path": str(output), "build_seconds": perf_counter() - start}
         if as_json:

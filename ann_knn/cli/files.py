@@ -1,18 +1,21 @@
 """Reading a command's data, and keeping its output off its input."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ann_knn import readers, storage, streams
+from ann_knn import filters, readers, storage, streams
 from ann_knn.checks import Array
 from ann_knn.cli.output import note
-from ann_knn.errors import InputError
+from ann_knn.errors import FileError, InputError
 from ann_knn.index import Index
 from ann_knn.progress import steps
 from ann_knn.readers import Choices, Layout, Table
+from ann_knn.values import is_text
 
 
 def read(source: str, choices: Choices, like: Layout | None = None) -> Table:
@@ -64,3 +67,60 @@ def protect(output: Path | None, *inputs: str | Path | None, writes_index: bool 
     if output.is_file() and output.stat().st_size and storage.is_index(output) != writes_index:
         what = "not an index" if writes_index else "an index"
         raise InputError(f"{output} exists and is {what}. Give another name, or remove it.")
+
+
+@contextmanager
+def opened(path: Path | str, scheduler: str | None) -> Iterator[Index]:
+    yield Index.load(path)
+
+
+def typed_like(known: Array | None, values: Array | None) -> Array | None:
+    """A file's 7 is the index's "7", if the index holds text."""
+    if known is None or values is None or not is_text(known) or values.dtype.kind not in "iu":
+        return values
+    return values.astype(str)
+
+
+def _typed(text: str, known: Array) -> Any:
+    """What was typed, as the value that it stands for among `known`."""
+    if known.dtype.kind == "b":
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if not (known.dtype.kind == "U" or (known.dtype == object and text in known)):
+        for number in (int, float):
+            with suppress(ValueError):
+                return number(text)
+    return text
+
+
+def ids(index: Index, texts: list[str]) -> list[Any]:
+    known = index.snapshot.columns.ids
+    return (
+        texts if known is not None and is_text(known) else [_typed(t, np.empty(0)) for t in texts]
+    )
+
+
+def where(index: Index, conditions: list[str] | None) -> dict[str, list[Any]] | None:
+    """COL=A,B lets either value through, and so does naming a column twice."""
+    now, wanted = index.snapshot, dict[str, list[Any]]()
+    titles = now.layout and now.layout["header"]
+    label = (
+        titles[now.layout["label"]]
+        if titles and now.layout and now.layout["label"] is not None
+        else None
+    )
+    for condition in conditions or ():
+        name, equals, text = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise InputError(f"--where is {condition!r}. Give a column and a value, as in lang=en.")
+        name = "label" if name == label else name
+        known = filters.values_of(now.columns, name)
+        texts = [text] if known.dtype.kind in "OU" and text in known else text.split(",")
+        wanted.setdefault(name, []).extend(_typed(each.strip(), known) for each in texts)
+    return wanted or None
+
+
+def lines(path: Path) -> list[str]:
+    try:
+        return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    except (OSError, UnicodeError) as error:
+        raise FileError(f"Cannot read {path} ({error}). Give UTF-8 text, one id a line.") from None

@@ -49,6 +49,8 @@ def describe(facts: dict[str, Any]) -> str:
         "recall": _promise(facts, facts["recall"], facts["evidence"]),
         "agreement": vote and _promise(facts, vote["agreement"], vote["plan"]),
         "size": f"{in_words(facts['bytes'])}, format version {facts['format_version']}",
+        "rebuild": facts["rebuild_pays"]
+        and f"would pay: searches about {facts['rebuild_gain']:.1f} times as fast",
         "memory": in_words(facts["resident_bytes"]) + limit,
     }
     return "\n".join(f"{name:<11}{plain(text)}" for name, text in lines.items() if text)

@@ -52,6 +52,14 @@ Memory = Annotated[
     Option(metavar="SIZE", help="The most to keep resident, such as 2GB; rows then stay on disk."),
 ]
 
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="COL=A,B", help="Only rows with such a label or metadata. May be repeated."),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers hold the shards.")
+]
+
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed for every random choice.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use; all cores by default.")]

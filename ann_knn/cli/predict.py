@@ -1,5 +1,7 @@
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.reading import reads
@@ -12,6 +14,15 @@ def predict(
     path: o.IndexFile,
     source: o.Queries,
     output: o.Output = None,
+    where: o.Where = None,
+    abstain: Annotated[
+        float | None,
+        Option(metavar="RATE", help="Give no label to rows more novel than all but this share."),
+    ] = None,
+    explain: Annotated[
+        int | None, Option(metavar="N", help="Add the votes, and the N nearest rows that voted.")
+    ] = None,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
@@ -22,22 +33,49 @@ def predict(
     \b
     Examples:
       ann-knn predict indexes/digits.knn digits
-      ann-knn predict indexes/train.knn new.csv -o labels.csv
+      ann-knn predict indexes/train.knn new.csv --abstain 0.05 -o labels.csv
     """
     with running(threads):
+        import numpy as np
+
+        from ann_knn import checks, novelty
         from ann_knn.cli import files, results
-        from ann_knn.index import Index
 
         files.protect(output, path, source)
         results.check(output)
-        index = Index.load(path)
-        voter = index.snapshot.voter()
+        shown = 0 if explain is None else checks.whole(explain, "--explain")
+        with files.opened(path, scheduler) as index:
+            now = index.snapshot
+            voter = now.voter_among(files.where(index, where))
+            limit = None if abstain is None else novelty.threshold(now, abstain)
 
-        def batches() -> Iterator[results.Batch]:
-            for rows, ids in files.queries(source, index, choices):
-                for shares in voter.shares(index.snapshot.vectors.admit(rows)):
-                    some, ids = ids[: len(shares)], ids[len(shares) :]
-                    labels = voter.classes[shares.argmax(axis=1)]
-                    yield {"id": some, "label": labels, "confidence": shares.max(axis=1)}
+            def batches() -> Iterator[results.Batch]:
+                for rows, ids in files.queries(source, index, choices):
+                    queries, start = now.vectors.admit(rows), 0
+                    for shares, found in voter.ballots(queries, ranked=bool(shown)):
+                        part = slice(start, start := start + len(shares))
+                        labels = voter.classes[shares.argmax(axis=1)]
+                        batch = {"id": ids[part], "label": labels, "confidence": shares.max(axis=1)}
+                        if limit is not None:
+                            batch["novelty"] = novelty.novelty(now, queries[part])
+                            for name in ("label", "confidence"):
+                                batch[name] = np.ma.array(
+                                    batch[name], mask=batch["novelty"] > limit
+                                )
+                        yield batch | (
+                            _evidence(now.columns, shares, found, shown) if shown else {}
+                        )
 
-        results.write(batches(), output, as_json)
+            results.write(batches(), output, as_json)
+
+
+def _evidence(columns: Any, shares: Any, found: Any, shown: int) -> dict[str, Any]:
+    names = list(map(str, columns.classes.tolist()))
+    ranked = (sorted(line.nonzero()[0], key=lambda at: -line[at]) for line in shares)
+    votes = zip(shares, ranked, strict=True)
+    evidence = {"votes": [{names[at]: round(line[at], 6) for at in order} for line, order in votes]}
+    for rank, (rows, distances) in enumerate(zip(*(a.T[:shown] for a in found), strict=True), 1):
+        evidence[f"id_{rank}"] = columns.ids_of(rows)
+        evidence[f"label_{rank}"] = columns.labels_of(rows)
+        evidence[f"distance_{rank}"] = distances
+    return evidence

@@ -59,17 +59,27 @@ def _parquet(batches: Iterator[Batch], path: Path) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    first = pa.table(next(batches))
+    def array(values: Any) -> pa.Array:
+        if isinstance(values, list) and any(isinstance(value, dict) for value in values[:1]):
+            return pa.array([json.dumps(value, ensure_ascii=False) for value in values])
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError):  # mixed types
+            return pa.array([value if value is None else str(value) for value in values])
+
+    tables = (
+        pa.table({name: array(values) for name, values in batch.items()}) for batch in batches
+    )
+    first = next(tables)
     with storage.replacing(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
-        writer.write_table(first)
-        for batch in batches:
-            writer.write_table(pa.table(batch, first.schema))
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
 
 
 def _cell(value: Any, terminal: bool) -> Any:
     if isinstance(value, float):
         return float(f"{value:.9g}")
-    if isinstance(value, list | dict):
+    if isinstance(value, dict):
         value = json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")

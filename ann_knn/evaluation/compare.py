@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn import checks, choosing, copies, selection, streams
+from ann_knn import changes, checks, choosing, copies, selection, streams
 from ann_knn.checks import Array
-from ann_knn.columns import Columns, encode
+from ann_knn.columns import Columns
 from ann_knn.errors import InputError
 from ann_knn.evaluation.advice import advise
 from ann_knn.evaluation.contest import Contest, entrants
@@ -21,6 +21,7 @@ from ann_knn.progress import steps
 from ann_knn.selection import Poll, Survey
 from ann_knn.space import METRICS
 from ann_knn.tuning import Tuned
+from ann_knn.values import encode
 from ann_knn.vectors import Vectors
 from ann_knn.voter import Plan
 from ann_knn.votes import AGREEMENT, TEMPERATURE, Vote, Weights, resolve_k
@@ -111,8 +112,8 @@ def evaluate(
 
 def evaluate_index(index: Index, X_test: Any, y_test: Any = None, X: Any = None) -> Report:
     """Compare a built index with exact search. A compact one needs its original rows, `X`."""
-    entry = index.settled()
-    voter = None if y_test is None else entry.voter()
+    entry = changes.settled(index.snapshot)
+    voter = None if y_test is None else entry.voter
     entry = replace(entry, vote=voter.vote if voter else None, plan=voter.plan if voter else Plan())
     goal, searcher, vote = entry.goal, entry.searcher, entry.vote
     if goal.compact and X is None:

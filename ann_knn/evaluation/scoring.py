@@ -11,11 +11,11 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from ann_knn import checks, progress, saving
 from ann_knn.checks import Array
-from ann_knn.columns import encode
 from ann_knn.errors import InputError
 from ann_knn.evaluation.report import Result
 from ann_knn.measuring import interval, recalls
 from ann_knn.snapshot import Snapshot
+from ann_knn.values import encode
 from ann_knn.votes import Vote
 
 CONFUSIONS = 10
@@ -42,14 +42,14 @@ class Bench:
         self.X = checks.matrix(X_test, "The test data")
         self.queries = self.vectors.admit(self.X)
         if self.vote:
-            self.voter = exact.voter()
+            self.voter = exact.voter
             self.names, self.labels = _match(self.voter.classes, y_test, len(self.X))
         self.truth = exact.searcher.search(self.queries, max(self.k, depth), None)
         self.exact: Any = self.winners(self.vote) if self.vote else None
 
     def winners(self, vote: Vote) -> Array:
         """Of exact search."""
-        return vote.outcomes(self.truth, self.voter.codes, len(self.voter.classes))[0]
+        return vote.outcomes(self.truth, self.voter.electorate)[0]
 
     def measure(self, entry: Snapshot, target: dict[str, float], build_seconds: float) -> Result:
         effort = entry.plan.thorough if self.vote else entry.effort(self.k)
@@ -79,8 +79,8 @@ class Bench:
     def _answers(self, entry: Snapshot) -> tuple[Array | None, Array]:
         """The winners, and the true distances of the rows that were found."""
         if self.vote:
-            ballots = entry.voter().ballots(self.queries)
-            parts = [(shares.argmax(axis=1), rows) for shares, rows in ballots]
+            ballots = entry.voter.ballots(self.queries)
+            parts = [(shares.argmax(axis=1), found.rows) for shares, found in ballots]
             winners, rows = map(np.concatenate, zip(*parts, strict=True))
         else:
             winners, rows = (
@@ -92,7 +92,7 @@ class Bench:
     def _speed(self, entry: Snapshot) -> tuple[float, float]:
         """Queries a second in a batch, and milliseconds for one alone."""
         search = partial(entry.searcher.search, k=self.k, effort=entry.effort(self.k))
-        answer, X = entry.voter().predict if self.vote else search, self.X
+        answer, X = entry.voter.predict if self.vote else search, self.X
 
         def job(rows: Array, _: int = 0) -> object:
             return answer(entry.vectors.admit(rows))

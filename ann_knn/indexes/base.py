@@ -1,6 +1,7 @@
 """The protocol that every kind of index follows."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
@@ -16,6 +17,15 @@ from ann_knn.vectors import Found, Vectors
 # How hard a search tries: a value for each of a kind's knobs. None asks for exact search.
 Effort = dict[str, int]
 MOST_SAMPLED = 1 << 26  # cells
+MOST_HELD_OUT = 12_000
+MOST_LEARNT = 2_000_000
+
+
+def held_out(rows: int, seed: int) -> tuple[Array, Array]:
+    """The rows that calibration may query, and others, which training may learn from."""
+    order = np.random.default_rng(seed).permutation(rows)[: MOST_HELD_OUT + MOST_LEARNT].copy()
+    count = min(rows // 2, MOST_HELD_OUT)
+    return order[:count], order[count:]
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class Kind(ABC):
     exact: ClassVar[bool] = False  # has no knobs
     proves: ClassVar[bool] = False  # answers effort None itself, rather than leaving it to `flat`
     compacts: ClassVar[bool] = False
+    read_only: ClassVar[str | None] = None  # why it cannot be changed
     unavailable: ClassVar[str | None] = None  # why this installation lacks it
 
     def __init__(self, vectors: Vectors, arrays: dict[str, Array]) -> None:
@@ -76,6 +87,19 @@ class Kind(ABC):
 
         A kind that projects takes `width` components, or by default the fewest that it can.
         """
+
+    def over(self, vectors: Vectors) -> Self:
+        """The same index, with its rows in another place."""
+        moved = copy(self)
+        moved.vectors = vectors
+        return moved
+
+    def extended(self, vectors: Vectors) -> Self:
+        """Another index, of these rows, which start with its own. It learns nothing new."""
+        return type(self)(vectors, {})
+
+    def held_out(self, trained: int, seed: int) -> Array:
+        return held_out(trained, seed)[0]
 
     def resident(self) -> int:
         return sum(array.nbytes for array in self.arrays().values())
@@ -97,8 +121,11 @@ class Kind(ABC):
 
         The default is the cost of comparing with every row, as `flat` does.
         """
-        per_cell = 0.1 if self.vectors.space.metric == "manhattan" else 0.02  # it has no BLAS
-        return len(self.vectors) * (0.5 + self.vectors.dimensions * per_cell)
+        return len(self.vectors) * self.vectors.scan_cost()
+
+    def crowding(self) -> float:
+        """How many times more a query scans than it would if all lists had one length."""
+        return 1.0
 
     def counted(self, queries: Array, k: int) -> float:
         """The cost of exact search, from the work that these queries take."""
@@ -107,6 +134,10 @@ class Kind(ABC):
     @abstractmethod
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
         """The k nearest rows. Unless `ranked`, their order and distances may be left undone."""
+
+    def search_among(self, queries: Array, k: int, allowed: Array) -> Found | None:
+        """Exact search among some rows, if it has a faster way than scanning them."""
+        return None
 
     def search_unseen(self, rows: Array, k: int, effort: Effort) -> Found | None:
         """Search for stored rows as if they were not stored, if being stored would help them."""

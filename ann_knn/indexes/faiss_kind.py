@@ -27,9 +27,11 @@ def project(points: Array, basis: Array | None) -> Array:
     return out
 
 
-def fill(index: Any, vectors: Vectors, basis: Array | None = None) -> Any:
-    for part in chunks(len(vectors), vectors.dimensions, "Adding rows", cells=1 << 22):
-        index.add(project(vectors.space.points(vectors.data[part]), basis))
+def fill(index: Any, vectors: Vectors, basis: Array | None) -> Any:
+    """Add the rows that the index lacks."""
+    rows = vectors.data[index.ntotal :]
+    for part in chunks(len(rows), vectors.dimensions, "Adding rows", cells=1 << 22):
+        index.add(project(vectors.space.points(rows[part]), basis))
     return index
 
 
@@ -55,6 +57,12 @@ class FaissKind(Kind):
         kind = cls(training.vectors, {} if basis is None else {"basis": basis})
         kind.index = fill(index, training.vectors, basis)
         kind.compact = training.goal.compact
+        return kind
+
+    def extended(self, vectors: Vectors) -> Self:
+        kind = type(self)(vectors, self.arrays())  # a copy, as this one may be in use
+        fill(kind.index, vectors, self.basis)
+        kind._saved = None
         return kind
 
     @cached_property

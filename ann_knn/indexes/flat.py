@@ -1,14 +1,19 @@
 """Compare with every row: the reference for all other kinds."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import faiss
 import numpy as np
 
 from ann_knn.checks import Array
+from ann_knn.indexes.base import Effort
 from ann_knn.indexes.exhaustive import Exhaustive
 from ann_knn.progress import chunks
 from ann_knn.space import METRICS, ROUNDING, squares
+from ann_knn.vectors import Found, Vectors, merged
+
+FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
 
 
 class Flat(Exhaustive):
@@ -27,19 +32,19 @@ class Flat(Exhaustive):
         """Made on first use and never saved, as they only repeat the stored vectors."""
         return self.vectors.space.points(self.vectors.data)
 
+    def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
+        if self.vectors.on_disk:
+            return Scan(self.vectors).search(queries, k)
+        return super().search(queries, k, effort)
+
     def scan(self, probes: Array, count: int) -> tuple[Array, Array]:
-        space, data = self.vectors.space, self.vectors.data
+        """With the routine behind Faiss's flat indexes, on points that it need not copy."""
+        space = self.vectors.space
         if space.metric == "cosine":  # shifting rows keeps their order; shifting queries does not
             probes = (probes + np.pad(space.centre, (0, int(space.lifted)))).astype(np.float32)
-        if not self.vectors.on_disk:
-            return _nearest(probes, self.points, count, space.metric)
-        best = faiss.ResultHeap(len(probes), count)
-        for part in chunks(len(data), space.width, "Scanning rows", cells=1 << 23):
-            points = space.points(data[part])
-            scores, rows = _nearest(probes, points, min(count, len(points)), space.metric)
-            best.add_result(scores, np.where(rows < 0, rows, rows + part.start))
-        best.finalize()
-        return best.D, best.I
+        metric = FAISS_METRICS.get(space.metric, faiss.METRIC_INNER_PRODUCT)
+        scores, rows = faiss.knn(probes, self.points, count, metric)
+        return (scores if space.metric in FAISS_METRICS else -scores), rows
 
     def doubt(self, probes: Array, scores: Array) -> Array:
         space = self.vectors.space
@@ -53,12 +58,28 @@ class Flat(Exhaustive):
         return np.full(len(probes), 2 * error * (1 + offset * 2.0**-27))
 
 
-def _nearest(probes: Array, points: Array, count: int, metric: str) -> tuple[Array, Array]:
-    """The routine behind Faiss's flat indexes, on points that it need not copy."""
-    if metric in ("cosine", "dot"):
-        products, rows = faiss.knn(probes, points, count, faiss.METRIC_INNER_PRODUCT)
-        return -products, rows
-    scores, rows = faiss.knn(
-        probes, points, count, faiss.METRIC_L1 if metric == "manhattan" else faiss.METRIC_L2
-    )
-    return scores, rows
+class Scan:
+    """Exact search of some rows, or of all, in one pass that holds a block of them at a time."""
+
+    FEW = 4  # queries, for which measuring every row costs less than making points
+
+    def __init__(self, vectors: Vectors, rows: Array | None = None) -> None:
+        self.vectors, self.rows = vectors, np.arange(len(vectors)) if rows is None else rows
+        self._blocks: dict[int, Flat] = {}
+
+    def search(self, queries: Array, k: int) -> Found:
+        vectors, best = self.vectors, list[Found]()
+        for part in chunks(len(self.rows), vectors.dimensions, "Scanning rows", cells=1 << 23):
+            rows = self.rows[part]
+            if len(queries) <= self.FEW:
+                found = vectors.rank(queries, np.tile(rows, (len(queries), 1)), min(k, len(rows)))
+            else:
+                block = self._blocks.get(part.start) or Flat(
+                    replace(vectors, data=vectors.data[rows], on_disk=False), {}
+                )
+                if not vectors.on_disk:
+                    self._blocks[part.start] = block
+                places, distances = block.search(queries, min(k, len(rows)), None)
+                found = Found(rows[places], distances)
+            best = [merged([*best, found], k)]
+        return best[0]

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+import numpy as np
+
 from ann_knn import kernel, threads
 from ann_knn.checks import Array
 from ann_knn.indexes import learning
@@ -60,7 +62,7 @@ class Int8(Kind):
         rows, dimensions, width = len(training.vectors), training.vectors.dimensions, training.width
         while width > BLOCK and not training.fits(cls.footprint(rows, dimensions, width)):
             width = (width - 1) // BLOCK * BLOCK
-        return Layout(
+        return Layout.learnt(
             training, training.strongest(width), learning.list_count(rows, cls.lists_factor)
         )
 
@@ -72,6 +74,13 @@ class Int8(Kind):
         )
         slots = rows + (BLOCK + 1) * (lists + 1)
         return slots * (stride + SLOT_BYTES) + 4 * stride * (lists + dimensions + 1) + 24 * lists
+
+    def over(self, vectors: Vectors) -> Self:
+        return type(self)(vectors, self._arrays)
+
+    def extended(self, vectors: Vectors) -> Self:
+        layout = Layout(vectors, self._arrays.get("basis"), self._arrays["centroids"])
+        return type(self)(vectors, layout.arrays(layout.homes(self.copies)))
 
     def arrays(self) -> dict[str, Array]:
         return self._arrays
@@ -100,7 +109,7 @@ class Int8(Kind):
         self.lists.search(queries, probes, least, contrast, count, ranked, *found, workers)
         return found
 
-    def prove(self, queries: Array, k: int) -> tuple[Found, float]:
+    def prove(self, queries: Array, k: int, allowed: Array | None = None) -> tuple[Found, float]:
         """Exact neighbours, and what they cost as a share of `flat`'s cost.
 
         A query is left to `flat` once measuring its survivors has cost half as much.
@@ -108,16 +117,31 @@ class Int8(Kind):
         flat, each = self.cost(None), self.vectors.rank_cost()
         found = Found.empty(len(queries), k)
         spent = self.lists.prove(
-            queries, int(flat / each / 2) + 4 * k + 64, *found, threads.count()
+            queries, int(flat / each / 2) + 4 * k + 64, allowed, *found, threads.count()
         )
         scan = len(self.vectors) * self.row_cost + spent * each / len(queries)
         return found, float(scan / flat + (found.rows[:, -1] < 0).mean())
 
+    def crowding(self) -> float:
+        sizes = self._arrays["filled"].astype(float)
+        return 1.0 if self.exact else float((sizes**2).mean() / sizes.mean() ** 2)
+
     def counted(self, queries: Array, k: int) -> float:
         return self.prove(queries, k)[1] * self.cost(None)
 
-    def _prove_if_it_pays(self, queries: Array, k: int) -> Found:
+    def search_among(self, queries: Array, k: int, allowed: Array) -> Found | None:
+        share = np.count_nonzero(allowed) / len(allowed)
+        # A scan has no BLAS to help it with a few queries.
+        rival = share * (10 if len(queries) <= 16 else 1)
+        if rival * self.vectors.scan_cost() < 2 * self.row_cost:
+            return None
+        return self._prove_if_it_pays(queries, k, allowed, share)
+
+    def _prove_if_it_pays(
+        self, queries: Array, k: int, allowed: Array | None = None, rival: float = 1
+    ) -> Found:
+        """`rival` is what the other way costs, as a share of `flat`'s cost."""
         scouts = queries[:: -(-len(queries) // SCOUTS)]
-        if len(queries) > 8 * SCOUTS and self.prove(scouts, k)[1] > 1:
+        if len(queries) > 8 * SCOUTS and self.prove(scouts, k, allowed)[1] > rival:
             return nothing_found(len(queries), k)
-        return self.prove(queries, k)[0]
+        return self.prove(queries, k, allowed)[0]

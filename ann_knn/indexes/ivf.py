@@ -35,5 +35,8 @@ class Ivf(FaissKind):
         scanned = effort["probes"] * len(self.vectors) / self.index.nlist
         return float(self.index.nlist * self.index.d / 50 + scanned * (3 + self.index.d / 10))
 
+    def crowding(self) -> float:
+        return float(self.index.invlists.imbalance_factor())
+
     def parameters(self, effort: Effort) -> Any:
         return faiss.SearchParametersIVF(nprobe=effort["probes"])

@@ -46,5 +46,8 @@ class IvfPq(Pq):
         scan = effort["probes"] * per_list + 60 * effort.get("candidates", 0)
         return float(index.d * (index.nlist + self.vectors.dimensions) / 30 + scan)
 
+    def crowding(self) -> float:
+        return float(self.index.invlists.imbalance_factor())
+
     def parameters(self, effort: Effort) -> Any:
         return faiss.SearchParametersIVF(nprobe=effort["probes"])

@@ -1,5 +1,7 @@
 """Rows to the arrays that the kernel scans: projected, put in lists, and coded in blocks of 16."""
 
+from typing import Self
+
 import faiss
 import numpy as np
 
@@ -10,6 +12,7 @@ from ann_knn.indexes.base import Training
 from ann_knn.kernel import native
 from ann_knn.progress import chunks
 from ann_knn.space import inliers
+from ann_knn.vectors import Vectors
 
 BLOCK, GROUP = 16, 4
 SLOT_BYTES = 20  # beside its code: three terms, a start and a row number
@@ -19,23 +22,32 @@ CODED = ("codes", "terms", "starts")
 class Layout:
     """The rows, projected and clustered, ready to be coded."""
 
-    def __init__(self, training: Training, directions: Array | None, lists: int) -> None:
-        vectors = training.vectors
-        self.width = vectors.space.width if directions is None else len(directions)
+    def __init__(
+        self, vectors: Vectors, basis: Array | None, centroids: Array | None = None
+    ) -> None:
+        self.basis = basis
+        self.width = vectors.space.width if basis is None else len(basis) * BLOCK
         stride = -(-self.width // BLOCK) * BLOCK
-        self.basis = None
-        if directions is not None:
-            turned = learning.spread(directions, stride, training.seed)
-            panels = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
-            self.width, self.basis = stride, memory.copy(panels, np.float32)
-
         self.points = memory.empty((len(vectors), stride), np.float32, vectors.on_disk)
         self.tails = np.empty(len(vectors), np.float32)
+        self.centroids = self.points[:0] if centroids is None else centroids
         for part in chunks(len(vectors), vectors.dimensions, "Projecting", cells=1 << 21):
             points = vectors.space.points(vectors.data[part])
-            native.project(points, self.basis, self.points[part], self.tails[part], threads.count())
-        sample = inliers(self.points[training.rows[: 40 * lists]])
-        self.centroids = learning.centroids(sample, lists, training.seed)
+            native.project(points, basis, self.points[part], self.tails[part], threads.count())
+
+    @classmethod
+    def learnt(cls, training: Training, directions: Array | None, lists: int) -> Self:
+        basis = None
+        if directions is not None:
+            turned = learning.spread(
+                directions, -(-len(directions) // BLOCK) * BLOCK, training.seed
+            )
+            panels = turned.reshape(-1, BLOCK, turned.shape[1]).transpose(0, 2, 1)
+            basis = memory.copy(panels, np.float32)
+        layout = cls(training.vectors, basis)
+        sample = inliers(layout.points[training.rows[: 40 * lists]])
+        layout.centroids = learning.centroids(sample, lists, training.seed)
+        return layout
 
     def homes(self, copies: int) -> Array:
         """For each row, its nearest list and then the lists that its copies go to.

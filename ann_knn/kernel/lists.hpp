@@ -64,7 +64,8 @@ void search(Machine machine, const Lists& lists, const Matrix& queries, Probing 
 
 // Exact search. A query that needs over `budget` true distances is left unanswered.
 // Returns how many were computed.
+// If `allowed` is given, only the rows that it marks count.
 size_t prove(Machine machine, const Lists& lists, const Matrix& queries, size_t budget,
-             const Answers& answers);
+             const bool* allowed, const Answers& answers);
 
 }  // namespace knn

@@ -250,10 +250,14 @@ NB_MODULE(_ann_knn_kernel, module) {
             nb::arg(), unlocked)
         .def(
             "prove",
-            [](const HeldLists& held, const Rows& queries, size_t budget, const RowsOut& rows,
+            [](const HeldLists& held, const Rows& queries, size_t budget,
+               const std::optional<Array<const bool, -1>>& allowed, const RowsOut& rows,
                const DistancesOut& distances, size_t threads) {
+                require(!allowed || allowed->size() == held.lists.data.rows,
+                        "the mask needs a mark for each row");
                 return prove({*chosen, threads}, held.lists, matrix(queries), budget,
+                             allowed ? allowed->data() : nullptr,
                              answers_in(rows, distances, matrix(queries), held.lists.data));
             },
-            nb::arg(), nb::arg(), as_is, as_is, nb::arg(), unlocked);
+            nb::arg(), nb::arg(), nb::arg().none(), as_is, as_is, nb::arg(), unlocked);
 }

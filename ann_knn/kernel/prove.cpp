@@ -12,11 +12,12 @@ constexpr size_t NEAR_LISTS = 8;  // scanned before the rest, for a tight thresh
 class Proof {
   public:
     Proof(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
-          size_t k, size_t budget)
+          size_t k, size_t budget, const bool* allowed)
         : lists(lists),
           first(first),
           k(k),
           budget(budget),
+          allowed(allowed),
           sweep(isa, lists, queries, first, last,
                 {NEAR_LISTS + 4 * k * lists.count / lists.data.rows, 1, 0}, true),
           ranker(isa, lists.space.metric, lists.data, queries),
@@ -60,8 +61,13 @@ class Proof {
         std::vector<Neighbour>& heap = heaps[query];
         float& threshold = sweep.thresholds[query];
         survivors.resize(probe.found);
-        for (size_t i = 0; i < probe.found; ++i)
-            survivors[i] = {probe.scores[i], row_of[probe.slots[i]]};
+        size_t kept = 0;
+        for (size_t i = 0; i < probe.found; ++i) {
+            survivors[kept] = {probe.scores[i], row_of[probe.slots[i]]};
+            kept += !allowed || allowed[survivors[kept].second];
+        }
+        survivors.resize(kept);
+        if (!kept) return;
         const Query& loaded = ranker.load(first + query);
         const size_t stretch = std::max<size_t>(k, 16);
         for (auto next = survivors.begin(), end = survivors.end(); next != end;) {
@@ -116,6 +122,7 @@ class Proof {
 
     const Lists& lists;
     const size_t first, k, budget;
+    const bool* allowed;
     Sweep sweep;
     Ranker ranker;
     std::vector<std::vector<Neighbour>> heaps;  // each query's k nearest, the furthest on top
@@ -127,10 +134,11 @@ class Proof {
 }  // namespace
 
 size_t prove(Machine machine, const Lists& lists, const Matrix& queries, size_t budget,
-             const Answers& answers) {
+             const bool* allowed, const Answers& answers) {
     std::atomic<size_t> spent{0};
     parallel(queries.rows, 1, 512, machine.threads, [&](size_t first, size_t last) {
-        spent += Proof(machine.isa, lists, queries, first, last, answers.k, budget).run(answers);
+        spent += Proof(machine.isa, lists, queries, first, last, answers.k, budget, allowed)
+                     .run(answers);
     });
     return spent;
 }

@@ -35,7 +35,7 @@ def test_build_then_info_predict_and_search(run):
     assert "Saved indexes" in run("build train.npz --metric euclidean").stdout
     facts = json.loads(run("info indexes/train.knn --json --verify").stdout)
     expected = {"rows": 1500, "dimensions": 16, "classes": list(range(6)), "k": 5}
-    assert facts.items() >= (expected | {"metric": "euclidean", "format_version": 1}).items()
+    assert facts.items() >= (expected | {"metric": "euclidean", "format_version": 2}).items()
 
     exact = KNeighborsClassifier().fit(X.astype(float), y)
     predictions = rows_of(run("predict indexes/train.knn test.npz").stdout)

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <numeric>
 #include <random>
 
@@ -161,7 +162,12 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
            "an unranked search fills its answers");
     search({isa, 2}, index, queries, {lists, 1, 0}, 40, true,
            {searched.data(), distances.data(), k});
-    prove({isa, 2}, index, queries, count, {proved.data(), distances.data(), k});
+    prove({isa, 2}, index, queries, count, nullptr, {proved.data(), distances.data(), k});
+    const auto odd = std::make_unique<bool[]>(count);
+    for (size_t row = 0; row < count; ++row) odd[row] = row % 2;
+    vector<int64_t> among(asked * k);
+    vector<double> unused(asked * k);
+    prove({isa, 2}, index, queries, count, odd.get(), {among.data(), unused.data(), k});
     for (size_t q = 0; q < asked; ++q) {
         vector<Neighbour> all;
         for (size_t row = 0; row < count; ++row) {
@@ -178,6 +184,8 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
             expect(searched[q * k + i] == all[i].second, isa, "search");
             expect(std::abs(distances[q * k + i] - all[i].first) < 1e-9, isa, "distance");
         }
+        std::stable_partition(all.begin(), all.end(), [](auto n) { return n.second % 2; });
+        for (size_t i = 0; i < k; ++i) expect(among[q * k + i] == all[i].second, isa, "a mask");
     }
 }
 

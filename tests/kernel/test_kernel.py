@@ -90,7 +90,7 @@ def test_calls_with_the_wrong_arrays_are_refused():
         (Q, rows[:, ::2]),
     ]:
         with pytest.raises((ValueError, TypeError)):
-            lists.prove(queries, 100, out, distances, 2)
+            lists.prove(queries, 100, None, out, distances, 2)
     with pytest.raises(ValueError, match="no such candidate"):
         kernel.native.rank("dot", X, Q, np.full((len(Q), 900), len(X)), rows, distances, 2)
 

@@ -1,0 +1,137 @@
+import json
+import multiprocessing
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ann_knn import Index, KNNClassifier
+from ann_knn.cli import app
+from tests.cli.test_commands import rows_of
+from tests.reference import clustered
+
+X, y, Q, _ = clustered(600, 8, queries=400)
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+
+
+@pytest.fixture
+def run(cli):
+    frame = pd.DataFrame(X).add_prefix("x").assign(lang=np.array(["en", "de", "fr"])[y % 3])
+    frame = frame.assign(id=[f"r{row}" for row in range(600)], sort=[f"00{c}" for c in y])
+    frame.to_csv("train.csv", index=False)
+    np.save("q.npy", Q)
+    cli("build train.csv --label sort --metric euclidean -o i.knn")
+    return cli
+
+
+def test_add_replace_remove_and_rebuild(run):
+    frame = pd.read_csv("train.csv")[:2].assign(sort=7, id=["new", "r1"])
+    frame[frame.columns[::-1]].to_csv("more.csv", index=False)
+    assert "'r1' is in the index already" in run("add i.knn more.csv", status=2).stderr
+    assert "Added 1 row, replaced 1" in run("add i.knn more.csv --replace").stdout
+    stored = Index.load("i.knn").get(["new", "r1"])
+    assert (stored.labels.tolist(), len(stored.metadata["lang"])) == (["7", "7"], 2)
+    np.testing.assert_allclose(stored.vectors, X[:2], rtol=1e-6)
+
+    assert "No row has the id 'nope'" in run("remove i.knn r2 nope", status=2).stderr
+    Path("ids.txt").write_text("r3\r\n\r\nr4\n")
+    assert "Removed 3 rows" in run("remove i.knn r2 --id-file ids.txt").stdout
+    assert "Removed 2 rows" in run("remove i.knn --where sort=7").stdout
+    facts = json.loads(run("rebuild i.knn --kind ivf --json").stdout)
+    assert (facts["rows"], facts["kind"], len(facts["classes"])) == (596, "ivf", 6)
+
+
+def test_filters_and_search_by_id(run):
+    hits = rows_of(run("search i.knn q.npy -k 1 --where lang=de,fr --where label=001,003").stdout)
+    among = np.flatnonzero(y == 1)
+    nearest = among[np.linalg.norm(X[among] - Q[:, None], axis=2).argmin(axis=1)]
+    assert [hit["id"] for hit in hits] == [f"r{row}" for row in nearest]
+    assert run("search i.knn q.npy --where lang=xx").stdout == "query,rank,id,distance\n"
+    (hit,) = rows_of(run("search i.knn --by-id r0 -k 1").stdout)
+    assert hit["id"] == f"r{np.linalg.norm(X - X[0], axis=1).argsort()[1]}"
+    predicted = rows_of(run("predict i.knn q.npy --where lang=en").stdout)
+    assert {row["label"] for row in predicted} == {"000", "003"}
+
+
+def test_abstaining_and_explaining(run):
+    np.save("q.npy", np.vstack([Q, Q[:1] + 100]))
+    rows = json.loads(run("predict i.knn q.npy --abstain 0.1 --explain 2 --json").stdout)
+    assert np.mean([row["label"] is None for row in rows]) == pytest.approx(0.1, abs=0.04)
+    assert rows[-1]["label"] is None
+    why = KNNClassifier.load("i.knn").explain(Q[:1])
+    assert [rows[0]["id_1"], rows[0]["id_2"]] == why.ids[0, :2].tolist()
+    assert rows[0]["votes"] == {c: v for c, v in zip(why.classes, why.votes[0], strict=True) if v}
+    run("predict i.knn q.npy --abstain 0.1 --explain 2 -o out.parquet")
+    assert pd.read_parquet("out.parquet")["label"].isna().iloc[-1]
+
+
+def test_audit_as_a_table_and_as_a_file(run):
+    pd.read_csv("train.csv", dtype=str)[:3].to_csv("test.csv", index=False)
+    assert "repeat a stored row: 3" in run("audit i.knn --against test.csv").stdout
+    run("audit i.knn --against test.csv -o found.parquet")
+    found = pd.read_parquet("found.parquet")
+    assert found[found.finding == "leak"].other_id.tolist() == ["r0", "r1", "r2"]
+    assert found[found.finding == "label"].score.is_monotonic_decreasing
+
+
+def adding(number, prepare=lambda: None):
+    """`ann-knn add` of one row, in a process of its own."""
+
+    def command():
+        prepare()
+        app(["add", "bare.knn", f"{number}.npz"])
+
+    np.savez(f"{number}.npz", X=Q[:1], ids=[1000 + number])
+    process = multiprocessing.get_context("fork").Process(target=command)
+    process.start()
+    return process
+
+
+@pytest.fixture
+def bare(cli):
+    Index.build(X, metadata={"text": ["x" * 2000] * 600}).save("bare.knn")
+    np.savez("first.npz", X=Q[:1])
+    cli("add bare.knn first.npz")  # the children find everything imported
+
+
+@needs_fork
+def test_two_writers_at_once_lose_nothing(bare):
+    for process in [adding(number) for number in range(8)]:
+        process.join()
+        assert process.exitcode == 0
+    assert set(Index.load("bare.knn").ids()) >= set(range(1000, 1008))
+
+
+@needs_fork
+def test_killed_at_random_moments_it_loses_no_acknowledged_row(bare):
+    start = time.perf_counter()
+    adding(100).join()
+    usual, acknowledged = time.perf_counter() - start, {1100}
+    for number, moment in enumerate(np.random.default_rng(0).random(100)):
+        process = adding(number)
+        process.join(1.3 * usual * moment)
+        process.kill()
+        process.join()
+        acknowledged |= {1000 + number} if process.exitcode == 0 else set()
+        assert set(Index.load("bare.knn").ids()) >= acknowledged
+    assert len(acknowledged) < 100
+    adding(101).join()
+    assert not list(Path().glob(".*.tmp"))
+
+
+@needs_fork
+def test_a_full_disk_refuses_and_leaves_the_file(bare):
+    def fill():
+        import resource
+
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    before, process = Path("bare.knn").read_bytes(), adding(0, fill)
+    process.join()
+    assert (process.exitcode, Path("bare.knn").read_bytes()) == (2, before)

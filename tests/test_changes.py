@@ -1,0 +1,311 @@
+import multiprocessing
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from sklearn.neighbors import KNeighborsClassifier
+
+from ann_knn import AnnKnnError, Index, KNNClassifier, progress
+from ann_knn.indexes import KINDS
+from tests.reference import APPROXIMATE, AVAILABLE, all_distances, check_hits, clustered
+
+X, y, Q, _ = clustered(4000, 24, queries=1000)
+
+
+class Life(RuleBasedStateMachine):
+    """An index beside a dictionary. Its rows are too few for any promise but exact answers."""
+
+    kind = "flat"
+
+    @initialize(data=st.data(), size=st.sampled_from([1, 5, 120]), text=st.booleans())
+    def build(self, data, size, text):
+        self.metric = data.draw(st.sampled_from(KINDS[self.kind].metrics))
+        self.rng, self.text, self.used, self.rows = np.random.default_rng(size), text, 0, {}
+        vectors, labels, tags = self.made(size, 1)
+        ids = self.fresh(size)
+        self.index = Index.build(vectors, self.metric, self.kind, ids, labels, {"tag": tags})
+        self.note(ids, vectors, labels, tags)
+
+    def made(self, count, scale):
+        vectors = self.rng.integers(0, 5, (count, 6)) * scale
+        return vectors, self.rng.choice(["a", "bb", "c"], count), self.rng.integers(0, 3, count)
+
+    def fresh(self, count):
+        numbers = range(self.used, self.used + count)
+        return [f"row {n}" if self.text else n for n in numbers]
+
+    def note(self, ids, *columns):
+        for id_, *row in zip(ids, *columns, strict=True):
+            self.used += self.rows.pop(id_, None) is None
+            self.rows[id_] = row
+
+    def some(self, count):
+        return [[*self.rows][at] for at in self.rng.permutation(len(self.rows))[:count]]
+
+    @rule(count=st.sampled_from([1, 2, 30]), scale=st.sampled_from([0, 1, -0.5, 1000]))
+    def add(self, count, scale):
+        vectors, labels, tags = self.made(count, scale)
+        ids = self.fresh(count)
+        assert (
+            self.index.add(vectors, ids if self.text else None, labels, {"tag": tags}).tolist()
+            == ids
+        )
+        self.note(ids, vectors, labels, tags)
+
+    @precondition(lambda self: self.rows)
+    @rule()
+    def replace(self):
+        ids, (vectors, labels, tags) = self.some(1) + self.fresh(1), self.made(2, 1)
+        with pytest.raises(AnnKnnError, match="already"):
+            self.index.add(vectors, ids, labels, {"tag": tags})
+        self.index.add(vectors, ids, labels, {"tag": tags}, replace=True)
+        self.note(ids, vectors, labels, tags)
+
+    @rule(count=st.sampled_from([1, 2, 1000]))
+    def remove(self, count):
+        ids = self.some(count)
+        with pytest.raises(AnnKnnError, match="No row has the id"):
+            self.index.remove(ids + self.fresh(1))
+        self.index.remove(ids)
+        self.rows = {id_: row for id_, row in self.rows.items() if id_ not in ids}
+
+    @precondition(lambda self: self.rows)
+    @rule(label=st.sampled_from(["a", "new class"]))
+    def relabel(self, label):
+        self.index.relabel(ids := self.some(2), label)
+        for id_ in ids:
+            self.rows[id_][1] = label
+
+    @rule(mmap=st.booleans())
+    def save_and_load(self, mmap):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            self.index.save(Path(folder, "i"))
+            self.index = Index.load(Path(folder, "i"), mmap)
+
+    @rule()
+    def rebuild(self):
+        self.index.rebuild()
+
+    @invariant()
+    def agrees(self):
+        index, rows = self.index, self.rows
+        assert (len(index), index.kind, index.ids().tolist()) == (len(rows), self.kind, [*rows])
+        assert index.info()["classes"] == sorted({row[1] for row in rows.values()})
+        if not rows:
+            return
+        stored = index.get([*rows])
+        assert stored.vectors.tolist() == [row[0].tolist() for row in rows.values()]
+        assert stored.labels.tolist() == [row[1] for row in rows.values()]
+        queries, k = self.rng.integers(0, 5, (self.rng.choice([1, 9]), 6)), min(4, len(rows))
+        picked = [id_ for id_, row in rows.items() if row[1] == "a" and row[2] != 1]
+        self.compare(index.search(queries, k), queries, [*rows], k)
+        where = {"label": "a", "tag": [0, 2]}
+        self.compare(index.search(queries, k, where), queries, picked, k)
+        if len(rows) > k:
+            (own,) = self.some(1)
+            others = [id_ for id_ in picked if id_ != own]
+            self.compare(index.search_by_id(own, k, where), [rows[own][0]], others, k)
+
+    def compare(self, hits, queries, ids, k):
+        assert hits.ids.shape == (len(queries), min(k, len(ids)))
+        if ids:
+            truth = all_distances([self.rows[id_][0] for id_ in ids], queries, self.metric)
+            places = np.vectorize(ids.index)(hits.ids)
+            np.testing.assert_allclose(hits.distances, np.sort(truth)[:, :k], atol=1e-12)
+            np.testing.assert_allclose(
+                hits.distances, np.take_along_axis(truth, places, 1), atol=1e-12
+            )
+            assert all(len(set(line)) == len(line) for line in places)
+
+
+@pytest.mark.parametrize("kind", AVAILABLE)
+def test_a_life_of_changes_matches_a_dictionary(kind):
+    quick = settings(max_examples=20, stateful_step_count=14, suppress_health_check=HealthCheck)
+    run_state_machine_as_test(type(kind, (Life,), {"kind": kind}), settings=quick)
+
+
+@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize("metric", ["euclidean", "dot"])
+def test_the_promise_outlasts_growth_drift_and_removals(kind, metric):
+    rows, known = X[order := np.argsort(y, kind="stable")], 2200
+    index = Index.build(rows[:known], metric, kind, labels=y[order[:known]], recall=0.9)
+
+    def check(ids, where=None):
+        hits = index.search(Q, where=where)
+        hits.ids = np.searchsorted(ids, hits.ids)
+        return check_hits(hits, rows[ids], Q, metric, 0.89)
+
+    for stop in (2300, 4000):  # a few rows wait beside the kind, and many go into it
+        index.add(rows[known:stop], labels=y[order[known:stop]])
+        assert index.info()["changes_since_calibration"] == (100 if stop == 2300 else 0)
+        check(np.arange(known := stop))
+    for stop in (200, 1400):
+        index.remove(index.ids()[index.ids() < stop])
+        check(np.arange(stop, 4000))
+    for step in (2, 20, 200):
+        ids = np.arange(1400, 4000, step)
+        assert check(ids, {"id": ids}) == 1
+
+
+@pytest.mark.parametrize("kind", APPROXIMATE)
+def test_the_agreement_outlasts_new_labels(kind):
+    model = KNNClassifier(kind=kind, agreement=0.95).fit(X, np.zeros(len(X), int))
+    model.index_.relabel(range(len(X)), noise := np.random.default_rng(0).integers(0, 3, len(X)))
+    assert model.score(Q, KNeighborsClassifier().fit(X, noise).predict(Q)) >= 0.94
+
+
+@pytest.mark.parametrize("kind", AVAILABLE)
+def test_added_rows_far_outside_the_old_ones_are_found(kind):
+    index = Index.build(X[:2000], "euclidean", kind)
+    ids = index.add(far := X[2000:2500] * 50 + 1000)
+    assert (index.search(far, 1).ids[:, 0] == ids).mean() >= 0.98
+
+
+@pytest.mark.parametrize("kind", AVAILABLE)
+def test_a_removed_row_is_gone_from_the_file(kind, tmp_path):
+    ids, labels = [*map(str, range(999)), "SECRET"], ["a"] * 999 + ["SECRET"]
+    index = Index.build(X[:1000], "euclidean", kind, ids, labels, {"note": ["x" * 99, *labels[1:]]})
+    traces = [X[999].tobytes(), b"SECRET", "SECRET".encode("utf-32-le")]
+    index.save(path := tmp_path / "i")
+    assert all(trace in path.read_bytes() for trace in traces)
+    index.remove("SECRET")
+    index.save(path)
+    assert not any(trace in path.read_bytes() for trace in traces)
+
+
+def test_generated_ids_are_never_used_again_but_a_users_may_be(tmp_path):
+    index = Index.build(X[:5])
+    index.remove([3, 4])
+    index.save(tmp_path / "i")
+    index = Index.load(tmp_path / "i")
+    assert index.add(X[5]).tolist() == [5]
+    index.add(X[:2], ids=[4, 90])
+    index.remove(90)
+    assert index.add(X[6]).tolist() == [91]
+
+
+def test_values_keep_their_types_as_columns_grow():
+    index = Index.build(
+        X[:2], ids=np.array([1, 2], np.uint8), metadata={"a": [1, 2], "b": ["x", "y"]}
+    )
+    index.add(X[2], ids=[2**62 + 1], metadata={"a": ["text"], "c": [True]})
+    stored = index.get([1, 2**62 + 1]).metadata
+    assert {name: values.tolist() for name, values in stored.items()} == {
+        "a": [1, "text"],
+        "b": ["x", None],
+        "c": [None, True],
+    }
+    assert index.ids({"b": None}).tolist() == [2**62 + 1]
+    with pytest.raises(AnnKnnError, match="No row has the id 257"):
+        Index.build(X[:2], ids=np.array([1, 2], np.uint8)).get(257)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda index: index.add(X[:1]), "has labels"),
+        (lambda index: index.add(X[:1], labels=["a"]), "labels are numbers"),
+        (lambda index: index.add(X[:1], ["a"], [1]), "ids are integers"),
+        (lambda index: index.add(X[:1, :3], labels=[1]), "3 dimensions"),
+        (lambda index: index.add(X[:1] * np.nan, labels=[1]), "NaN"),
+        (lambda index: index.relabel([1, 2], [1, 2, 3]), "3 labels for 2 rows"),
+        (lambda index: index.search(Q, where={"lang": "en"}), "Choose from label, id"),
+        (lambda index: index.search(Q, where={"label": "1"}), "holds numbers"),
+        (lambda index: index.rebuild("nope"), "Unknown kind"),
+    ],
+)
+def test_a_refused_change_leaves_the_index_as_it_was(change, message):
+    index = Index.build(X[:50], labels=y[:50])
+    before = index.snapshot
+    with pytest.raises(AnnKnnError, match=message):
+        change(index)
+    assert index.snapshot is before
+
+
+def test_a_compact_index_filters_but_does_not_change():
+    index = Index.build(X, "euclidean", labels=y, compact=True)
+    assert (index.search(Q[:50], where={"label": 2}).labels == 2).all()
+    assert (np.sort(index.search(Q[:5], where={"id": [7, 9]}).ids) == [7, 9]).all()
+    with pytest.raises(AnnKnnError, match="cannot be changed"):
+        index.remove([1])
+
+
+@pytest.mark.parametrize("kind", APPROXIMATE)
+def test_an_interrupted_change_is_absent(kind):
+    def interrupt(items, doing):
+        if doing == "Calibrating":
+            raise KeyboardInterrupt
+        return items
+
+    index = Index.build(X[:2000], kind=kind, recall=0.9)
+    index.add(X[2000:2010])
+    before = index.search(Q)
+    with progress.watched_by(interrupt), pytest.raises(KeyboardInterrupt):
+        index.add(Q[:200])
+    assert len(index) == 2010
+    assert (index.search(Q).ids == before.ids).all()
+    assert index.get(index.add(X[3000])).vectors.tolist() == [X[3000].tolist()]
+
+
+def test_info_says_when_a_rebuild_would_pay():
+    index = Index.build(X[:3000] / 100, "euclidean", "ivf", recall=0.9)
+    assert not index.info()["rebuild_pays"]
+    index.add(np.vstack([X, Q])[2100:] / 100 + 5)  # they all fall into a few lists
+    assert index.info()["rebuild_pays"]
+    index.rebuild()
+    assert not index.info()["rebuild_pays"]
+
+
+@pytest.mark.parametrize("kind", ["flat", *APPROXIMATE])
+def test_threads_search_while_one_changes(kind):
+    index, done, faults = Index.build(X[:1000], "euclidean", kind, recall=0.9), False, []
+
+    def search():
+        while not done:
+            try:
+                hits = index.search(Q[:20], 3)
+                true = np.linalg.norm(X[hits.ids].astype(float) - Q[:20, None], axis=2)
+                np.testing.assert_allclose(hits.distances, true)
+            except Exception as error:
+                faults.append(error)
+
+    threads = [threading.Thread(target=search) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    try:
+        for start in range(1000, 1100, 20):
+            index.add(X[start : start + 20])
+            index.remove(start - 1000)
+    finally:
+        done = True
+    for thread in threads:
+        thread.join()
+    assert (faults, len(index)) == ([], 1095)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_a_change_can_make_its_own():
+    index = Index.build(X[:500])
+
+    def fork(now):
+        child = multiprocessing.get_context("fork").Process(target=lambda: index.add(X[500:]))
+        child.start()
+        child.join(60)
+        child.kill()
+        assert child.exitcode == 0
+        return now
+
+    index.update(fork)
