@@ -11,28 +11,14 @@ from weakref import WeakSet
 
 import numpy as np
 
-from ann_knn import (
-    changes,
-    checks,
-    choosing,
-    describing,
-    filters,
-    indexes,
-    memory,
-    saving,
-    storage,
-    streams,
-)
+from ann_knn import changes, checks, describing, filters, indexes, memory, saving, sharding, storage
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
 from ann_knn.goal import RECALL, Goal
-from ann_knn.indexes.base import MOST_HELD_OUT
+from ann_knn.job import Job
 from ann_knn.results import Hits, Records
 from ann_knn.snapshot import Snapshot
-from ann_knn.space import METRICS
-from ann_knn.vectors import Vectors
-from ann_knn.votes import Vote
 
 _indexes: "WeakSet[Index]" = WeakSet()
 
@@ -74,30 +60,26 @@ class Index:
         compact: bool = False,
         memory: int | str | None = None,
         queries: Any = None,
-        sample_weight: Any = None,
-        vote: Vote | None = None,
     ) -> Self:
         """Index the rows of `X`, tuned so that recall at `k` reaches `recall`.
 
         `standardize` scales each column to mean 0 and deviation 1, in queries too. `compact`
         keeps only PQ codes: distances become estimates, and recall is reported, not promised.
         `memory`, such as "2GB", bounds what stays resident; the rows are then kept on disk.
-        `queries` are calibrated on in place of held-out rows. `sample_weight` and `vote` are
-        the estimators'.
+        `queries` are calibrated on in place of held-out rows.
         """
-        goal = Goal.checked(kind, k, recall, seed, compact, memory)
-        indexes.check(kind, checks.choice(metric, "metric", METRICS), compact)
-        features, X = checks.column_names(X), streams.rows(X, "X")
-        choosing.check_memory(goal, *X.shape)
-        columns = Columns.of(len(X), ids, labels, metadata, sample_weight)
-        vectors = Vectors.prepare(X, metric, standardize, on_disk=memory is not None)
-        if queries is not None:
-            queries = vectors.admit(checks.in_order(queries, features))
-            some = np.random.default_rng(goal.seed).permutation(len(queries))[:MOST_HELD_OUT]
-            goal = dataclasses.replace(goal, queries=queries[some])
-        return cls(
-            dataclasses.replace(Snapshot.build(vectors, columns, goal, vote), features=features)
-        )
+        settings = k, recall, seed, standardize, compact, memory, queries
+        return cls(Job.checked(X, metric, kind, ids, labels, metadata, *settings).run())
+
+    @classmethod
+    def build_sharded(
+        cls, X: Any, path: storage.PathLike, shards: int, client: Any = None, **options: Any
+    ) -> Self:
+        """Build and save in several files, on a Dask client's workers if there is one.
+
+        The options are those of `build`, with `memory` for each shard.
+        """
+        return cls(sharding.build(Job.checked(X, **options), path, shards, client))
 
     def search(self, Q: Any, k: int | None = None, where: Any = None) -> Hits:
         """The `k` nearest rows to each query, or to one vector. `k` defaults to the index's own.
@@ -221,9 +203,14 @@ class Index:
         storage.write(path, *self._state())
 
     @classmethod
-    def load(cls, path: storage.PathLike, mmap: bool = False) -> Self:
-        """Open a saved index. `mmap` reads rows on demand and skips the arrays' checksums."""
+    def load(cls, path: storage.PathLike, mmap: bool = False, client: Any = None) -> Self:
+        """Open a saved index. `mmap` reads rows on demand and skips the arrays' checksums.
+
+        A sharded index is searched on the workers of a Dask `client`, or else in this process.
+        """
         manifest, arrays = storage.read(path, mmap)
+        if "shards" in manifest:
+            return cls(sharding.restore(path, manifest, arrays, mmap, client))
         with storage.damage_reported(path):
             return cls._restore(manifest, arrays)
 
@@ -243,6 +230,8 @@ class Index:
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         now = self.snapshot
+        if isinstance(now.searcher.kind, sharding.Sharded):
+            raise InputError("A sharded index is saved as it is built. Copy its file and folder.")
         return saving.state(now if now.columns.live is None else self.update(changes.purged))
 
     @classmethod

@@ -1,6 +1,5 @@
 """A trained kind as it looks with rows added, removed or filtered out."""
 
-from dataclasses import replace
 from functools import cached_property
 from math import ceil
 
@@ -11,7 +10,6 @@ from ann_knn.indexes.base import Effort, nothing_found
 from ann_knn.indexes.flat import Scan
 from ann_knn.progress import chunks
 from ann_knn.searcher import Searcher
-from ann_knn.space import Space
 from ann_knn.vectors import Found, Vectors, merged
 
 
@@ -45,20 +43,14 @@ class Overlay(Searcher):
         for part in chunks(len(queries), 4 * k, cells=1 << 22):
             found = [self._search_old(queries[part], min(k, self.old), effort)] if self.old else []
             if self.new:
-                rows, distances = self._added.search(queries[part], min(k, self.new))
-                found.append(Found(rows + len(self.base.vectors), distances))
+                found.append(self._added.search(queries[part], min(k, self.new)))
             parts.append(merged(found, k))
         return Found(*map(np.vstack, zip(*parts, strict=True)))
 
     @cached_property
     def _added(self) -> Scan:
-        indexed = len(self.base.vectors)
-        data = self.vectors.data[indexed:]
-        rows = (
-            np.arange(len(data)) if self.allowed is None else np.flatnonzero(self.allowed[indexed:])
-        )
-        space = Space.fit(data, self.vectors.space.metric)
-        return Scan(replace(self.vectors, data=data, space=space), rows)
+        rows = np.arange(len(self.base.vectors), len(self.vectors))
+        return Scan(self.vectors, rows if self.allowed is None else rows[self.allowed[rows]])
 
     @cached_property
     def _matching(self) -> Scan:

@@ -49,34 +49,28 @@ def size(snapshot: Snapshot) -> int:
     return sum(array.nbytes for array in state(snapshot)[1].values())
 
 
-def restore(manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
+def restore(
+    manifest: dict[str, Any], arrays: dict[str, Array], searcher: Searcher | None = None
+) -> Snapshot:
+    """A sharded index brings its own searcher."""
     parts: dict[str, dict[str, Array]] = {"vectors": {}, "columns": {}, "kind": {}, "goal": {}}
     for path, array in arrays.items():
         part, name = path.split("/")
         parts[part][name] = np.asarray(array)
-    kind = indexes.KINDS.get(manifest["kind"])
-    if kind is None or kind.unavailable:
-        reason = kind.unavailable if kind else "it is from a newer release. Upgrade ann-knn."
-        raise FileError(
-            f"This index is of kind {manifest['kind']}, which is not available: {reason}"
-        )
-    vectors = Vectors.restore(manifest["vectors"], parts["vectors"])
+    searcher = _searcher(manifest, parts) if searcher is None else searcher
     vote = dict(manifest["vote"] or {})
     plan = Plan(**vote.pop("plan", {}))
     goal = Goal(
-        manifest.get("asked_for", kind.name),
+        manifest.get("asked_for", manifest["kind"]),
         manifest["k"],
         manifest["recall"],
         manifest["seed"],
-        vectors.dropped,
+        searcher.compact,
         manifest.get("memory"),
         parts["goal"].get("queries"),
     )
-    indexed = manifest.get("indexed", len(vectors))
-    own = vectors if indexed == len(vectors) else replace(vectors, data=vectors.data[:indexed])
-    base = Searcher(kind(own, parts["kind"]), vectors.dropped, manifest.get("trained"))
     return Snapshot(
-        base if own is vectors else Overlay(base, vectors, None),
+        searcher,
         Columns.restore(manifest["columns"], parts["columns"]),
         goal,
         Tuned(**manifest["tuned"]),
@@ -88,3 +82,17 @@ def restore(manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
         manifest.get("unchecked", 0),
         manifest.get("fresh_cost"),
     )
+
+
+def _searcher(manifest: dict[str, Any], parts: dict[str, dict[str, Array]]) -> Searcher:
+    kind = indexes.KINDS.get(manifest["kind"])
+    if kind is None or kind.unavailable:
+        reason = kind.unavailable if kind else "it is from a newer release. Upgrade ann-knn."
+        raise FileError(
+            f"This index is of kind {manifest['kind']}, which is not available: {reason}"
+        )
+    vectors = Vectors.restore(manifest["vectors"], parts["vectors"])
+    indexed = manifest.get("indexed", len(vectors))
+    own = vectors if indexed == len(vectors) else replace(vectors, data=vectors.data[:indexed])
+    base = Searcher(kind(own, parts["kind"]), vectors.dropped, manifest.get("trained"))
+    return base if own is vectors else Overlay(base, vectors, None)

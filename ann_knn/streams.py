@@ -77,7 +77,7 @@ def batches(rows: Rows) -> Iterator[Array]:
 
 
 def _sliced(rows: Callable[[slice], Array], width: int, start: int, stop: int) -> Iterator[Array]:
-    for part in chunks(stop - start, width, "Reading rows", BATCH):
+    for part in chunks(stop - start, width, cells=BATCH):
         yield rows(slice(start + part.start, start + part.stop))
 
 

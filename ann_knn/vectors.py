@@ -101,7 +101,8 @@ class Vectors:
         """Rows in the user's units."""
         if self.dropped:
             raise InputError("A compact index keeps no vectors. Build it without compact.")
-        X = self.data[rows].astype(np.result_type(self.data, np.float32))
+        X = self.data[rows.ravel()].reshape(*rows.shape, self.dimensions)
+        X = X.astype(np.result_type(X, np.float32))
         return X if self.standard is None else X * self.standard[1] + self.standard[0]
 
     def admit(self, values: Any, name: str = "queries") -> Array:
@@ -116,6 +117,9 @@ class Vectors:
             queries = checks.matrix(
                 (queries - self.standard[0]) / self.standard[1], "The query data"
             )
+        return self.rounded_alike(queries)
+
+    def rounded_alike(self, queries: Array) -> Array:
         if self.rounded and queries.dtype == np.float64:
             fits = _in_float32_range(queries)
             with np.errstate(over="ignore"):
@@ -143,7 +147,7 @@ class Vectors:
 
     def rank_cost(self) -> float:
         """Rough nanoseconds to rank one candidate, which is mostly a wait for memory."""
-        return 25 + self.dimensions * (1 + self.data.itemsize) / 40
+        return 25 + self.dimensions * (1 + self.data.dtype.itemsize) / 40
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         space = self.space

@@ -154,6 +154,17 @@ def synthetic(flaw):
     return X[order], y[order], X[30_000:], y[30_000:]
 
 
+def clustered(rows, batch, seed=0):
+    """Batches of 128 dimensions from 1,000 overlapping clusters, with a slowly falling spectrum."""
+    shape, rng = np.random.default_rng(2**20), np.random.default_rng(seed)
+    spread = np.arange(1, 129, dtype=np.float32) ** -0.5
+    centres = shape.standard_normal((1000, 128), np.float32)
+    turn = spread[:, None] * np.linalg.qr(shape.standard_normal((128, 128), np.float32))[0]
+    for _ in range(rows // batch):
+        noise = rng.standard_normal((batch, 128), np.float32)
+        yield (centres[rng.integers(0, 1000, batch)] + noise) @ turn
+
+
 TABLES = {"magic04": "magic04.data", "skin": "Skin_NonSkin.txt.gz"}
 SYNTHETIC = ("noise", "duplicates", "outlier", "wide-column", "sorted")
 SETS = {

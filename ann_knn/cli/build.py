@@ -10,6 +10,7 @@ from ann_knn.cli.info import describe
 from ann_knn.cli.output import note, plain, print_json
 from ann_knn.cli.reading import LABELS, METADATA, reads
 from ann_knn.cli.running import running
+from ann_knn.errors import InputError
 
 
 @reads(LABELS, METADATA)
@@ -37,6 +38,10 @@ def build(
     queries: Annotated[
         str | None, Option(metavar="FILE", help="Calibrate on these, not on held-out rows.")
     ] = None,
+    shards: Annotated[
+        int | None, Option(metavar="N", help="Split the index into N files; --memory is for each.")
+    ] = None,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
@@ -50,60 +55,77 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
-        from ann_knn import storage
+        from ann_knn import choosing, sharding, storage
         from ann_knn.cli import files
         from ann_knn.index import Index
+        from ann_knn.job import Job
+        from ann_knn.memory import spilling_beside
         from ann_knn.readers import Layout
         from ann_knn.readers.sources import unpacked_name
-        from ann_knn.selection import Survey
-        from ann_knn.votes import Vote, resolve_k
+        from ann_knn.votes import resolve_k
 
         o.one_promise(recall, agreement)
-        output = output or Path("indexes", f"{unpacked_name(Path(data).resolve()).stem}.knn")
+        if scheduler and shards is None:
+            raise InputError("--scheduler builds shards. Say how many with --shards.")
+        output = output or Path("indexes", f"{unpacked_name(Path(data).absolute()).stem}.knn")
         files.protect(output, data, choices.label_file, queries, writes_index=True)
         table = files.read(data, choices)
-        X, labelled = table.X, table.labels is not None
+        (rows, width), layout = table.X.shape, table.layout
         ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
-        if ballot:
+        if ballot or k == "auto":
             files.labels_of(table, data, "--label-file")
+        like = choices.of_form(queries=True), layout or Layout.plain(width)
 
         start = perf_counter()
-        survey = Survey.of(X, table.labels, seed) if labelled else None
-        wanted = o.neighbours(k) if k else min(5 if labelled else 10, len(X))
-        count = 1 if survey and wanted == "auto" else resolve_k(wanted, len(X))
-        if metric is None:
-            metric = survey.metric(wanted, standardize) if survey else "cosine"
-            note(f"Took the {metric} metric; --metric changes that.")
-        vote = Vote.checked(metric, count, **ballot, **({"agreement": None} if recall else {}))
-        if survey and wanted == "auto":
-            vote = survey.vote(metric, standardize, vote, weights is not None)
-            note(f"Took k = {vote.k} with {vote.weights} weights: the best on the training rows.")
-        if labelled and count > len(X):
-            note(
-                f"k is {count}, above the {len(X)} rows, so this index can search but not predict."
-            )
-        like = table.layout or Layout.plain(X.shape[1])
-        index = Index.build(
-            X,
-            metric,
+        wanted = o.neighbours(k) if k else min(10 if table.labels is None else 5, rows)
+        job = Job.checked(
+            table.X,
+            metric or "cosine",
             kind,
             table.positions if table.ids is None else table.ids,
             table.labels,
             table.metadata,
-            k=vote.k,
+            k=1 if wanted == "auto" else resolve_k(wanted, rows),
             seed=seed,
-            queries=files.read(queries, choices.of_form(queries=True), like).X if queries else None,
-            vote=vote if labelled else None,
+            queries=files.read(queries, *like).X if queries else None,
+            features=layout.names if layout else None,
             **o.given(recall=recall, standardize=standardize, compact=compact, memory=memory),
         )
-        index.snapshot.effort(min(10, len(X)))  # so that `search` need not calibrate its own k
-        if layout := table.layout:
-            index.snapshot = replace(index.snapshot, features=layout.names, layout=asdict(layout))
-        with storage.locked(output):
-            index.save(output)
+        choosing.check_memory(job.goal, -(-rows // max(shards or 1, 1)), width)
+        job = replace(job, layout=asdict(layout) if layout else None)
+        job = _voting(job, metric is None, wanted, ballot | ({"agreement": None} if recall else {}))
+        with spilling_beside(output), files.connected(scheduler) as client:
+            if shards is not None:
+                index = Index(sharding.build(job, output, shards, client))
+            else:
+                index = Index(job.run())
+                index.snapshot.effort(min(10, rows))  # so that `search` need not calibrate its k
+                with storage.locked(output):
+                    index.save(output)
 
         facts = index.info() | {"path": str(output), "build_seconds": perf_counter() - start}
         if as_json:
             print_json(facts)
         else:
             print(f"Saved {plain(output)} in {facts['build_seconds']:.1f} s\n{describe(facts)}")
+
+
+def _voting(job: Any, any_metric: bool, k: int | str, ballot: dict[str, Any]) -> Any:
+    """The job with its vote, and with what the user left open taken from the labels."""
+    from ann_knn.selection import Survey
+    from ann_knn.votes import Vote
+
+    codes, metric = job.columns.codes, job.metric
+    survey = None if codes is None else Survey(job.X, codes, job.goal.seed)
+    if any_metric:
+        metric = survey.metric(k, job.standardize) if survey else metric
+        note(f"Took the {metric} metric; --metric changes that.")
+    if survey is None:
+        return job
+    vote = Vote.checked(metric, job.goal.k, **ballot)
+    if k == "auto":
+        vote = survey.vote(metric, job.standardize, vote, "weights" in ballot)
+        note(f"Took k = {vote.k} with {vote.weights} weights: the best on the training rows.")
+    if vote.k > len(survey.X):
+        note(f"k is {vote.k}, above the number of rows, so this index can search but not predict.")
+    return replace(job, metric=metric, vote=vote, goal=replace(job.goal, k=vote.k))

@@ -53,6 +53,7 @@ def evaluate(
         float | None,
         Option(metavar="ACCURACY", help="Exit with 1 if the starred result is less accurate."),
     ] = None,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
@@ -67,11 +68,9 @@ def evaluate(
       ann-knn evaluate indexes/train.knn --test test.csv --fail-under 0.95
     """
     with running(threads):
-        from ann_knn import checks, evaluation, storage
+        from ann_knn import checks, storage
         from ann_knn.cli import files
         from ann_knn.cli.report import print_report
-        from ann_knn.index import Index
-        from ann_knn.readers import Layout
 
         o.one_promise(recall, agreement)
         if report_file:
@@ -92,57 +91,21 @@ def evaluate(
         settings |= o.given(standardize=standardize, compact=compact)
         files.protect(report_file, data, test, train, choices.label_file, test_label_file)
 
+        tests = test, test_label_file
         if data.endswith(".knn") or storage.is_index(data):
             if settings:
-                option = next(iter(settings))
                 raise InputError(
-                    f"A saved index fixes its {option}. Leave that out, or evaluate the data."
+                    f"A saved index fixes its {next(iter(settings))}. "
+                    "Leave that out, or evaluate the data."
                 )
-            if choices.label_file:
-                raise InputError(
-                    "A saved index has its labels. Give the test's with --test-label-file."
-                )
-            index = Index.load(data)
-            if not test:
-                raise InputError(
-                    "Evaluating a saved index needs rows that it has not seen. Give --test."
-                )
-            like, unlabelled = files.layout_of(index), index.snapshot.columns.classes is None
-            X = files.read(train, choices.of_form(queries=True), like).X if train else None
-            tested = files.read(
-                test, replace(choices, label_file=test_label_file, queries=unlabelled), like
-            )
-            report = evaluation.evaluate_index(index, tested.X, tested.labels, X)
+            report = _of_index(data, choices, *tests, train, scheduler)
+        elif train or scheduler:
+            raise InputError("--train and --scheduler go with a saved index. Leave them out.")
         else:
-            if train:
-                raise InputError("--train goes with a saved compact index. Leave it out.")
-            if test and choices.group:
-                raise InputError("--group shapes a split, and --test leaves none. Give one.")
-            table, X_test, y_test = files.read(data, choices), None, None
-            if weights or agreement or fail_under is not None:
-                files.labels_of(table, data, "--label-file")
-            if test:
-                like = table.layout or Layout.plain(table.X.shape[1])
-                tested = files.read(
-                    test, choices.of_form(table.labels is None, test_label_file), like
-                )
-                X_test = tested.X
-                if table.labels is not None:
-                    y_test = files.labels_of(tested, test, "--test-label-file")
-            report = evaluation.evaluate(
-                table.X,
-                table.labels,
-                X_test,
-                y_test,
-                groups=table.groups,
-                seed=seed,
-                **settings,
-                **splitting,
+            labelled = bool(weights or agreement or fail_under)
+            report = _of_data(
+                data, choices, *tests, labelled, settings | splitting | {"seed": seed}
             )
-            source = shlex.join([data, *as_words(choices)])
-            report = replace(report, command=str(report.command).replace("DATA", source, 1))
-            if metric is None:
-                note(f"Took the {report.metric} metric; --metric changes that.")
         if fail_under is not None and not report.labelled:
             raise InputError("--fail-under judges accuracy, which needs labels. Give them.")
 
@@ -157,3 +120,55 @@ def evaluate(
     if fail_under is not None and accuracy < fail_under:
         say(f"Accuracy {accuracy:.4f} is under {fail_under:g}.")
         raise Exit(1)
+
+
+def _of_index(
+    path: str,
+    choices: Any,
+    test: str | None,
+    labels: Path | None,
+    train: str | None,
+    scheduler: str | None,
+) -> Any:
+    from ann_knn.cli import files
+    from ann_knn.evaluation import evaluate_index
+
+    if choices.label_file:
+        raise InputError("A saved index has its labels. Give the test's with --test-label-file.")
+    with files.opened(path, scheduler) as index:
+        if not test:
+            raise InputError(
+                "Evaluating a saved index needs rows that it has not seen. Give --test."
+            )
+        like, unlabelled = files.layout_of(index), index.snapshot.columns.classes is None
+        X = files.read(train, choices.of_form(queries=True), like).X if train else None
+        table = files.read(test, replace(choices, label_file=labels, queries=unlabelled), like)
+        return evaluate_index(index, table.X, table.labels, X)
+
+
+def _of_data(
+    data: str,
+    choices: Any,
+    test: str | None,
+    labels: Path | None,
+    labelled: bool,
+    options: dict[str, Any],
+) -> Any:
+    from ann_knn import evaluation
+    from ann_knn.cli import files
+    from ann_knn.readers import Layout
+
+    if test and choices.group:
+        raise InputError("--group shapes a split, and --test leaves none. Give one.")
+    table, X_test, y_test = files.read(data, choices), None, None
+    y = files.labels_of(table, data, "--label-file") if labelled else table.labels
+    if test:
+        like = table.layout or Layout.plain(table.X.shape[1])
+        tested = files.read(test, choices.of_form(y is None, labels), like)
+        X_test = tested.X
+        y_test = None if y is None else files.labels_of(tested, test, "--test-label-file")
+    report = evaluation.evaluate(table.X, y, X_test, y_test, groups=table.groups, **options)
+    if "metric" not in options:
+        note(f"Took the {report.metric} metric; --metric changes that.")
+    source = shlex.join([data, *as_words(choices)])
+    return replace(report, command=str(report.command).replace("DATA", source, 1))

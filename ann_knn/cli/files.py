@@ -15,6 +15,8 @@ from ann_knn.errors import FileError, InputError
 from ann_knn.index import Index
 from ann_knn.progress import steps
 from ann_knn.readers import Choices, Layout, Table
+from ann_knn.readers.sources import extra
+from ann_knn.sharding import Sharded
 from ann_knn.values import is_text
 
 
@@ -70,8 +72,28 @@ def protect(output: Path | None, *inputs: str | Path | None, writes_index: bool 
 
 
 @contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client, or None without an address."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        client = extra("distributed", "cluster").Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check the address."
+        ) from None
+    with client:
+        yield client
+
+
+@contextmanager
 def opened(path: Path | str, scheduler: str | None) -> Iterator[Index]:
-    yield Index.load(path)
+    with connected(scheduler) as client:
+        index = Index.load(path, client=client)
+        if client and not isinstance(index.snapshot.searcher.kind, Sharded):
+            raise InputError(f"{path} has no shards for workers to hold. Leave out --scheduler.")
+        yield index
 
 
 def typed_like(known: Array | None, values: Array | None) -> Array | None:

@@ -57,7 +57,7 @@ Where = Annotated[
     Option(metavar="COL=A,B", help="Only rows with such a label or metadata. May be repeated."),
 ]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers hold the shards.")
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers take the shards.")
 ]
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -17,9 +17,10 @@ from ann_knn import checks, novelty
 from ann_knn.checks import Array
 from ann_knn.errors import AnnKnnError, InputError, InputTypeError
 from ann_knn.index import Index
+from ann_knn.job import Job
 from ann_knn.snapshot import Snapshot
 from ann_knn.vectors import Found
-from ann_knn.votes import resolve_k
+from ann_knn.votes import Vote, resolve_k
 
 
 class NotFittedError(AnnKnnError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -100,10 +101,9 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
         with as_refusals():
             return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _build(self, X: Array, k: int, seed: int, queries: Any, **more: Any) -> None:
+    def _build(self, X: Array, k: int, seed: int, vote: Vote | None = None, **more: Any) -> None:
         names = getattr(self, "feature_names_in_", None)
-        features = None if names is None else names.tolist()
-        index = Index.build(
+        job = Job.checked(
             X,
             self.metric,
             self.kind,
@@ -112,10 +112,10 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
             seed=seed,
             standardize=self.standardize,
             memory=self.memory,
-            queries=None if queries is None else checks.in_order(queries, features),
+            features=None if names is None else names.tolist(),
             **more,
         )
-        self.index_ = Index(replace(index.snapshot, features=features))
+        self.index_ = Index(replace(job, vote=vote).run())
 
     def _snapshot(self) -> Snapshot:
         if not hasattr(self, "index_"):

@@ -120,8 +120,8 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         if isinstance(self.class_weight, dict):
             _check_names(self.class_weight, y)
         vote = self._vote(len(X), lambda: Survey.of(X, y, seed))
-        more = {"labels": y, "sample_weight": sample_weight, "compact": self.compact, "vote": vote}
-        self._build(X, vote.k, seed, queries, **more)
+        more = {"labels": y, "sample_weight": sample_weight, "compact": self.compact}
+        self._build(X, vote.k, seed, vote, queries=queries, **more)
         self._asked, self._declared = self._parameters_of_the_vote(), None
         return self
 
@@ -170,7 +170,7 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False, client: Any = None) -> Self:
         """Open any saved index that has labels. The options are those of `Index.load`."""
-        now = Index.load(path, mmap).snapshot
+        now = Index.load(path, mmap, client).snapshot
         goal, vote = now.goal, now.voter.vote
         classifier = cls(
             vote.k,

@@ -45,7 +45,9 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
         """Index the rows. Their targets are the index's metadata, `y` or `y0`, `y1` and so on."""
         X, y = self._validated(X, y, multi_output=True, y_numeric=True)
         k, targets = self._vote(resolve_k(self.n_neighbors, len(X))).k, _named(y)
-        self._build(X, k, self._seed(), queries, metadata=targets, sample_weight=sample_weight)
+        self._build(
+            X, k, self._seed(), queries=queries, metadata=targets, sample_weight=sample_weight
+        )
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -43,7 +43,7 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbou
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._validated(X)
-        self._build(X, resolve_k(self.n_neighbors, len(X)) + self._spare(), self._seed(), None)
+        self._build(X, resolve_k(self.n_neighbors, len(X)) + self._spare(), self._seed())
         return self
 
     def transform(self, X: Any) -> csr_matrix:

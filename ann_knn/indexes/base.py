@@ -64,9 +64,9 @@ class Training:
 
 
 class Kind(ABC):
-    name: ClassVar[str]
+    name: str
     metrics: ClassVar[tuple[str, ...]] = ("cosine", "euclidean", "dot")
-    exact: ClassVar[bool] = False  # has no knobs
+    exact: bool = False  # has no knobs
     proves: ClassVar[bool] = False  # answers effort None itself, rather than leaving it to `flat`
     compacts: ClassVar[bool] = False
     read_only: ClassVar[str | None] = None  # why it cannot be changed
@@ -81,12 +81,12 @@ class Kind(ABC):
         return cls(training.vectors, {})
 
     @classmethod
-    @abstractmethod
     def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
         """The most bytes that it keeps beside the rows, known before it is built.
 
         A kind that projects takes `width` components, or by default the fewest that it can.
         """
+        return 0
 
     def over(self, vectors: Vectors) -> Self:
         """The same index, with its rows in another place."""

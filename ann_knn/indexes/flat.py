@@ -1,6 +1,5 @@
 """Compare with every row: the reference for all other kinds."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import faiss
@@ -10,7 +9,7 @@ from ann_knn.checks import Array
 from ann_knn.indexes.base import Effort
 from ann_knn.indexes.exhaustive import Exhaustive
 from ann_knn.progress import chunks
-from ann_knn.space import METRICS, ROUNDING, squares
+from ann_knn.space import METRICS, ROUNDING, Space, squares
 from ann_knn.vectors import Found, Vectors, merged
 
 FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
@@ -19,10 +18,6 @@ FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
 class Flat(Exhaustive):
     name = "flat"
     metrics = METRICS
-
-    @classmethod
-    def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:
-        return 0  # under a memory limit it scans the rows where they are
 
     def resident(self) -> int:
         return 0 if self.vectors.on_disk else 4 * len(self.vectors) * self.vectors.space.width
@@ -74,12 +69,14 @@ class Scan:
             if len(queries) <= self.FEW:
                 found = vectors.rank(queries, np.tile(rows, (len(queries), 1)), min(k, len(rows)))
             else:
-                block = self._blocks.get(part.start) or Flat(
-                    replace(vectors, data=vectors.data[rows], on_disk=False), {}
-                )
+                block = self._blocks.get(part.start) or self._block(rows)
                 if not vectors.on_disk:
                     self._blocks[part.start] = block
                 places, distances = block.search(queries, min(k, len(rows)), None)
                 found = Found(rows[places], distances)
             best = [merged([*best, found], k)]
         return best[0]
+
+    def _block(self, rows: Array) -> Flat:
+        data = self.vectors.data[rows]
+        return Flat(Vectors(data, Space.fit(data, self.vectors.space.metric), False, None), {})

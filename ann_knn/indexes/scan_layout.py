@@ -25,7 +25,7 @@ class Layout:
     def __init__(
         self, vectors: Vectors, basis: Array | None, centroids: Array | None = None
     ) -> None:
-        self.basis = basis
+        self.basis, self.on_disk = basis, vectors.on_disk
         self.width = vectors.space.width if basis is None else len(basis) * BLOCK
         stride = -(-self.width // BLOCK) * BLOCK
         self.points = memory.empty((len(vectors), stride), np.float32, vectors.on_disk)
@@ -56,7 +56,7 @@ class Layout:
         the row's residuals. So it goes to a near list whose residual points another way.
         """
         near = min(len(self.centroids), 1 if copies == 1 else 12)
-        homes = np.empty((len(self.points), min(copies, near)), np.int64)
+        homes = np.empty((len(self.points), min(copies, near)), np.int32)
         between = faiss.pairwise_distances(self.centroids, self.centroids)
         for part in chunks(len(self.points), self.width, "Filling lists", cells=1 << 22):
             squared, lists = faiss.knn(self.points[part], self.centroids, near)
@@ -128,8 +128,10 @@ class Layout:
         self, points: Array, tails: Array, centroids: Array, lists: Array, slots: Array
     ) -> tuple[tuple[Array, Array, Array], float]:
         out = (
-            memory.empty((len(lists), -(-self.width // GROUP), BLOCK, GROUP), np.int8),
-            memory.empty((len(lists), 3, BLOCK), np.float32),
+            memory.empty(
+                (len(lists), -(-self.width // GROUP), BLOCK, GROUP), np.int8, self.on_disk
+            ),
+            memory.empty((len(lists), 3, BLOCK), np.float32, self.on_disk),
             memory.empty((len(lists), BLOCK), np.int32),
         )
         lists, slots = lists.astype(np.int32), slots.astype(np.int32)
