@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn import changes, checks, copies
+from ann_knn import changes, copies
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -75,7 +75,7 @@ def audit(index: Index, X_test: Any = None, y_test: Any = None, test_ids: Any = 
 
     leaks = None
     if X_test is not None:
-        queries = now.vectors.admit(checks.in_order(X_test, index.snapshot.features))
+        queries = index.snapshot.admit(X_test)
         tested = Columns.of(len(queries), test_ids, y_test, None)
         found, originals = (
             now.searcher.search(queries, 1, now.effort(1)),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ann_knn import choosing, tuning
+from ann_knn import choosing
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -29,10 +29,11 @@ def add(now: Snapshot, rows: Array, more: Columns, replacing: bool) -> Snapshot:
         if len(replaced := known[known >= 0]) and not replacing:
             raise InputError(
                 f"The id {columns.ids_of(replaced).tolist()[0]!r} is in the index already. "
-                "Give another, or ask to replace its row."
+                "Give another, or replace its row with --replace (in Python, replace=True)."
             )
     if now.vote and more.classes is not None:
         check_classes(more.classes)
+    choosing.check_memory(now.goal, len(now) + len(rows) - len(replaced), now.vectors.dimensions)
     columns = columns.appended(more)
     columns = columns.without(replaced) if len(replaced) else columns
     return _changed(now, now.vectors.appended(rows), columns, len(rows) + len(replaced))
@@ -43,6 +44,8 @@ def remove(now: Snapshot, rows: Array) -> Snapshot:
 
 
 def relabel(now: Snapshot, rows: Array, labels: object) -> Snapshot:
+    if not len(rows):
+        return now
     columns = now.columns.relabelled(rows, labels)
     if now.vote and columns.classes is not None:
         check_classes(columns.classes)
@@ -77,10 +80,7 @@ def settled(now: Snapshot) -> Snapshot:
     kind = base.kind.extended(vectors) if len(vectors) > len(base) else base.kind
     if goal.memory and kind.resident() > goal.memory:
         return rebuilt(now, goal)
-    after = replace(now, searcher=Searcher(kind, False, base.trained), wider={}, unchecked=0)
-    examiner = after.examiner()
-    after = replace(after, tuned=tuning.calibrate(after.searcher, examiner, goal.k, goal.recall))
-    return after.voting(now.vote, examiner) if now.vote else after
+    return replace(now, searcher=Searcher(kind, False, base.trained)).calibrated()
 
 
 def purged(now: Snapshot) -> Snapshot:
@@ -88,11 +88,18 @@ def purged(now: Snapshot) -> Snapshot:
     return now if now.columns.live is None else rebuilt(now, now.goal)
 
 
-def rebuilt(now: Snapshot, goal: Goal) -> Snapshot:
-    """Trained afresh on the live rows."""
+def rebuilt(now: Snapshot, goal: Goal, rescale: bool = False) -> Snapshot:
+    """Trained afresh on the live rows. `rescale` standardises anew, which changes distances."""
     rows = now.columns.live_rows()
     choosing.check_memory(goal, max(1, len(rows)), now.vectors.dimensions)
     vectors = now.vectors.taken(rows, on_disk=goal.memory is not None)
+    if rescale and vectors.standard is not None and len(rows):
+        vectors, (mean, deviation) = vectors.rescaled()
+        goal = (
+            goal
+            if goal.queries is None
+            else replace(goal, queries=(goal.queries - mean) / deviation)
+        )
     columns = now.columns if now.columns.live is None else now.columns.taken(rows)
     if len(rows):
         built = Snapshot.build(vectors, columns, goal, now.vote)

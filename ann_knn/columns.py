@@ -10,7 +10,7 @@ import numpy as np
 from ann_knn import memory
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.values import column, encode, is_text, joined, own_ids, weights_of
+from ann_knn.values import column, encode, fitted, is_text, joined, own_ids, weights_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,9 @@ class Columns:
         rows, text = np.full(len(wanted), -1), self.ids is not None and is_text(self.ids)
         sort = (str,) if text else (int, np.integer)
         usable = np.flatnonzero(
-            [isinstance(id_, sort) for id_ in wanted]
+            [isinstance(id_, sort) and not isinstance(id_, bool) for id_ in wanted]
             if wanted.dtype == object
-            else np.full(len(wanted), wanted.dtype.kind in ("U" if text else "iu"))
+            else np.full(len(wanted), wanted.dtype.kind in ("UT" if text else "iu"))
         )
         if not (len(usable) and self.rows):
             return rows
@@ -87,13 +87,14 @@ class Columns:
         if not self._order or len(ids) - len(self._order[0]) > 1000 + len(ids) // 16:
             self._order[:] = [np.argsort(ids, kind="stable")]
         order = self._order[0]
-        fitted = _cast(wanted, ids.dtype)  # or NumPy would convert all of `ids`
-        rows = order[np.searchsorted(ids[: len(order)], fitted, "right", order) - 1]
-        rows = np.where(ids[rows] == wanted, rows, -1)
-        recent = np.arange(len(order), len(ids))[np.isin(ids[len(order) :], wanted)]
+        cast, fits = fitted(wanted, ids.dtype)  # or NumPy would convert all of `ids`
+        rows = order[np.searchsorted(ids[: len(order)], cast, "right", order) - 1]
+        rows = np.where(ids[rows] == cast, rows, -1)
+        recent = np.arange(len(order), len(ids))
+        recent = recent[ids[len(order) :] == cast[0]] if len(cast) == 1 else recent
         if later := dict(zip(ids[recent].tolist(), recent.tolist(), strict=True)):
-            rows = np.array(list(map(later.get, wanted.tolist(), rows)))
-        return rows
+            rows = np.array(list(map(later.get, cast.tolist(), rows)))
+        return np.where(fits, rows, -1)
 
     def appended(self, more: Self) -> Self:
         """With more rows. If they have no ids, they get numbers that no row has had."""
@@ -108,10 +109,14 @@ class Columns:
             if is_text(ids) != (more.ids is not None and is_text(more.ids)):
                 sort = "strings" if is_text(ids) else "integers"
                 raise InputError(f"This index's ids are {sort}. Give the new rows such ids too.")
+            if more.ids is None and next_id > 2**63:
+                raise InputError("No whole numbers are left to serve as ids. Give the rows ids.")
             ids = joined(ids, np.arange(self.next_id, next_id) if more.ids is None else more.ids)
             next_id = next_id if more.ids is None else max(self.next_id, more.next_id)
 
         def either(old: Array | None, new: Array | None, gap: Any) -> Array:
+            floats = all(side is None or side.dtype.kind == "f" for side in (old, new))
+            gap = np.float16("nan") if gap is None and floats else gap
             old = np.full(self.rows, gap) if old is None else old
             return joined(old, np.full(more.rows, gap) if new is None else new)
 
@@ -172,7 +177,7 @@ class Columns:
             and more.classes.dtype.kind == "f"
             and not (more.classes % 1).any()
         )
-        both = np.concatenate([known, more.classes.astype(np.int64) if whole else more.classes])
+        both = joined(known.copy(), more.classes.astype(np.int64) if whole else more.classes)
         classes, places = np.unique(both, return_inverse=True)
         places = places.astype(np.min_scalar_type(len(classes)))
         old = self.codes if len(classes) == len(known) or not len(known) else places[self.codes]
@@ -216,10 +221,3 @@ class Columns:
 
 def _above(ids: Array | None, rows: int) -> int:
     return rows if ids is None else 0 if is_text(ids) else max(0, int(ids.max()) + 1)
-
-
-def _cast(wanted: Array, dtype: np.dtype[Any]) -> Array:
-    """What does not fit becomes some other value, which then fails the test for equality."""
-    if dtype.kind in "iu" and not np.can_cast(wanted.dtype, dtype):
-        wanted = wanted.astype(object).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return wanted.astype(dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
-from ann_knn.values import column, is_text
+from ann_knn.values import column, fitted, is_text
 
 Where = tuple[tuple[str, tuple[Any, ...]], ...]  # each column, with the values that it may have
 
@@ -18,7 +18,7 @@ def parsed(where: Any) -> Where:
         raise InputError('where is not a mapping. Give values by column: {"lang": ["en", "de"]}.')
 
     def listed(values: Any) -> tuple[Any, ...]:
-        several = isinstance(values, Set | range) or np.ndim(values) > 0
+        several = isinstance(values, Set | range | list | tuple) or np.ndim(values) > 0
         values = list(values) if several else [values]
         return tuple(column(values, "values in where", len(values)).tolist())
 
@@ -49,10 +49,12 @@ def matching(columns: Columns, where: Where) -> Array:
 
 def _among(values: Array, wanted: tuple[Any, ...], name: str) -> Array:
     if values.dtype == object:
-        return np.fromiter(map(set(wanted).__contains__, values), bool, len(values))
-    present = [value for value in wanted if value is not None]
+        found = np.fromiter(map(set(wanted).__contains__, values), bool, len(values))
+        return np.asarray(found | (values != values) if None in wanted else found)
+    present = [value for value in wanted if value is not None and value == value]
     if odd := [value for value in present if isinstance(value, str) != is_text(values)]:
         sort = "strings" if is_text(values) else "numbers"
         raise InputError(f"Column {name!r} holds {sort}, so {odd[0]!r} cannot match. Give {sort}.")
-    found = np.isin(values, present) if present else np.zeros(len(values), bool)
+    cast, fits = fitted(np.array(present, object), values.dtype)
+    found = np.isin(values, cast if values.dtype.kind == "f" else cast[fits])  # 0.1 in any width
     return np.asarray(found | (values != values) if None in wanted else found)

@@ -68,8 +68,22 @@ class Index:
         `memory`, such as "2GB", bounds what stays resident; the rows are then kept on disk.
         `queries` are calibrated on in place of held-out rows.
         """
-        settings = k, recall, seed, standardize, compact, memory, queries
-        return cls(Job.checked(X, metric, kind, ids, labels, metadata, *settings).run())
+        job = Job.checked(
+            X,
+            metric,
+            kind,
+            ids,
+            labels,
+            metadata,
+            k,
+            recall,
+            seed,
+            standardize=standardize,
+            compact=compact,
+            memory=memory,
+            queries=queries,
+        )
+        return cls(job.run())
 
     @classmethod
     def build_sharded(
@@ -89,14 +103,11 @@ class Index:
         """
         now = self.snapshot
         searcher, k, effort = now.prepared(k, where)
-        queries = now.vectors.admit(checks.in_order(Q, now.features))
-        return Hits(*searcher.search(queries, k, effort), now.columns)
+        return Hits(*searcher.search(now.admit(Q), k, effort), now.columns)
 
     def search_by_id(self, ids: Any, k: int | None = None, where: Any = None) -> Hits:
         """The `k` nearest other rows to each of these stored rows."""
         now = self.snapshot
-        if now.goal.compact:
-            raise InputError("A compact index keeps no rows to query with. Search by vector.")
         rows = now.columns.rows_of(ids).ravel()
         searcher, k, effort = now.prepared(k, where, leaving_out=rows)
         return Hits(*searcher.search_stored(rows, k, effort), now.columns)
@@ -143,7 +154,9 @@ class Index:
         goal = Goal.checked(kind or old.kind, old.k, recall, old.seed, False, memory or old.memory)
         indexes.check(goal.kind, self.metric)
         self._change(
-            lambda now: changes.rebuilt(now, dataclasses.replace(goal, queries=old.queries))
+            lambda now: changes.rebuilt(
+                now, dataclasses.replace(goal, queries=now.goal.queries), True
+            )
         )
 
     def _change(self, change: Callable[[Snapshot], Snapshot]) -> Snapshot:
@@ -201,6 +214,7 @@ class Index:
                 "Use uniform, distance or softmax weights, or pickle the classifier."
             )
         storage.write(path, *self._state())
+        sharding.discard(path)
 
     @classmethod
     def load(cls, path: storage.PathLike, mmap: bool = False, client: Any = None) -> Self:

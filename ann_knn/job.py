@@ -8,6 +8,7 @@ import numpy as np
 from ann_knn import checks, choosing, indexes, streams
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
+from ann_knn.errors import InputError
 from ann_knn.goal import RECALL, Goal
 from ann_knn.indexes.base import MOST_HELD_OUT
 from ann_knn.snapshot import Snapshot
@@ -52,6 +53,8 @@ class Job:
         indexes.check(kind, checks.choice(metric, "metric", METRICS), compact)
         features, X = features or checks.column_names(X), streams.rows(X, "X")
         columns = Columns.of(len(X), ids, labels, metadata, sample_weight)
+        if columns.weights is not None and not columns.weights.any():
+            raise InputError("The sample weights are all zero. Give some row a weight.")
         if queries is not None:
             queries = checks.matrix(checks.in_order(queries, features), "queries")
             queries = queries[

@@ -26,6 +26,8 @@ UNITS = ("B", "kB", "MB", "GB", "TB")
 
 _folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 _rooms: dict[int, Array] = {}  # for an array that `appended` made, the longer one that it starts
+if hasattr(os, "register_at_fork"):  # room in a file is shared with the parent
+    os.register_at_fork(after_in_child=_rooms.clear)
 
 
 @contextmanager

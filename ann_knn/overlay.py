@@ -45,7 +45,7 @@ class Overlay(Searcher):
             if self.new:
                 found.append(self._added.search(queries[part], min(k, self.new)))
             parts.append(merged(found, k))
-        return Found(*map(np.vstack, zip(*parts, strict=True)))
+        return Found.stacked(parts)
 
     @cached_property
     def _added(self) -> Scan:

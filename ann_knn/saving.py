@@ -56,7 +56,7 @@ def restore(
     parts: dict[str, dict[str, Array]] = {"vectors": {}, "columns": {}, "kind": {}, "goal": {}}
     for path, array in arrays.items():
         part, name = path.split("/")
-        parts[part][name] = np.asarray(array)
+        parts[part][name] = np.require(array, requirements=["A", "E"])  # a pickle may not align it
     searcher = _searcher(manifest, parts) if searcher is None else searcher
     vote = dict(manifest["vote"] or {})
     plan = Plan(**vote.pop("plan", {}))

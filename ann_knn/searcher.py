@@ -64,7 +64,7 @@ class Searcher:
             self._search(queries[part], k, effort, ranked)
             for part in chunks(len(queries), width, "Searching", cells=1 << 22)
         ]
-        return parts[0] if len(parts) == 1 else Found(*map(np.vstack, zip(*parts, strict=True)))
+        return Found.stacked(parts)
 
     def _search(self, queries: Array, k: int, effort: Effort | None, ranked: bool) -> Found:
         kind = self.flat if effort is None and not self.kind.proves else self.kind

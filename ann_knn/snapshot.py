@@ -83,6 +83,16 @@ class Snapshot:
             )
         return self.wider[rung].effort
 
+    def calibrated(self) -> Self:
+        """With the recall and the vote measured anew."""
+        examiner = self.examiner()
+        tuned = tuning.calibrate(self.searcher, examiner, self.goal.k, self.goal.recall)
+        after = replace(self, tuned=tuned, wider={}, unchecked=0)
+        return after.voting(self.vote, examiner) if self.vote else after
+
+    def admit(self, queries: Any) -> Array:
+        return self.vectors.admit(checks.in_order(queries, self.features))
+
     def among(self, where: Any) -> Searcher:
         """A searcher of the rows that match. The last one is kept, as filters tend to repeat."""
         if where is None or not (wanted := filters.parsed(where)):
@@ -98,6 +108,8 @@ class Snapshot:
         self, k: int | None, where: Any, leaving_out: Array | None = None
     ) -> tuple[Searcher, int, Effort | None]:
         """What to search with, for how many rows, and how hard."""
+        if leaving_out is not None and self.goal.compact:
+            raise InputError("A compact index keeps no rows to query with. Give vectors.")
         rows = len(self) - (leaving_out is not None)
         k = checks.neighbours(max(1, min(self.goal.k, rows)) if k is None else k, rows)
         searcher = self.among(where)

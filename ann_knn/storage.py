@@ -1,6 +1,5 @@
 """Arrays and a manifest, to one file and back. `indexes/README.md` describes the format."""
 
-import glob
 import io
 import json
 import os
@@ -11,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -29,12 +29,14 @@ ZIP64_FIELD = 20
 
 PathLike = str | os.PathLike[str]
 
+_locked: ContextVar[Path | None] = ContextVar("locked", default=None)
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole and on disk, or else not at all."""
     target = Path(os.path.realpath(path))
-    draft = target.parent / f".{target.name[:50]}.{secrets.token_hex(8)}.tmp"
+    draft = _beside(target, "tmp" if _locked.get() == target else f"{secrets.token_hex(8)}.tmp")
     try:
         if (
             Path(path).exists() and not Path(path).is_file()
@@ -74,27 +76,32 @@ def _sync(folder: Path) -> None:
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
+def locked(path: PathLike, even_if_new: bool = False) -> Iterator[None]:
     """Wait until no other process is changing this file. A process that dies lets go."""
     from filelock import FileLock
 
     target = Path(os.path.realpath(path))
-    if not target.is_file():  # nobody has read it, so no change can be lost
+    if not (even_if_new or target.is_file()):  # nobody has read it, so no change can be lost
         yield
         return
-    lock = FileLock(target.parent / f".{target.name[:50]}.lock")
+    lock = FileLock(_beside(target, "lock"))
     try:
         lock.acquire()
     except OSError as error:
         raise FileError(
             f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
         ) from None
+    token = _locked.set(target)
     try:
-        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 16}.tmp"):
-            draft.unlink(missing_ok=True)  # left by a process that was killed
+        _beside(target, "tmp").unlink(missing_ok=True)  # left by a holder that was killed
         yield
     finally:
+        _locked.reset(token)
         lock.release()
+
+
+def _beside(target: Path, ending: str) -> Path:
+    return target.parent / f".{target.name[:50]}.{ending}"
 
 
 def write(path: PathLike, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -81,6 +81,6 @@ def _climb(searcher: Searcher, trial: Trial, recall: float) -> tuple[Effort, Sco
             score = trial.score(searcher, effort)
             continue
         prices = [searcher.cost(option) - searcher.cost(effort) for option in options]
-        best = max(range(len(options)), key=lambda i: gains[i] / prices[i])
+        best = max(range(len(options)), key=lambda i: gains[i] / max(prices[i], 1e-9))
         effort, score = options[best], results[best]
     return effort, score

@@ -18,7 +18,13 @@ def column(values: Any, name: str, rows: int) -> Array:
         raise InputError(f"The {name} have shape {array.shape}. Give a list with one for each row.")
     if len(array) != rows:
         raise InputError(f"There are {len(array)} {name} for {rows} rows. Give one for each row.")
-    if array.dtype.kind not in "OT":
+    if array.dtype.kind in "SM":  # as text, which every format can hold and a filter can name
+        array = (
+            np.strings.decode(array, errors="backslashreplace")
+            if array.dtype.kind == "S"
+            else np.datetime_as_string(array, "auto").astype(object)
+        )
+    if array.dtype.kind in "biufU":
         return array
     items = [item.item() if isinstance(item, np.generic) else item for item in array.tolist()]
     if hasattr(values, "isna"):  # pandas has missing values of its own
@@ -44,11 +50,21 @@ def joined(old: Array, new: Array) -> Array:
     kinds = {old.dtype.kind, new.dtype.kind}
     if not len(old):
         return new
-    if kinds == {"i", "u"}:
-        new = new.astype(old.dtype) if (new.astype(old.dtype) == new).all() else new.astype(object)
+    if kinds == {"i", "u"}:  # NumPy would make floats of some pairs
+        new = new.astype(old.dtype if fitted(new, old.dtype)[1].all() else object)
     elif kinds != {"i", "f"} and (len(kinds) > 1 or new.itemsize > 4 * old.itemsize + 64):
         new = new.astype(object)
     return memory.appended(old, new)
+
+
+def fitted(values: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """Values in another type, and which of them it holds."""
+    if dtype.kind in "iu" and not np.can_cast(values.dtype, dtype):
+        exact = values.astype(object)
+        cast = exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        return cast, cast.astype(object) == exact
+    cast = values.astype(dtype)
+    return cast, cast == values
 
 
 def encode(labels: Any, rows: int, name: str = "labels") -> tuple[Array, Array]:
@@ -85,9 +101,6 @@ def weights_of(values: Any, rows: int) -> Array | None:
         return None
     weights = checks.numbers(values, "sample_weight").astype(np.float64)
     weights = np.full(rows, weights) if weights.ndim == 0 else column(weights, "weights", rows)
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise InputError(
-            "sample_weight must be finite and not negative, and the weights not all zero. "
-            "Correct it."
-        )
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise InputError("sample_weight must be finite and not negative. Correct it.")
     return weights

@@ -1,6 +1,7 @@
 """The stored rows. Every distance that a user sees is computed from them, in float64."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +14,8 @@ from ann_knn.progress import chunks
 from ann_knn.space import METRICS, Space, distances, squares, unit
 from ann_knn.streams import Rows, Stream, batches
 
+FEW_ROWS = 1000  # fewer say too little of how near later rows will lie, so they are never rounded
+
 
 class Found(NamedTuple):
     """Neighbours, a line a query. A line that ends in row -1 is one that fell short."""
@@ -24,6 +27,11 @@ class Found(NamedTuple):
     def empty(cls, queries: int, k: int) -> Self:
         """Room for the kernel to write in."""
         return cls(np.empty((queries, k), np.int64), np.empty((queries, k)))
+
+    @classmethod
+    def stacked(cls, parts: Sequence[tuple[Array, Array]]) -> Self:
+        """The answers to several batches of queries."""
+        return cls(*parts[0]) if len(parts) == 1 else cls(*map(np.vstack, zip(*parts, strict=True)))
 
 
 @dataclass
@@ -49,7 +57,7 @@ class Vectors:
             scaled = ((batch - standard[0]) / standard[1] for batch in batches(X))
             X, own = memory.gathered(X.shape, np.float64, scaled), True
         dtype = _narrowest(X)
-        rounded = dtype == np.float64 and _rounding_is_harmless(X, metric)
+        rounded = dtype == np.float64 and len(X) >= FEW_ROWS and _rounding_is_harmless(X, metric)
         dtype = np.dtype(np.float32) if rounded else dtype
         if not (own and X.dtype == dtype and (X.nbytes >= memory.LARGE or not on_disk)):
             X = memory.gathered(X.shape, dtype, batches(X), on_disk)
@@ -59,14 +67,25 @@ class Vectors:
 
     def appended(self, values: Array) -> Self:
         """With more rows, in a wider type if they need one. The space stays as it was."""
-        rows, rounded = self.admit(values, "new rows"), self.rounded
+        rows, rounded = replace(self, rounded=False).admit(values, "new rows"), self.rounded
         dtype = np.promote_types(self.data.dtype, _narrowest(rows))
-        if dtype == np.float64 and self.data.dtype == np.float32 and not rounded:
-            sample = np.vstack([self.data[:: 1 + len(self) // 2000], rows])
-            rounded = _rounding_is_harmless(sample, self.space.metric)
+        if dtype == np.float64 and self.data.dtype == np.float32:
+            beside = self.data[:: 1 + len(self) // 256], self.data[-256:]
+            rounded = len(self) >= FEW_ROWS and _rounding_is_harmless(
+                np.vstack([rows, *beside]), self.space.metric
+            )
             dtype = self.data.dtype if rounded else dtype
         data = memory.appended(self.data, rows.astype(dtype, copy=False), self.on_disk)
         return replace(self, data=data, rounded=rounded)
+
+    def rescaled(self) -> tuple[Self, Array]:
+        """Standardised by the rows as they are now, and what that did to them."""
+        assert self.standard is not None
+        (mean, deviation), step = self.standard, standard_of(self.data)
+        standard = np.stack([mean + step[0] * deviation, step[1] * deviation])
+        return replace(
+            self.prepare(self.data, self.space.metric, step, self.on_disk), standard=standard
+        ), step
 
     def taken(self, rows: Array, on_disk: bool = False) -> Self:
         """Some of the rows, in a space of their own."""

@@ -65,6 +65,7 @@ class Vote:
         agreement: Any = AGREEMENT,
         class_weight: Any = None,
     ) -> Self:
+        weights = "uniform" if weights is None else weights  # as in scikit-learn
         if not callable(weights):
             checks.choice(weights, "weights", WEIGHTS)
         if weights == "distance" and metric == "dot":
@@ -109,7 +110,13 @@ class Vote:
         weights = self._by_distance(found.distances)
         if row_weights is None:
             return weights
-        weighted = weights * row_weights[found.rows]
+        weighted = row_weights[found.rows]
+        if (
+            isinstance(self.weights, str) and not weighted.all()
+        ):  # nor may such a row be the nearest
+            silent = (weighted == 0) & weighted.any(axis=1, keepdims=True)
+            weights = self._by_distance(np.where(silent, np.inf, found.distances))
+        weighted *= weights
         return np.where(weighted.any(axis=1, keepdims=True), weighted, weights)
 
     def electorate(self, columns: Columns) -> Electorate:
@@ -125,13 +132,14 @@ class Vote:
         return Electorate(codes, len(classes), factors[codes] * (1 if weights is None else weights))
 
     def _by_distance(self, distances: Array) -> Array:
-        nearest = distances[:, :1]
+        nearest = distances.min(axis=1, keepdims=True)
         if self.weights == "uniform":
             return np.ones_like(distances)
         if self.weights == "softmax":
             return np.asarray(np.exp((nearest - distances) / self.temperature))
         if not callable(self.weights):  # neighbours at distance zero take the whole vote
-            return np.divide(nearest, distances, out=np.ones_like(distances), where=distances > 0)
+            ones = np.ones_like(distances)
+            return np.asarray(np.divide(nearest, distances, out=ones, where=distances > 0))
         weights = np.asarray(self.weights(distances), np.float64)
         usable = weights.shape == distances.shape and np.isfinite(weights).all()
         if not (usable and (weights >= 0).all() and weights.any(axis=1).all()):

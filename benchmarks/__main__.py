@@ -8,19 +8,37 @@ import json
 import sys
 from functools import partial
 
-from benchmarks import classify, datasets, report, search, worst_case
+from benchmarks import (
+    classify,
+    cluster,
+    datasets,
+    living,
+    promise,
+    reading,
+    report,
+    scale,
+    search,
+    worst_case,
+)
 
 JOBS = {name: partial(search.run, name) for name in report.SETS}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
+JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
+JOBS |= {"living": living.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
 
-wanted = sys.argv[1:] or list(JOBS)
-if unknown := set(wanted) - {*JOBS, "none"}:
-    sys.exit(f"There is no job {unknown.pop()}. Choose from {', '.join(JOBS)}.")
-files = {name: datasets.CACHE / "results" / f"{name}.json" for name in JOBS}
-for name, path in files.items():
-    if name in wanted:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(JOBS[name](), indent=1))
-if missing := [name for name, path in files.items() if not path.exists()]:
-    sys.exit(f"Results are in {datasets.CACHE}. The docs also need: {', '.join(missing)}.")
-report.write({name: json.loads(path.read_text()) for name, path in files.items()})
+
+def main(wanted):
+    if unknown := set(wanted) - {*JOBS, "none"}:
+        sys.exit(f"There is no job {unknown.pop()}. Choose from {', '.join(JOBS)}.")
+    files = {name: datasets.CACHE / "results" / f"{name}.json" for name in JOBS}
+    for name, path in files.items():
+        if name in wanted:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(JOBS[name](), indent=1))
+    if missing := [name for name, path in files.items() if not path.exists()]:
+        sys.exit(f"Results are in {datasets.CACHE}. The docs also need: {', '.join(missing)}.")
+    report.write({name: json.loads(path.read_text()) for name, path in files.items()})
+
+
+if __name__ == "__main__":  # Dask's workers import this module too
+    main(sys.argv[1:] or list(JOBS))

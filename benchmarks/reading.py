@@ -27,6 +27,14 @@ def bare(path):
     return (csv.read_csv if path.suffix == ".csv" else parquet.read_table)(path)
 
 
+def matrix(path):
+    """What PyArrow takes to give the same rows as one matrix."""
+    table = bare(path).drop_columns(["id", "label"])
+    if table.num_columns == 1:
+        return table[0].combine_chunks().flatten().to_numpy().reshape(-1, WIDTH)
+    return np.vstack([batch.to_tensor().to_numpy() for batch in table.to_batches()])
+
+
 def ours(path):
     """To one matrix, with roles found and every value checked."""
     return np.asarray(readers.read(str(path)).X)
@@ -40,8 +48,10 @@ def run():
             large, small = Path(folder, file), Path(folder, f"small-{file}")
             write(large, rows, "list" in name)
             write(small, rows // 10, "list" in name)
-            jobs = [partial(bare, large), partial(ours, large), partial(ours, small)]
-            times = dict(zip(("bare", "ours", "tenth"), race(jobs, rounds=3), strict=True))
+            jobs = [*(partial(job, large) for job in (bare, matrix, ours)), partial(ours, small)]
+            times = dict(
+                zip(("bare", "matrix", "ours", "tenth"), race(jobs, rounds=3), strict=True)
+            )
             results.append({"name": name, "bytes": large.stat().st_size, **times})
         print(results[-1], flush=True)
     return results

@@ -2,7 +2,7 @@
 
 from time import perf_counter, sleep
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def timed(job):

@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from ann_knn.cli import app
 
+# Tests run side by side, and idle threads that spin would starve the other processes.
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 pytest.register_assert_rewrite("tests.reference")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -309,3 +309,63 @@ def test_a_child_forked_during_a_change_can_make_its_own():
         return now
 
     index.update(fork)
+
+
+@pytest.mark.parametrize("known", [1, 1500])
+def test_added_rows_keep_the_digits_that_tell_them_apart(known):
+    far = np.random.default_rng(0).normal(size=(known, 24)) * 1e9
+    near = 1.7e9 + np.arange(50)[:, None] + np.full(24, 0.5)
+    index = Index.build(far, "euclidean")
+    ids = np.concatenate([index.add(row) for row in near])
+    assert (index.search(near, 1).ids[:, 0] == ids).all()
+
+
+def test_a_mask_is_not_taken_for_ids():
+    with pytest.raises(AnnKnnError, match="No row has the id False"):
+        Index.build(X[:3]).remove([False, True, True])
+
+
+def test_rebuild_standardises_by_the_rows_that_are_left():
+    index = Index.build(X[:100], "euclidean", standardize=True)
+    index.remove(range(50))
+    index.rebuild()
+    fresh = Index.build(X[50:100], "euclidean", standardize=True)
+    np.testing.assert_allclose(index.search(Q).distances, fresh.search(Q).distances, rtol=1e-6)
+    np.testing.assert_allclose(index.get(range(50, 100)).vectors, X[50:100], atol=1e-5)
+
+
+def test_filters_compare_values_exactly_whatever_their_type(tmp_path):
+    metadata = {"p": np.float32([0.1, np.nan, 2]), "day": np.arange(3).astype("M8[D]")}
+    ids, labels = np.uint64([5, 2**63 + 1, 2**63 + 2]), np.uint64([2**60, 2**60 + 1, 0])
+    index = Index.build(X[:3], ids=ids, labels=labels, metadata=metadata)
+    index.add(X[3], ids=[7], labels=[1])
+    index.save(tmp_path / "i")
+    index = Index.load(tmp_path / "i")
+    assert index.info()["classes"] == [0, 1, 2**60, 2**60 + 1]
+    for where, found in [
+        ({"p": 0.1}, [5]),
+        ({"p": None}, [2**63 + 1, 7]),
+        ({"id": [5, 2**63 + 1, -1, 7.5]}, [5, 2**63 + 1]),
+        ({"day": "1970-01-03"}, [2**63 + 2]),
+    ]:
+        assert index.ids(where).tolist() == found
+
+
+def test_rows_that_would_not_fit_in_memory_are_refused_at_once():
+    index = Index.build(X[:2000], kind="tree", memory=2010 * (9 * 24 + 48))
+    with pytest.raises(AnnKnnError, match="needs"):
+        index.add(X[2000:2020])
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_write_over_its_parents_rows():
+    index, forking = Index.build(X[:500], memory="1MB"), multiprocessing.get_context("fork")
+    index.add(X[500])
+    turn = forking.Event()
+    child = forking.Process(target=lambda: turn.wait() and index.add(Q[0]))
+    child.start()
+    ids = index.add(X[501])
+    turn.set()
+    child.join()
+    assert index.get(ids).vectors.tolist() == [X[501].tolist()]

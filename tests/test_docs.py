@@ -1,32 +1,57 @@
 import re
+import runpy
 from pathlib import Path
 
-import typer
+import pytest
 
-from ann_knn.cli import app
 from ann_knn.indexes import KINDS
+from tests.reference import needs_kernel
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "indexes/README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
+# These install, test or measure the project. `.ci/run` does the first two in the same way.
+SETUP = re.compile(r"python3 -m venv|\.venv/bin/(pip|pytest)|benchmarks/run|tests/kernel/run")
 
 
 def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("README.md", "docs/python.md"):
-        blocks = re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)
-        assert blocks
-        exec("\n".join(blocks), {})
+@needs_kernel
+@pytest.mark.parametrize(
+    "path", [p for p in PAGES if EXAMPLE.search(page(p))], ids=lambda p: p.name
+)
+def test_every_example_runs(path, cli):
+    names = {}
+    try:
+        for language, block in EXAMPLE.findall(page(path)):
+            if language == "python":
+                exec(block, names)
+                continue
+            for line in re.split(r"\n| && ", block.strip()):
+                if "cluster" in names:
+                    line = line.replace("ADDRESS", names["cluster"].scheduler_address)
+                if not SETUP.match(line):
+                    cli(line.split("ann-knn ", 1)[1].split(" #")[0])
+    finally:
+        for name in ("client", "cluster"):
+            if name in names:
+                names[name].close()
 
 
-def test_every_command_and_option_is_in_the_manual():
-    manual = page("docs/command-line.md")
-    for name, command in typer.main.get_command(app).commands.items():
-        assert f"\n## {name}\n" in manual
-        for flag in (parameter.opts[0] for parameter in command.params):
-            assert flag in manual or not flag.startswith("-")
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_link_leads_somewhere(path):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page(path)):
+        target = path.parent / name if name else path
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", page(target).lower(), re.MULTILINE)
+            assert anchor in [title.replace(" ", "-") for title in titles]
+
+
+def test_the_command_reference_is_current():
+    assert page("docs/command-line.md") == runpy.run_path(str(ROOT / "docs/reference.py"))["text"]()
 
 
 def test_the_published_matrix_is_the_real_one():

@@ -115,3 +115,22 @@ def test_novelty_turns_away_the_share_that_was_asked_for():
         assert turned_away.mean() == pytest.approx(rate, abs=0.015)
     with pytest.raises(AnnKnnError, match="rate"):
         model.novelty_threshold(5)
+
+
+@pytest.mark.parametrize("weights", ["distance", "softmax"])
+def test_a_row_with_no_weight_has_no_say(weights):
+    model = KNNClassifier(3, weights=weights).fit([[0], [100], [200]], [0, 1, 1], [0, 1, 1])
+    assert model.predict_proba([[0]]).tolist() == [[0, 1]]
+
+
+def test_sqrt_follows_the_rows_through_partial_fit():
+    model = KNNClassifier("sqrt").partial_fit(X[:4], y[:4]).partial_fit(X[4:400], y[4:400])
+    assert model.n_neighbors_ == 20
+
+
+def test_a_failed_fit_leaves_an_unfitted_estimator():
+    model = KNNClassifier().fit(X, y).set_params(metric="nope")
+    with pytest.raises(AnnKnnError, match="Unknown metric"):
+        model.fit(X[:, :3], y)
+    with pytest.raises(AnnKnnError, match="not fitted"):
+        model.predict(X)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ann_knn import KNNClassifier
+from ann_knn import Index, KNNClassifier
 from ann_knn.indexes import KINDS
 
 FILES = sorted(Path(__file__).parent.glob("saved/*/*.knn"))
@@ -28,3 +28,15 @@ def test_an_old_file_gives_its_old_answers(path):
 
 def test_every_kind_has_such_a_file():
     assert {path.stem for path in FILES} >= set(KINDS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FILES[0].parent.parent.glob("*/flat.knn")), ids=lambda p: p.parent.name
+)
+def test_an_old_file_can_be_changed(path):
+    index = Index.load(path)
+    rows, row = len(index), index.get("r1").vectors
+    index.remove("r1")
+    index.add(row, ["new"], ["z"])
+    index.rebuild()
+    assert (len(index), index.search(row, 1).labels.tolist()) == (rows, [["z"]])

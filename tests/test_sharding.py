@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -142,3 +143,11 @@ def test_a_failed_build_leaves_the_old_index(cli, monkeypatch):
     np.save("x.npy", np.vstack([X[:200], np.full(24, np.nan)]))
     assert "row 201" in cli("build x.npy --shards 2 -o i.knn", status=2).stderr
     assert (len(Index.load("i.knn")), len(list(Path("i.knn.shards").iterdir()))) == (100, 2)
+
+
+def test_builds_of_one_path_take_turns_and_leave_no_stale_shards(tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: Index.build_sharded(X[:200], tmp_path / "i", 10), range(2)))
+    assert len(Index.load(tmp_path / "i")) == 200
+    Index.build(X[:5]).save(tmp_path / "i")
+    assert not (tmp_path / "i.shards").exists()

@@ -77,7 +77,15 @@ def build(
         like = choices.of_form(queries=True), layout or Layout.plain(width)
 
         start = perf_counter()
-        wanted = o.neighbours(k) if k else min(10 if table.labels is None else 5, rows)
+        wanted = (
+            o.neighbours(k)
+            if k
+            else min(10, rows)
+            if table.labels is None
+            else 5
+            if rows >= 5
+            else 1
+        )
         job = Job.checked(
             table.X,
             metric or "cosine",

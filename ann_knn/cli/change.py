@@ -42,6 +42,8 @@ def add(
             choices = replace(choices, no_label=choices.no_label or unlabelled)
             table = files.read(data, choices, files.layout_of(index))
             labels = None if unlabelled else files.labels_of(table, data, "--label-file")
+            if table.counted and not replacing:
+                table.ids = None
             ids = index.add(
                 table.X,
                 files.typed_like(columns.ids, table.ids),

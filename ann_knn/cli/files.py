@@ -98,9 +98,13 @@ def opened(path: Path | str, scheduler: str | None) -> Iterator[Index]:
 
 def typed_like(known: Array | None, values: Array | None) -> Array | None:
     """A file's 7 is the index's "7", if the index holds text."""
-    if known is None or values is None or not is_text(known) or values.dtype.kind not in "iu":
+    if known is None or values is None or not is_text(known) or values.dtype.kind in "Ub":
         return values
-    return values.astype(str)
+    texts = (
+        None if v is None or v != v else v if isinstance(v, str) else str(v).removesuffix(".0")
+        for v in values.tolist()
+    )
+    return np.array(list(texts), object)
 
 
 def _typed(text: str, known: Array) -> Any:

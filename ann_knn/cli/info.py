@@ -40,7 +40,8 @@ def describe(facts: dict[str, Any]) -> str:
     kind = facts["kind"] + ", compact" * facts["compact"] + (f" ({knobs})" if knobs else "")
     limit = f", of {in_words(facts['memory'])} allowed" if facts["memory"] else ""
     lines = {
-        "rows": f"{facts['rows']:,} of {facts['dimensions']:,} dimensions",
+        "rows": f"{facts['rows']:,} of {facts['dimensions']:,} dimension"
+        + "s" * (facts["dimensions"] > 1),
         "classes": classes and f"{len(classes):,}: {_some(classes)}",
         "metadata": _some(facts["metadata"]),
         "kind": kind + f", chosen by {facts['asked_for']}" * (facts["asked_for"] != facts["kind"]),

@@ -23,7 +23,7 @@ def print_report(report: Report) -> None:
         "q/s is queries a second in a batch; speed, that against flat; ms, one alone."
     ]
     if any(result.fell_back for result in report.results):
-        notes += ["Levels left out search exactly: the rows do not show that less would do."]
+        notes += ["Not listed: settings that had to search exactly to keep their target."]
     console.print("\n".join(notes), style="dim")
     if report.labelled:
         console.print("", _classes(report))

@@ -81,8 +81,6 @@ def _cell(value: Any, terminal: bool) -> Any:
         return float(f"{value:.9g}")
     if isinstance(value, dict):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
     if not isinstance(value, str):
         return value
     text = plain(value) if terminal else value

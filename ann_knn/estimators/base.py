@@ -91,9 +91,15 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+        if options.get("reset", True):  # should this fit fail, the last must not half remain
+            self.__dict__.pop("index_", None)
         with as_refusals():
             X = checks.unwrapped(X, "X")
             return validate_data(self, X, y, ensure_all_finite=False, **options)
+
+    def _metric(self) -> str:
+        """The index's, whatever the parameter has become since."""
+        return self.index_.metric if hasattr(self, "index_") else self.metric
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -124,13 +130,12 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
 
     def _search(self, now: Snapshot, X: Any, k: int | None = None) -> Found:
         k = self.n_neighbors_ if k is None else resolve_k(k, len(now))
+        rows = now.columns.live_rows() if X is None else None
         queries = None if X is None else self._queries(now, X)
-        k = checks.neighbours(k, len(now) - (X is None))
+        searcher, k, effort = now.prepared(k, None, leaving_out=rows)
         if queries is not None:
-            return now.searcher.search(queries, k, now.effort(k))
-        if now.goal.compact:
-            raise InputError("A compact index keeps no training rows to query with. Pass X.")
-        return now.searcher.search_stored(now.columns.live_rows(), k, now.effort(k))
+            return searcher.search(queries, k, effort)
+        return searcher.search_stored(now.columns.live_rows(), k, effort)
 
     def _queries(self, now: Snapshot, X: Any) -> Array:
         plain = type(X) is np.ndarray and X.dtype in checks.NATIVE and X.size

@@ -17,7 +17,7 @@ from ann_knn.index import Index
 from ann_knn.selection import Survey
 from ann_knn.snapshot import Snapshot
 from ann_knn.storage import PathLike
-from ann_knn.values import encode
+from ann_knn.values import encode, is_text
 from ann_knn.votes import AGREEMENT, TEMPERATURE, Vote, Weights, resolve_k
 
 
@@ -72,6 +72,7 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
     """
 
     _declared: Array | None  # classes that `partial_fit` was told of
+    _asked: tuple[Any, ...]  # the parameters that the index's vote was calibrated for
 
     def __init__(
         self,
@@ -130,10 +131,15 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         if hasattr(self, "index_"):
             X, y = self._labelled(X, y, reset=False)
             self.index_.add(X, labels=y, sample_weight=sample_weight)
+            if isinstance(self.n_neighbors, str):  # it is worked out again when next needed
+                self._asked = ()
         else:
             self.fit(X, y, sample_weight)
         if classes is not None:
-            self._declared = np.union1d(self.classes_, classes)
+            known = self._classes(self.index_.snapshot)
+            if is_text(classes := encode(classes, len(classes))[0]) != is_text(known):
+                raise InputError("classes and y mix strings and numbers. Use one or the other.")
+            self._declared = np.union1d(known, classes)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -217,14 +223,13 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         return self.n_neighbors, self.agreement, *weights
 
     def _vote(self, rows: int, survey: Callable[[], Survey]) -> Vote:
-        weights = "uniform" if self.weights is None else self.weights  # as in scikit-learn
         auto = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
         k = 1 if auto else resolve_k(self.n_neighbors, rows)
         vote = Vote.checked(
-            self.metric, k, weights, self.temperature, self.agreement, self.class_weight
+            self._metric(), k, self.weights, self.temperature, self.agreement, self.class_weight
         )
         if auto:
-            return survey().vote(self.metric, self.standardize, vote, weights != "uniform")
+            return survey().vote(self._metric(), self.standardize, vote, vote.needs_distances)
         return vote
 
     def _snapshot(self) -> Snapshot:

@@ -74,7 +74,7 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
         return tags
 
     def _vote(self, k: int) -> Vote:
-        return Vote.checked(self.metric, k, self.weights or "uniform", self.temperature)
+        return Vote.checked(self._metric(), k, self.weights, self.temperature)
 
 
 def _named(y: Array) -> dict[str, Array]:

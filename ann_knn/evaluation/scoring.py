@@ -157,6 +157,4 @@ def _match(classes: Array, y_test: Any, rows: int) -> tuple[list[str], Array]:
 
 
 def _name(label: Any) -> str:
-    if isinstance(label, bytes):
-        return label.decode(errors="backslashreplace")
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)

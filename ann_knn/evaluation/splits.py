@@ -15,8 +15,10 @@ def split(
 ) -> tuple[Array, Array]:
     """Whole groups, or else each class in proportion. The only row of a class stays in training."""
     size = min(0.2, MOST_TESTED / rows) if test_size is None else test_size
-    if checks.share(size, "test_size", 0.2) == 1:
-        raise InputError("test_size is 1, which leaves nothing to train on. Use less, such as 0.2.")
+    if checks.share(size, "The test size", 0.2) == 1:
+        raise InputError(
+            "The test size is 1, which leaves nothing to train on. Use less, such as 0.2."
+        )
     tested = _rows(rows, codes, size, seed) if groups is None else _groups(groups, size, seed)
     kept = np.delete(np.arange(rows), tested)
     # Ties go to earlier rows, which would favour the first class of a file sorted by class.
@@ -34,7 +36,7 @@ def _rows(rows: int, codes: Array | None, size: float, seed: int) -> Array:
     except ValueError:
         raise InputError(
             f"{rows} rows in {int(codes.max()) + 1} classes are too few to put every class on "
-            "both sides of the split. Check the label column, change test_size, or give test rows."
+            "both sides of the split. Check the label column, or change the test size."
         ) from None
     return np.asarray(parts[1])
 
@@ -46,5 +48,5 @@ def _groups(groups: Array, size: float, seed: int) -> Array:
     except ValueError:
         raise InputError(
             f"{len(np.unique(groups))} groups are too few for this split. "
-            "Check the group column, or change test_size."
+            "Check the group column, or change the test size."
         ) from None

@@ -8,7 +8,7 @@ from ann_knn import kernel, threads
 from ann_knn.checks import Array
 from ann_knn.indexes import learning
 from ann_knn.indexes.base import Effort, Kind, Training, nothing_found
-from ann_knn.indexes.scan_layout import BLOCK, CODED, GROUP, SLOT_BYTES, Layout
+from ann_knn.indexes.scan_layout import BLOCK, GROUP, SLOT_BYTES, Layout, opened
 from ann_knn.vectors import Found, Vectors
 
 MOST_COPIES = 3
@@ -25,24 +25,12 @@ class Int8(Kind):
 
     def __init__(self, vectors: Vectors, arrays: dict[str, Array]) -> None:
         self.vectors, self._arrays = vectors, arrays
-        space = vectors.space
         self.count, self.width = len(arrays["centroids"]), arrays["codes"].shape[1] * GROUP
         self.copies = int(arrays["filled"].sum()) // len(vectors)
         self.list_length = max(1, len(vectors) * self.copies // self.count)
         self.contrasts = arrays["contrasts"].tolist()
         self.row_cost = 0.1 + self.width / 400
-        self.lists = kernel.native.Lists(
-            vectors.data,
-            space.metric,
-            space.centre,
-            space.scale,
-            space.width,
-            arrays.get("basis"),
-            coarse=tuple(arrays[f"coarse_{name}"] for name in CODED),
-            fine=tuple(arrays[name] for name in CODED),
-            rounding=float(arrays["rounding"][0]),
-            **{name: arrays[name] for name in ("centroids", "rows", "first", "own", "filled")},
-        )
+        self.lists = opened(vectors, arrays)
 
     @classmethod
     def train(cls, training: Training) -> Self:

@@ -1,6 +1,8 @@
 """Rows to the arrays that the kernel scans: projected, put in lists, and coded in blocks of 16."""
 
-from typing import Self
+from functools import cached_property
+from math import isqrt
+from typing import Any, Self
 
 import faiss
 import numpy as np
@@ -12,11 +14,29 @@ from ann_knn.indexes.base import Training
 from ann_knn.kernel import native
 from ann_knn.progress import chunks
 from ann_knn.space import inliers
-from ann_knn.vectors import Vectors
+from ann_knn.vectors import Found, Vectors
 
 BLOCK, GROUP = 16, 4
 SLOT_BYTES = 20  # beside its code: three terms, a start and a row number
+MANY_LISTS = 1500
 CODED = ("codes", "terms", "starts")
+
+
+def opened(vectors: Vectors, arrays: dict[str, Array]) -> Any:
+    """The kernel's view of what `Layout.arrays` made."""
+    space = vectors.space
+    return native.Lists(
+        vectors.data,
+        space.metric,
+        space.centre,
+        space.scale,
+        space.width,
+        arrays.get("basis"),
+        coarse=tuple(arrays[f"coarse_{name}"] for name in CODED),
+        fine=tuple(arrays[name] for name in CODED),
+        rounding=float(arrays["rounding"][0]),
+        **{name: arrays[name] for name in ("centroids", "rows", "first", "own", "filled")},
+    )
 
 
 class Layout:
@@ -59,7 +79,7 @@ class Layout:
         homes = np.empty((len(self.points), min(copies, near)), np.int32)
         between = faiss.pairwise_distances(self.centroids, self.centroids)
         for part in chunks(len(self.points), self.width, "Filling lists", cells=1 << 22):
-            squared, lists = faiss.knn(self.points[part], self.centroids, near)
+            squared, lists = self._nearest_lists(self.points[part], near)
             squared, line = squared.astype(np.float64), np.arange(len(lists))
             loss = squared.copy()
             for copy in range(homes.shape[1]):
@@ -70,6 +90,28 @@ class Layout:
                 loss += 2 * overlap**2 / own
                 loss[line, pick] = np.inf
         return homes
+
+    def _nearest_lists(self, points: Array, count: int) -> tuple[Array, Array]:
+        """Squared distances and lists. Many centroids are searched through lists of their own.
+
+        A row that lands in its second-best list costs a little effort, and never an answer.
+        """
+        if len(self.centroids) < MANY_LISTS:
+            squared, lists = faiss.knn(points, self.centroids, count)
+            return squared, lists
+        found, probes = Found.empty(len(points), count), isqrt(len(self.centroids)) // 4
+        self._directory.search(points, probes, 1, 0, count + 4, True, *found, threads.count())
+        squared, lists = found.distances**2, found.rows
+        if len(lost := np.flatnonzero(lists[:, -1] < 0)):
+            squared[lost], lists[lost] = faiss.knn(points[lost], self.centroids, count)
+        return squared, lists
+
+    @cached_property
+    def _directory(self) -> Any:
+        vectors = Vectors.prepare(self.centroids, "euclidean")
+        layout = Layout(vectors, None)
+        layout.centroids = learning.centroids(layout.points, isqrt(len(vectors)), 0)
+        return opened(vectors, layout.arrays(layout.homes(2)))
 
     def useful_copies(self, homes: Array, queries: Array) -> int:
         """How many columns of `homes` pay, by what `queries` must scan to meet their neighbours."""

@@ -50,15 +50,13 @@ def read(source: str, choices: Choices = Choices(), like: Layout | None = None) 
         )
         for shard, table in zip(paths, tables, strict=True)
     ]
+    if len(tables) > 1 and choices.wants_labels:
+        folders.check_not_by_class(path, tables)
     table = folders.joined(paths, tables) if path.is_dir() and paths != [path] else tables[0]
     if choices.no_label or choices.queries:
         table.labels = None
     if table.X.nbytes <= SMALL:
         table.X = np.asarray(table.X)
-    counted = len(tables) > 1 and table.ids is not None and table.ids.dtype.kind == "i"
-    if counted and choices.id is None and len(np.unique(np.asarray(table.ids))) < len(table.X):
-        table.ids = None
-        table.notes.append("The ids start again in each file, so rows are numbered instead.")
     return table
 
 
@@ -87,15 +85,22 @@ def _files(path: Path) -> list[Path]:
 
 
 def _label(tables: list[Table], source: Path, choices: Choices) -> None:
+    """Labels go by id where both files have ids, and otherwise by position."""
     sizes, paths = [len(table.X) for table in tables], _files(source)
     with _faults_reported(source):
         expected = sizes if len(paths) == len(sizes) else [sum(sizes)] * len(paths)
         parts = [labels.read_labels(p, n, choices) for p, n in zip(paths, expected, strict=True)]
-        values = finishing.column(folders.concatenated(parts), sum(sizes), "labels", source)
-    assert values is not None
+        values = folders.concatenated([part for part, _ in parts])
+        known = [ids for _, ids in parts if ids is not None]
+        wanted = [table.ids for table in tables if table.ids is not None and not table.counted]
+        if known and wanted:
+            values = values[
+                labels.places(folders.concatenated(wanted), folders.concatenated(known), source)
+            ]
+        values = np.asarray(finishing.column(values, sum(sizes), "labels", source))
     for table, part in zip(tables, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
         table.labels = part
-        table.roles.insert(0, f"label from {source.name}")
+        table.roles.insert(0, f"label from {source.name}" + ", by id" * bool(known and wanted))
 
 
 def _guarded(X: Rows, path: Path) -> Rows:

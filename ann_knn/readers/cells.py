@@ -19,6 +19,9 @@ FRACTION = re.compile(
 AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a thousand or one and a bit
 LABEL_NAME = re.compile(r"(?i)(labels?|class|target|category)([ _.]?(id|name))?")
 ID_NAME = re.compile(r"|(?i:id|idx|index|key|unnamed: 0|__index_level_0__|.*[ _.]id)|.*[a-z]I[dD]")
+SERIAL_NAME = re.compile(
+    r"(?i).*(id|\bno\.?|_no|\bnr\.?|number|code)|id[ _.].*|sku|patient|subject"
+)
 
 
 def is_number(cell: str) -> bool:

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -59,8 +60,18 @@ def read_delimited(path: Path, choices: Choices, like: Layout | None) -> Sheet:
     text = Text(path, partial(open_bytes, path), choices.encoding or "utf-8", "\t")
     delimiter = _delimiter(list(islice(text.lines(), GLANCE)))
     if delimiter == " ":
-        return parse(Text.of_rows(path, _split(text.lines(), " "), "line"), choices, like)
+        return parse(Text.of_rows(path, _spaced(text), "line"), choices, like)
     return parse(Text(path, text.opened, text.encoding, delimiter), choices, like)
+
+
+def _spaced(text: Text) -> Iterator[list[str]]:
+    """Cells between spaces. np.savetxt writes its header as a comment, a word for each column."""
+    rows: Iterable[list[str]] = _split(text.lines(), " ")
+    for row, following in pairwise(chain(rows, [[]])):
+        if row[:1] == ["#"]:
+            names = len(row) == len(following) + 1 and any(map(is_number, following))
+            row = row[1:] if names and not any(map(is_number, row)) else []
+        yield row
 
 
 def parse(text: Text, choices: Choices, like: Layout | None) -> Sheet:
@@ -208,8 +219,12 @@ def _top(
 def _is_header(
     first: list[str], body: list[list[str]], numeric: set[int], like: Layout | None
 ) -> bool:
-    if (like and like.header == first) or (not body and not any(map(_is_value, first))):
+    if like and (like.header == first or (like.names and set(like.names) <= set(first))):
         return True
+    if not body:
+        return not any(map(_is_value, first))
+    if not first[0] and [row[0] for row in body[:3]] in (["0", "1", "2"], ["1", "2", "3"]):
+        return True  # above the index that pandas or R writes
     above = [first[at] for at in sorted(numeric)]
     numbers = [cell for cell in above if _is_value(cell)]
     gaps = (*cells.MISSING, "inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity")
@@ -219,6 +234,12 @@ def _is_header(
     for at, cell in enumerate(first):
         named = cells.LABEL_NAME.fullmatch(cell) or (cell and cells.ID_NAME.fullmatch(cell))
         if named and all(row[at] != cell for row in body):
+            return True
+    # Wavelengths or years, beside a word that is not one of the classes below it.
+    steps = np.diff([float(cell) for cell in numbers if re.fullmatch(cells.NUMBER, cell)])
+    for at in set(range(len(first))) - numeric if len(steps) > 1 and len(set(steps)) == 1 else ():
+        below = [row[at] for row in body]
+        if steps[0] > 0 and first[at] not in below and len(set(below)) <= len(below) // 4:
             return True
     # pandas names columns 0, 1, 2...; a short row of small integers could be data, though.
     counts = len(numbers) >= 2 and numbers == [str(n) for n in range(len(numbers))]

@@ -25,7 +25,7 @@ def shards(folder: Path) -> list[Path]:
     if len(sorts) != 1 or "folders" in sorts:
         raise InputError(
             f"{folder} holds {' and '.join(sorted(sorts)) or 'no files'}. "
-            "Give a folder with only the shards in it, all of one format."
+            "Give a folder with only the shards in it, all of one format and with all columns."
         )
 
     def natural(path: Path) -> list[int | str]:
@@ -40,7 +40,7 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
         if table.X.shape[1] != first.X.shape[1]:
             raise InputError(
                 f"{path} has {table.X.shape[1]} dimensions and {paths[0]} has "
-                f"{first.X.shape[1]}. Keep only shards of one data set in the folder."
+                f"{first.X.shape[1]}. Keep only shards in the folder, and labels in a --label-file."
             )
 
     def column(name: str, of: Callable[[Table], Array | None]) -> Array | None:
@@ -56,7 +56,7 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
         first,
         X=Stream.joined([table.X for table in tables]),
         labels=column("labels", lambda table: table.labels),
-        ids=column("ids", lambda table: table.ids),
+        ids=None if first.counted else column("ids", lambda table: table.ids),
         groups=column("groups", lambda table: table.groups),
         notes=[note for table in tables for note in table.notes],
         positions=None,
@@ -65,6 +65,23 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
         whole.metadata[name] = np.asarray(column(name, lambda table: table.metadata.get(name)))  # noqa: B023
     whole.roles = [f"{len(paths)} files, {paths[0].name} to {paths[-1].name}", *first.roles]
     return whole
+
+
+def check_not_by_class(folder: Path, tables: list[Table]) -> None:
+    """Where each shard holds one class, the first alone cannot show which column is the label."""
+    if tables[0].labels is not None or not (layout := tables[0].layout) or layout.vector:
+        return
+    first, last = (np.asarray(table.X[:200]) for table in (tables[0], tables[-1]))
+    for at in (-1, 0):
+        if (
+            np.ptp(first[:, at]) == 0
+            and first[0, at] % 1 == 0
+            and (last[:, at] != first[0, at]).all()
+        ):
+            raise InputError(
+                f"In {folder}, column {layout.features[at] + 1} could be the label or a feature. "
+                f"Give --label {layout.features[at] + 1}, or --no-label."
+            )
 
 
 def concatenated(parts: list[Array]) -> Array:

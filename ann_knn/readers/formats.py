@@ -33,7 +33,10 @@ PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 def read_file(path: Path, choices: Choices, like: Layout | None) -> Table:
     reader = recognise(path, choices)
     if choices.columns and reader in NO_COLUMNS:
-        raise InputError(f"{path} has no columns to choose. Leave out {choices.columns[0]!r}.")
+        raise InputError(
+            f"{path} has no columns to choose, such as {choices.columns[0]!r}. "
+            "Leave that out. Labels can come from a --label-file."
+        )
     content = reader(path, choices, like)
     return content if isinstance(content, Table) else roles.read_sheet(content, choices, like)
 
@@ -64,5 +67,5 @@ def recognise(path: Path, choices: Choices) -> Reader:
             f"{path} is neither UTF-8 text nor in a known format. If it is text, give its "
             "--encoding, such as utf-16. Otherwise save it as .npy, Parquet or CSV."
         )
-    is_json = suffix in (".jsonl", ".ndjson", ".json") and b"{" in start
+    is_json = suffix in (".jsonl", ".ndjson", ".json") and start.strip()
     return frames.read_json if is_json else delimited.read_delimited

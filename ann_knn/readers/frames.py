@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,12 +69,14 @@ def read_json(path: Path, choices: Choices, like: Layout | None) -> Sheet:
     columns: dict[str, list[Any]] = {}
     places: list[str] = []
     for place, record in _records(text):
-        if not isinstance(record, dict):
-            raise InputError(f"{path}, {place} is not an object. Give one object for each row.")
+        if not isinstance(record, dict):  # a bare vector, or a bare label
+            record = {"vector" if isinstance(record, list) else "label": record}
         columns |= {name: [None] * len(places) for name in record if name not in columns}
         for name, values in columns.items():
             values.append(_floats(record.get(name)))
         places.append(place)
+    if len(places) == 1 and all(isinstance(values[0], dict) for values in columns.values()):
+        raise InputError(f'{path} holds columns. Save rows: frame.to_json(path, orient="records").')
     table = pa.table({name: _column(values) for name, values in columns.items()})
     return Sheet.of(path, table, place=places.__getitem__)
 
@@ -81,7 +84,8 @@ def read_json(path: Path, choices: Choices, like: Layout | None) -> Sheet:
 def _records(text: Text) -> Iterator[tuple[str, Any]]:
     number = 1
     try:
-        if next(line for line in text.lines() if line.strip()).lstrip().startswith("["):
+        top = list(islice((line.strip() for line in text.lines() if line.strip()), 2))
+        if top[0].startswith("[") and not (len(top) == 2 and top[0].endswith("]")):
             records = json.loads("".join(text.lines()))
             yield from ((f"record {at}", record) for at, record in enumerate(records, 1))
             return

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ann_knn.errors import InputError
-from ann_knn.readers.cells import ID_NAME, LABEL_NAME
+from ann_knn.readers.cells import ID_NAME, LABEL_NAME, SERIAL_NAME
 from ann_knn.readers.sheet import Column
 
 ENOUGH_ROWS = 10  # fewer may count up, or all differ, by chance
@@ -25,20 +25,29 @@ def is_nameless(column: Column) -> bool:
 
 
 def is_id(column: Column) -> bool:
-    """Distinct values, under an id's name, or counting the rows, or first in the file."""
+    """Distinct values that are named like ids, or that no measurement would give by chance."""
     rows = column.sheet.rows
     if is_named_id(column):
         return column.distinct == rows
-    if rows < ENOUGH_ROWS or not column.discrete or is_named_label(column):
+    if not column.discrete or is_named_label(column):
         return False
+    if rows < ENOUGH_ROWS:
+        return rows >= 5 and counts_rows(column)
     if column.sort == "text":
         return column.at == 0 and column.distinct == rows
     if len(np.unique(column.sample)) < len(column.sheet.glance) or column.distinct < rows:
         return False
-    steps = np.diff(column.numbers)
-    rising = column.at == 0 and not column.title and (steps > 0).all()  # an index, with gaps
-    shuffled = np.nanmin(column.numbers) in (0, 1) and np.ptp(column.numbers) == rows - 1
-    return bool(rising or shuffled or (steps == 1).all() or (steps == -1).all())
+    steps, span = np.diff(column.numbers), np.ptp(column.numbers) + 1
+    crowded = rows**2 / span >= min(20, rows)  # so many values in so little room would repeat
+    ordered = (steps > 0).all() or (steps == -1).all()
+    return bool(crowded or ordered or SERIAL_NAME.fullmatch(column.title))
+
+
+def counts_rows(column: Column) -> bool:
+    """A first column that runs 0, 1, 2 or 1, 2, 3."""
+    if column.at or column.sort != "number" or column.sheet.rows < 2:
+        return False
+    return bool(column.numbers[0] in (0, 1) and (np.diff(column.numbers) == 1).all())
 
 
 def is_code(column: Column, numeric: list[Column]) -> bool:
@@ -77,23 +86,18 @@ def label(free: list[Column], beside_vectors: bool) -> Column | None:
     """By its name, else the only text that repeats, else whole numbers that stand out."""
     if len(free) <= (not beside_vectors):
         return None
-    texts = [column for column in free if column.sort == "text"]
-    rows = free[0].sheet.rows
-    repeating = [
-        c
-        for c in texts
-        if c.distinct <= max(rows // 2, min(rows, ENOUGH_ROWS - 1) * (rows < ENOUGH_ROWS))
-    ]
-    repeating = [column for column in repeating if column.distinct > 1] or repeating
+    free, titles = [c for c in free if not is_split(c)], {column.title.lower() for column in free}
     named = [column for column in free if is_named_label(column)]
-    named = named or [c for c in free if c.title.lower() == "y" and _holds_classes(c)]
-    likely = named or repeating
-    if not named and (numbered := _numbered(free, beside_vectors, doubts=not likely)):
-        # A few whole numbers at the very end rival text only if that text is not at an edge.
-        at_edge = any(column in (free[0], free[-1]) for column in likely)
-        likely = (
-            likely if at_edge or (likely and numbered[0] is not free[-1]) else likely + numbered
+    if "x" not in titles:  # beside it, y is a coordinate
+        named = named or [c for c in free if c.title.lower() == "y" and _holds_classes(c)]
+    likely = named or _repeating([column for column in free if column.sort == "text"])
+    sure = any("category" not in column.title.lower() for column in named)
+    last = likely and likely[-1] is free[-1] and likely[-1].distinct > 1
+    if not (sure or last or (likely and beside_vectors and likely[0].distinct > 1)):
+        numbered = _numbered(
+            [c for c in free if c not in likely], beside_vectors, doubts=not likely
         )
+        likely = [column for column in likely if column.distinct > 1 or not numbered] + numbered
     likely.sort(key=lambda column: column.sort != "text")  # names read better than their numbers
     if rivals := [column for column in likely[1:] if not mirrors(column, likely[0])]:
         raise InputError(
@@ -101,6 +105,18 @@ def label(free: list[Column], beside_vectors: bool) -> Column | None:
             "the label. Name it with --label, or give --no-label."
         )
     return likely[0] if likely else None
+
+
+def is_split(column: Column) -> bool:
+    return column.title.lower() in ("fold", "kfold", "split") and column.discrete
+
+
+def _repeating(texts: list[Column]) -> list[Column]:
+    """The text columns most like classes. A tiny table may have one row for each."""
+    rows = texts[0].sheet.rows if texts else 0
+    most = max(rows // 2, min(rows - 1, ENOUGH_ROWS))
+    repeating = [column for column in texts if 1 < column.distinct <= most]
+    return repeating or [column for column in texts if column.distinct == 1 or rows < ENOUGH_ROWS]
 
 
 def _holds_classes(column: Column) -> bool:
@@ -125,7 +141,9 @@ def _numbered(free: list[Column], beside_vectors: bool, doubts: bool) -> list[Co
     evident = [column for column in edges if stands_out(column)]
     if len(evident) == 2 and 3 * evident[0].distinct <= evident[1].distinct:
         return evident[:1]  # labels usually come last
-    if evident and not (evident == numeric[:1] and evident[0].title and len(numeric) > 1):
+    if evident and not (
+        doubts and evident == numeric[:1] and evident[0].title and len(numeric) > 1
+    ):
         return evident
     if doubts:
         doubtful = evident or edges

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import pyarrow.compute as pc
+
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import guesses
+from ann_knn.readers.cells import MISSING
 from ann_knn.readers.sheet import Column, Sheet
 from ann_knn.readers.table import Choices, Layout, Table
 
@@ -64,6 +67,9 @@ def read_sheet(sheet: Sheet, choices: Choices, like: Layout | None) -> Table:
         return found
 
     table.ids, table.groups = values(cast.id), values(cast.group)
+    table.counted = bool(
+        cast.id and not choices.id and guesses.is_nameless(cast.id) and cast.id.sort == "number"
+    )
     if cast.label and choices.wants_labels:
         if not cast.label.discrete and cast.label.distinct > max(20, sheet.rows // 2):
             raise InputError(
@@ -71,6 +77,12 @@ def read_sheet(sheet: Sheet, choices: Choices, like: Layout | None) -> Table:
                 "Give another --label, or --no-label."
             )
         table.labels = values(cast.label)
+        marks = pc.unique(cast.label.cells).to_pylist() if cast.label.sort == "number" else []
+        table.notes += [
+            f"Took {mark!r} for a class. If it marks a missing label, empty those cells."
+            for mark in marks
+            if mark and mark in MISSING and not table.incomplete[-1].any()
+        ]
     if not choices.queries:
         names = [column.title or str(column.at + 1) for column in cast.metadata]
         if like and like.header and len(like.metadata) == len(names):  # spelled as in training
@@ -148,6 +160,12 @@ def _chosen(sheet: Sheet, choices: Choices) -> Cast:
 
 def _follow(sheet: Sheet, cast: Cast, choices: Choices, like: Layout) -> bool:
     """Take the training file's layout, if this file has its columns. The user's choices stand."""
+    by_position = not (sheet.header and like.header)
+    if by_position and like.id is None and len(cast.free) > len(like.features):
+        first = sheet.columns[0]  # an id that training lacked must not shift the features
+        counter = like.label != 0 and first in cast.free and guesses.counts_rows(first)
+        cast.id = cast.id or (cast.take(first) if counter else None)
+        _guess_id(cast, choices.queries)
     free, width = sorted([*cast.free, *cast.features], key=lambda c: c.at), len(sheet.columns)
     by_name = sheet.header and like.names and set(like.names) <= set(sheet.header)
     if not (like.vector or by_name) and any(column.sort == "vector" for column in free):
@@ -166,12 +184,12 @@ def _follow(sheet: Sheet, cast: Cast, choices: Choices, like: Layout) -> bool:
     elif len(free) == len(like.features):
         cast.features, cast.free = free, []
         return True
-    elif like.width in (len(free), width):
+    elif like.width == len(free) or (like.width == width and cast.id is None):
         places = free if len(free) == like.width else sheet.columns
         label = None if like.label is None else places[like.label]
         if label and choices.queries and label.sort == "number" and not label.discrete:
             raise InputError(
-                f"{sheet.path} has one column too many, and {label} is no label, as it was "
+                f"{sheet.path} has one column too many, and {label} holds no labels, as it did "
                 "in training. Name the extra column with --id or --ignore."
             )
     elif like.label is not None and like.width == len(free) + 1:
@@ -198,7 +216,10 @@ def _follow(sheet: Sheet, cast: Cast, choices: Choices, like: Layout) -> bool:
     id_ = follows(like.id)
     cast.id = cast.id or id_
     cast.metadata += filter(None, map(follows, like.metadata))
-    _guess_id(cast)
+    _guess_id(cast, choices.queries)
+    if choices.queries and not cast.id and (first := sheet.columns[0]) in cast.free:
+        distinct = first.sort == "text" and first.distinct == sheet.rows
+        cast.id = cast.take(first) if distinct else None
     if cast.label is None and choices.wants_labels and like.label is not None:
         cast.label = guesses.label(cast.free, beside_vectors=True)
     cast.left_out |= {c: "not in the index" for c in cast.free if c is not cast.label}
@@ -218,8 +239,9 @@ def _check_no_twins(sheet: Sheet, like: Layout) -> None:
                 )
 
 
-def _guess_id(cast: Cast) -> None:
-    ids = [column for column in cast.free if guesses.is_id(column)]
+def _guess_id(cast: Cast, queries: bool = False) -> None:
+    """The ids of queries only name their results, so they may repeat."""
+    ids = [c for c in cast.free if guesses.is_id(c) or (queries and guesses.is_named_id(c))]
     for column in sorted(ids, key=guesses.is_nameless):
         if cast.id is None:
             cast.id = cast.take(column)
@@ -255,7 +277,12 @@ def _guess(sheet: Sheet, cast: Cast, choices: Choices, like: Layout | None) -> N
         last_hope = not cast.features and column is cast.free[-1]
         if cast.label and not last_hope and not enough and guesses.mirrors(column, cast.label):
             cast.left_out[column] = "repeats the label"
-        elif vector or column.sort == "text" or (guesses.is_named_id(column) and not last_hope):
+        elif (
+            vector
+            or column.sort == "text"
+            or guesses.is_split(column)
+            or (guesses.is_named_id(column) and not last_hope)
+        ):
             cast.metadata.append(column)
         elif not enough and guesses.is_code(column, numeric):
             cast.left_out[column] = "a code number; --keep makes it a feature"

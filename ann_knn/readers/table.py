@@ -86,4 +86,5 @@ class Table:
     notes: list[str] = field(default_factory=list)
     incomplete: list[Array] = field(default_factory=list)  # masks of rows that lack a label or id
     fault: Callable[[int, int], str] | None = None  # where a NaN of X is, and what stands there
+    counted: bool = False  # the ids are a nameless index, which starts again in every file
     positions: Array | None = None  # the rows' numbers in the file, if some were left out

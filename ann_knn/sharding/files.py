@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn import checks, choosing, saving, storage, tuning
+from ann_knn import checks, choosing, saving, storage
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.job import Job
@@ -33,7 +33,7 @@ def build(job: Job, path: storage.PathLike, count: int, client: Any) -> Snapshot
         fault = "cannot be compact" if job.goal.compact else f"of {rows} rows has at most as many"
         raise InputError(f"A sharded index {fault}. Use fewer shards, or none.")
     choosing.check_memory(job.goal, -(-rows // count), job.X.shape[1])
-    folder, name = path.with_name(f"{path.name}.shards"), secrets.token_hex(6)
+    folder, name = _folder(path), secrets.token_hex(6)
     standard = standard_of(job.X) if job.standardize else False
     shards, calls = [], []
     for at, (start, stop) in enumerate(pairwise(rows * n // count for n in range(count + 1))):
@@ -41,7 +41,7 @@ def build(job: Job, path: storage.PathLike, count: int, client: Any) -> Snapshot
         part = replace(job, X=job.X[start:stop], columns=columns, standardize=standard, vote=None)
         shards.append(Shard(folder / f"{name}-{at}.knn", stop - start))
         calls.append((at, (part, shards[-1].path)))
-    with storage.locked(path):
+    with storage.locked(path, even_if_new=True):
         try:
             tasks.run(client, tasks.build, calls, "Building shards")
             whole = _calibrated(job, Sharded(shards, client))
@@ -62,9 +62,16 @@ def _calibrated(job: Job, kind: Sharded) -> Snapshot:
     whole = Snapshot(
         Searcher(kind), job.columns, goal, Tuned(), features=job.features, layout=job.layout
     )
-    examiner = whole.examiner()
-    whole = replace(whole, tuned=tuning.calibrate(whole.searcher, examiner, goal.k, goal.recall))
-    return whole.voting(job.vote, examiner) if job.vote else whole
+    return replace(whole, vote=job.vote).calibrated()
+
+
+def discard(path: storage.PathLike) -> None:
+    """Remove the shards of an index that an unsharded one has replaced."""
+    _remove(_folder(Path(path).resolve()), lambda build: True)
+
+
+def _folder(path: Path) -> Path:
+    return path.with_name(f"{path.name}.shards")
 
 
 def _remove(folder: Path, of: Callable[[str], bool]) -> None:

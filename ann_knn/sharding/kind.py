@@ -29,7 +29,7 @@ class Spread(Vectors):
             places = np.where(rows[part] < 0, -1, np.searchsorted(needed, rows[part]))
             found = Vectors.rank(replace(self, data=self.data[needed]), queries[part], places, k)
             parts.append((np.where(found.rows < 0, -1, needed[found.rows]), found.distances))
-        return Found(*map(np.vstack, zip(*parts, strict=True)))
+        return Found.stacked(parts)
 
 
 class Sharded(Kind):
@@ -109,4 +109,4 @@ class Sharded(Kind):
         parts = [
             merged(found[at : at + len(targets)], k) for at in range(0, len(found), len(targets))
         ]
-        return Found(*map(np.vstack, zip(*parts, strict=True)))
+        return Found.stacked(parts)

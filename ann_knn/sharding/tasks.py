@@ -74,6 +74,7 @@ def search(
 ) -> Found:
     """Up to k rows, as a shard may have fewer."""
     now = shard.held() if isinstance(shard, Shard) else shard
+    queries = np.require(queries, requirements=["C", "A"])  # a message does not align its arrays
     searcher, queries = now.searcher, now.vectors.rounded_alike(queries)
     if allowed is not None:
         mask = np.unpackbits(allowed, count=len(now)).astype(bool)

@@ -44,3 +44,13 @@ def test_byte_rows_take_queries_of_any_type(metric):
     assert index.nbytes < X.size * 4
     for queries in (Q, Q.astype(np.float32), Q + 0.5, Q - 100.0):
         check_hits(index.search(queries), X, queries, metric, 0.8)
+
+
+def test_many_lists_are_found_through_lists_of_their_own(monkeypatch):
+    X, _, Q, _ = clustered(8000, 24, queries=1000)
+    X[7] = 1e30
+    plain = Index.build(X, "euclidean", "int8", recall=0.95)
+    monkeypatch.setattr("ann_knn.indexes.scan_layout.MANY_LISTS", 200)
+    index = Index.build(X, "euclidean", "int8", recall=0.95)
+    check_hits(index.search(Q), X, Q, "euclidean", 0.945)
+    assert index.info()["settings"]["probes"] <= 1.5 * plain.info()["settings"]["probes"]

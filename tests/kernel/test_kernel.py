@@ -101,7 +101,7 @@ def test_python_runs_while_the_kernel_does():
     lists = Index.build(X, kind="pruned").snapshot.searcher.kind.lists
     queries = np.tile(Q, (40, 1))
     rows, distances = np.full((len(queries), 5), -9), np.empty((len(queries), 5))
-    worker = threading.Thread(target=lists.prove, args=(queries, len(X), rows, distances, 1))
+    worker = threading.Thread(target=lists.prove, args=(queries, len(X), None, rows, distances, 1))
     worker.start()
     seen = set()
     while worker.is_alive():

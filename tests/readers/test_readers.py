@@ -252,3 +252,85 @@ def test_incomplete_rows_are_left_out_and_counted(text):
     assert (table.X.tolist(), table.labels.tolist()) == ([*ROWS, [9, 10]], list("xyxz"))
     assert table.positions.tolist() == [0, 1, 2, 6]
     assert "Left out 3 incomplete rows" in table.notes[0]
+
+
+def lines(header, row, count=60):
+    return "\n".join(
+        [*[header] * bool(header), *(",".join(map(str, row(n))) for n in range(count))]
+    )
+
+
+@pytest.mark.parametrize(
+    "queries", ["id,a,b\n500,7,8\n500,9,3\n", "0,7,8\n1,9,3\n", ",a,b\n0,7,8\n1,9,3"]
+)
+def test_an_id_that_training_lacked_does_not_shift_the_features(text, queries):
+    like = text(lines("", lambda n: (n * 7 % 31, n * 5 % 29, n % 2))).layout
+    assert text(queries, like, queries=True).X.tolist() == [[7, 8], [9, 3]]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("patient", lambda n: 1000 + n * n),
+        ("CUSTOMERID", lambda n: n * 7919 % 61 * 100_003),
+        ("visit", lambda n: n * 37 % 83),
+    ],
+)
+def test_ids_with_gaps_are_no_features(text, name, value):
+    table = text(lines(f"a,{name},label", lambda n: (n % 7 + 0.5, value(n), n // 30)))
+    assert (table.layout.names, table.ids[1]) == (["a"], value(1))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "label"),
+    [
+        ("gender,a,stroke", lambda n: ("mf"[n % 2], n / 7, n // 50), None),
+        ("survived,sex,fare", lambda n: (n // 30, "mf"[n % 2], n / 7), None),
+        ("a,category,is_fraud", lambda n: (n / 7, "pq"[n % 2], n // 50), None),
+        ("a,digit,split", lambda n: (n / 7, n % 3, ["train", "test"][n // 50]), 1),
+        ("a,digit,fold", lambda n: (n / 7, n % 3, n % 5), 1),
+        ("a,digit,source", lambda n: (n / 7, n % 3, "web"), 1),
+        ("x,y,colour", lambda n: (n % 9, n % 4, "rb"[n // 30]), 2),
+        ("400,410,420,variety", lambda n: (n / 7, n / 3, n / 9, "rb"[n // 30]), 3),
+    ],
+)
+def test_a_label_is_taken_only_where_it_is_evident(text, header, row, label):
+    if label is None:
+        with pytest.raises(AnnKnnError, match="could be the label"):
+            text(lines(header, row))
+    else:
+        table = text(lines(header, row))
+        assert (table.layout.label, len(table.X)) == (label, 60)
+
+
+def test_headers_that_look_like_data_or_comments(text):
+    like = text("label,0,1\nu,5,6\nv,7,9\n").layout
+    assert text("0,1\n5,6\n", like, queries=True).X.tolist() == [[5, 6]]
+    like = text(CLEAN).layout
+    assert text("# b a\n2.0 1.5\n4.0 3.5\n", like, queries=True).X.tolist() == [[1.5, 2], [3.5, 4]]
+    assert text("# two words\n1.5 2.5 3.5\n2.5 1.5 0.5\n").layout.header is None
+
+
+def test_a_label_file_goes_by_id_and_its_header_is_no_label(text, tmp_path):
+    (labels := tmp_path / "y.csv").write_text("id,label\nc,3\na,1\nb,2\nd,4\n")
+    assert text("id,v\na,.5\nb,.6\nc,.7\n", label_file=labels).labels.tolist() == [1, 2, 3]
+    with pytest.raises(AnnKnnError, match="no label for the id 'e'"):
+        text("id,v\na,.5\ne,.6\n", label_file=labels)
+    labels.write_text(",0\n0,u\n1,v\n2,u\n")
+    assert text(".5\n.6\n.7\n", label_file=labels).labels.tolist() == ["u", "v", "u"]
+    labels.write_text("label\nu\nv\n")
+    with pytest.raises(AnnKnnError, match="2 labels for 3 rows"):
+        text(".5\n.6\n.7\n", label_file=labels)
+
+
+def test_shards_of_one_class_each_ask_for_their_label(tmp_path):
+    for digit in range(2):
+        (tmp_path / f"{digit}.csv").write_text(lines("a,digit", lambda n, d=digit: (n / 7, d)))
+    with pytest.raises(AnnKnnError, match="--label 2"):
+        read(str(tmp_path))
+
+
+@pytest.mark.parametrize("content", ["[[1.5, 2], [3, 4]]", "[1.5, 2]\n[3, 4]\n"])
+def test_bare_vectors_in_json(tmp_path, content):
+    (tmp_path / "a.json").write_text(content)
+    assert read(str(tmp_path / "a.json")).X.tolist() == [[1.5, 2], [3, 4]]
