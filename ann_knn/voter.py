@@ -107,6 +107,9 @@ class Voter:
                 thorough, sure = rung, agrees
                 break
             passes.append((rung, agrees, leads))
+        if thorough and passes and (between := searcher.scaled(thorough, 0.7, k)) != passes[-1][0]:
+            winners, leads = self._sit(trial, between)  # the ladder's steps are long
+            passes.append((between, winners == exact, leads))
 
         def cost(effort: Effort | None) -> float:
             unranked = effort and effort.get("candidates") == k and not self.vote.needs_distances

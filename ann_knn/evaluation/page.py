@@ -128,6 +128,7 @@ def _table(
         for place, cell in enumerate(cells):
             bar = isinstance(cell, float)
             content = f'<meter value="{cell:.3f}"></meter>' if bar else escape(str(cell))
+            content = content.replace("_", "_<wbr>") if len(content) > 20 else content
             parts.append(f'<{tag} class="{"text" * (place < text)}">{content}</{tag}>')
         return f'<tr class="{style}">{"".join(parts)}</tr>\n'
 

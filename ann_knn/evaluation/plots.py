@@ -60,7 +60,7 @@ def _against_throughput(axes: Axes, report: Report, name: str) -> None:
     axes.plot(*points(frontier), color=GREY, lw=5, alpha=0.3, zorder=1, label="frontier")
     chosen = "recommended" if report.command else "this index"
     axes.plot(*points([report.best]), "o", ms=15, mfc="none", mec=INK, mew=1.4, label=chosen)
-    axes.margins(0.08, 0.12)
+    axes.margins(0.08, 0.14)
     axes.set(xscale="log", xlabel="queries a second", ylabel=name)
     low, high = axes.get_xlim()
     subs = (1,) if high > 300 * low else (1, 3) if high > 20 * low else (1, 2, 3, 5, 7)
