@@ -109,8 +109,9 @@ class Assassin(WorkerPlugin):
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
-@pytest.mark.parametrize("task", ["build", "search"])
-def test_a_worker_that_dies_changes_no_answer(client, task, tmp_path):
+@pytest.mark.parametrize(("task", "large"), [("build", 10**9), ("search", 10**9), ("search", 1)])
+def test_a_worker_that_dies_changes_no_answer(client, task, large, tmp_path, monkeypatch):
+    monkeypatch.setattr("ann_knn.sharding.tasks.LARGE_MESSAGE", large)
     options = {"kind": "ivf", "recall": 0.9, "labels": y}
     calm = Index.build_sharded(X, tmp_path / "calm.knn", 4, client, **options).search(Q)
     client.register_plugin(Assassin(task, tmp_path / "killed"))
@@ -151,3 +152,15 @@ def test_builds_of_one_path_take_turns_and_leave_no_stale_shards(tmp_path):
     assert len(Index.load(tmp_path / "i")) == 200
     Index.build(X[:5]).save(tmp_path / "i")
     assert not (tmp_path / "i.shards").exists()
+
+
+def test_queries_that_are_lost_on_the_way_are_sent_again(client, tmp_path, monkeypatch):
+    index, scatter = Index.build_sharded(X, tmp_path / "i", 2, client, labels=y), client.scatter
+
+    def lose(*arguments, **options):
+        client.cancel(sent := scatter(*arguments, **options))
+        return sent
+
+    monkeypatch.setattr("ann_knn.sharding.tasks.LARGE_MESSAGE", 1)
+    monkeypatch.setattr(client, "scatter", lose)
+    same(index.search(Q), Index.load(tmp_path / "i").search(Q))

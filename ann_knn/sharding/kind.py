@@ -15,7 +15,7 @@ from ann_knn.snapshot import Snapshot
 from ann_knn.streams import Stream
 from ann_knn.vectors import Found, Vectors, merged
 
-MESSAGE = 2_000_000  # cells of queries in one task
+MESSAGE = 8_000_000  # cells of queries in one task
 
 
 @dataclass
@@ -96,10 +96,11 @@ class Sharded(Kind):
         targets: list[Shard] | list[Snapshot] = self.shards if self.client else self.parts
         calls = []
         for part in chunks(len(queries), queries.shape[1], cells=MESSAGE):
+            some = queries[part]
             for at, (start, stop) in enumerate(pairwise(self.starts)):
                 mask = None if allowed is None else np.packbits(allowed[start:stop])
                 rows = None if own is None else np.where(own[part] < stop, own[part] - start, -1)
-                calls.append((at, (targets[at], queries[part], k, effort, mask, rows)))
+                calls.append((at, (targets[at], some, k, effort, mask, rows)))
         found = [
             Found(np.where(rows < 0, -1, rows + self.starts[at]), distances)
             for (at, _), (rows, distances) in zip(

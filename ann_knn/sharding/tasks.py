@@ -1,7 +1,10 @@
 """What is done to one shard, in this process or on a worker."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,9 @@ from ann_knn.overlay import Overlay
 from ann_knn.progress import steps
 from ann_knn.snapshot import Snapshot
 from ann_knn.vectors import Found
+
+Calls = Sequence[tuple[int, tuple[Any, ...]]]
+LARGE_MESSAGE = 1_000_000  # bytes
 
 _held: dict[Path, Snapshot] = {}  # on a worker. A shard's name is never used twice
 
@@ -91,34 +97,44 @@ def search(
     return found
 
 
-def run(
-    client: Any,
-    task: Callable[..., Any],
-    calls: Sequence[tuple[int, tuple[Any, ...]]],
-    doing: str = "",
-) -> list[Any]:
-    """Each call is a shard's number and the task's arguments.
-
-    A shard's tasks go to one worker while it lives, and Dask gives them to another if it dies.
-    """
+def run(client: Any, task: Callable[..., Any], calls: Calls, doing: str = "") -> list[Any]:
+    """Each call is a shard's number and the task's arguments."""
     if client is None:
         return [task(*arguments) for _, arguments in (steps(calls, doing) if doing else calls)]
+    large = {id(a): a for _, arguments in calls for a in arguments if _is_large(a)}
+    # Queries travel faster as data than inside tasks, but data can be lost with a worker.
+    with suppress(OSError, CancelledError):
+        if large:
+            sent = client.scatter(list(large.values()), broadcast=True, hash=False)
+            held = dict(zip(large, sent, strict=True))
+            lean = [(at, tuple(held.get(id(a), a) for a in arguments)) for at, arguments in calls]
+            return _submit(client, task, lean)
+    return _submit(client, task, calls)
+
+
+def _is_large(argument: Any) -> bool:
+    return isinstance(argument, np.ndarray) and argument.nbytes >= LARGE_MESSAGE
+
+
+def _submit(client: Any, task: Callable[..., Any], calls: Calls) -> list[Any]:
+    """A shard's tasks go to one worker while it lives, and to another if it dies."""
     from distributed import KilledWorker
 
-    workers = sorted(client.nthreads())
-    if not workers:
+    if not (workers := sorted(client.nthreads())):
         client.wait_for_workers(1, timeout=30)
         workers = sorted(client.nthreads())
-    futures = [
-        client.submit(
-            task,
-            *arguments,
-            key=f"ann-knn-{task.__name__}-{os.urandom(8).hex()}",
-            workers=workers[number % len(workers)],
-            allow_other_workers=True,
-        )
-        for number, arguments in calls
-    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # so that Dask can run it again
+        futures = [
+            client.submit(
+                task,
+                *arguments,
+                key=f"ann-knn-{task.__name__}-{os.urandom(8).hex()}",
+                workers=workers[number % len(workers)],
+                allow_other_workers=True,
+            )
+            for number, arguments in calls
+        ]
     try:
         return list(client.gather(futures))
     except KilledWorker:
