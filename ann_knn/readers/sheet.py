@@ -15,9 +15,10 @@ from ann_knn import checks
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
-from ann_knn.streams import BATCH, Stream
+from ann_knn.streams import Stream
 
 GLANCE = 200  # rows to look at when guessing
+CELLS = 1_250_000  # turned at once: they fit the cache, and no power of two crowds one set of it
 
 
 @dataclass(frozen=True)
@@ -63,17 +64,18 @@ class Sheet:
 
         def read(start: int, stop: int) -> Iterator[Array]:
             for table in bare.fetch(features, start, stop):
-                for batch in table.to_batches(max(1, BATCH // width)):
+                for batch in table.to_batches(max(16, CELLS // width)):
                     if len(batch):
                         rows = _spread(batch[0], width) if vector else bare._side_by_side(batch)
-                        yield rows.astype(dtype, copy=False)
+                        yield np.ascontiguousarray(rows, dtype)
 
         return Stream((self.rows, width), dtype, read)
 
     def _side_by_side(self, batch: pa.RecordBatch) -> Array:
         columns = [cells.numbers(column, self.decimal) for column in batch.columns]
         batch = pa.RecordBatch.from_arrays(columns, batch.schema.names)
-        return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy())
+        # NumPy turns columns into rows several times as fast as Arrow does.
+        return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
     def fault(self, features: list[int], vector: bool, row: int, at: int) -> str:
         """Why this value of the matrix is NaN."""
@@ -164,6 +166,9 @@ class Column:
 
     @cached_property
     def distinct(self) -> int:
+        whole = pa.types.is_integer(self.cells.type) and not self.cells.null_count
+        if whole and pc.all(pc.less(self.cells[:-1], self.cells[1:])).as_py():
+            return self.sheet.rows  # most ids only rise, which spares a hash table
         return int(pc.count_distinct(self.cells).as_py())
 
     def values(self) -> tuple[Array, Array]:
