@@ -63,7 +63,7 @@ def remarks(report: Report) -> list[str]:
         lines.append(line)
     ((figure, least),) = report.goal.items()
     lucky = any(
-        result.speedup > 3 * report.best.speedup and getattr(result, figure) >= least
+        result.speedup > 1.5 * report.best.speedup and getattr(result, figure) >= least
         for result in report.results
         if not result.fell_back
     )
