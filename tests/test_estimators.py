@@ -41,6 +41,17 @@ def test_the_regressor_equals_scikit_learns(weights, targets):
     np.testing.assert_allclose(model.partial_fit(X[1150:], targets[1150:]).predict(Q), expected)
 
 
+@pytest.mark.parametrize("targets", [X[:, 0], X[:, :2]])
+def test_a_row_with_no_target_is_refused_until_it_is_removed(targets):
+    model = KNNRegressor().fit(X, targets)
+    expected = model.predict(Q)
+    model.index_.add(Q[:1], ids=[5000])
+    with pytest.raises(AnnKnnError, match="no target"):
+        model.predict(Q)
+    model.index_.remove([5000])
+    np.testing.assert_array_equal(model.predict(Q), expected)
+
+
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
 def test_the_graph_equals_scikit_learns(mode):
     ours, theirs = KNNTransformer(mode=mode), neighbors.KNeighborsTransformer(mode=mode)

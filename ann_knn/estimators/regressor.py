@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 
 from ann_knn import checks
 from ann_knn.checks import Array
+from ann_knn.errors import InputError
 from ann_knn.estimators.base import Neighbours
 from ann_knn.goal import RECALL
 from ann_knn.votes import TEMPERATURE, Vote, Weights, resolve_k
@@ -66,6 +67,10 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
         found, targets = self._search(now, X), now.columns.metadata
         weights = self._vote(found.rows.shape[1]).weigh(found, now.columns.weights)
         means = [np.average(values[found.rows], 1, weights) for values in targets.values()]
+        if np.isnan(means).any():
+            raise InputError(
+                "A neighbour was added to index_ with no target. Remove it, and use partial_fit."
+            )
         return np.asarray(means[0]) if "y" in targets else np.column_stack(means)
 
     def __sklearn_tags__(self) -> Any:
