@@ -96,7 +96,7 @@ class Sharded(Kind):
         targets: list[Shard] | list[Snapshot] = self.shards if self.client else self.parts
         calls = []
         for part in chunks(len(queries), queries.shape[1], cells=MESSAGE):
-            some = queries[part]
+            some = queries[part]  # one object for all shards, so that it is sent once
             for at, (start, stop) in enumerate(pairwise(self.starts)):
                 mask = None if allowed is None else np.packbits(allowed[start:stop])
                 rows = None if own is None else np.where(own[part] < stop, own[part] - start, -1)

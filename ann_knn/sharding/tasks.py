@@ -101,10 +101,9 @@ def run(client: Any, task: Callable[..., Any], calls: Calls, doing: str = "") ->
     """Each call is a shard's number and the task's arguments."""
     if client is None:
         return [task(*arguments) for _, arguments in (steps(calls, doing) if doing else calls)]
-    large = {id(a): a for _, arguments in calls for a in arguments if _is_large(a)}
-    # Queries travel faster as data than inside tasks, but data can be lost with a worker.
-    with suppress(OSError, CancelledError):
-        if large:
+    if large := {id(a): a for _, arguments in calls for a in arguments if _is_large(a)}:
+        # Queries travel faster as data than inside tasks, but data can be lost with a worker.
+        with suppress(OSError, CancelledError):
             sent = client.scatter(list(large.values()), broadcast=True, hash=False)
             held = dict(zip(large, sent, strict=True))
             lean = [(at, tuple(held.get(id(a), a) for a in arguments)) for at, arguments in calls]
@@ -123,8 +122,8 @@ def _submit(client: Any, task: Callable[..., Any], calls: Calls) -> list[Any]:
     if not (workers := sorted(client.nthreads())):
         client.wait_for_workers(1, timeout=30)
         workers = sorted(client.nthreads())
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # so that Dask can run it again
+    with warnings.catch_warnings():  # rows go inside a task on purpose: Dask can then run it again
+        warnings.filterwarnings("ignore", "Sending large graph")
         futures = [
             client.submit(
                 task,
