@@ -100,7 +100,9 @@ def _wrong_labels(columns: Columns, rows: Array, found: Found) -> list[Finding]:
     vote, findings = Vote(found.rows.shape[1], _fading), []
     electorate = Electorate(columns.codes, len(columns.classes))
     for part in chunks(len(rows), electorate.classes):
-        shares = vote.tally(Found(found.rows[part], found.distances[part]), electorate)
+        shares = vote.tally(Found(found.rows[part], found.distances[part]), electorate).dense(
+            electorate.classes
+        )
         own, top = shares[np.arange(len(shares)), columns.codes[rows[part]]], shares.max(axis=1)
         doubted = np.flatnonzero(top > own)
         some, scores = rows[part][doubted], 1 - (own + 0.01) / (top + 0.01)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ann_knn import choosing
+from ann_knn import choosing, copies
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -12,13 +12,12 @@ from ann_knn.goal import Goal
 from ann_knn.indexes.flat import Flat
 from ann_knn.overlay import Overlay
 from ann_knn.searcher import Searcher
-from ann_knn.snapshot import Snapshot
+from ann_knn.snapshot import UNCHECKED, Snapshot
 from ann_knn.tuning import Tuned
 from ann_knn.vectors import Vectors
 from ann_knn.voter import Plan
 from ann_knn.votes import check_classes
 
-UNCHECKED = 1 / 16  # the share of rows that may change before the promise is measured again
 OUTGROWN = 2  # times the rows that a kind was trained on
 
 
@@ -59,7 +58,11 @@ def _changed(now: Snapshot, vectors: Vectors, columns: Columns, count: int) -> S
         moved = base.kind.over(replace(vectors, data=vectors.data[: len(base)]))
         base = Searcher(moved, False, base.trained)
     after = replace(
-        now, searcher=Overlay(base, vectors, columns.live), columns=columns, unchecked=unchecked
+        now,
+        searcher=Overlay(base, vectors, columns.live),
+        columns=columns,
+        unchecked=unchecked,
+        edited=True,
     )
     return settled(after) if unchecked > UNCHECKED * len(base) else after
 
@@ -89,23 +92,35 @@ def purged(now: Snapshot) -> Snapshot:
 
 
 def rebuilt(now: Snapshot, goal: Goal, rescale: bool = False) -> Snapshot:
-    """Trained afresh on the live rows. `rescale` standardises anew, which changes distances."""
+    """Trained afresh on the live rows. `rescale` standardises anew, which changes distances.
+
+    So does a removal, since the old means would give the removed row back.
+    """
     rows = now.columns.live_rows()
     choosing.check_memory(goal, max(1, len(rows)), now.vectors.dimensions)
     vectors = now.vectors.taken(rows, on_disk=goal.memory is not None)
-    if rescale and vectors.standard is not None and len(rows):
-        vectors, (mean, deviation) = vectors.rescaled()
-        goal = (
-            goal
-            if goal.queries is None
-            else replace(goal, queries=(goal.queries - mean) / deviation)
-        )
-    columns = now.columns if now.columns.live is None else now.columns.taken(rows)
+    columns, queries = now.columns, goal.queries
+    if now.columns.live is not None:
+        columns = columns.taken(rows)
+        if queries is not None:
+            queries = _without_copies(queries, now.vectors.data[~now.columns.live])
+    scale_is_stale = now.columns.live is not None or not len(now.searcher.base)
+    if vectors.standard is not None and (rescale or scale_is_stale):
+        vectors = vectors.restandardized(columns.weights)
+        if queries is not None:
+            queries = vectors.admit(now.vectors.unscaled(queries))
+    goal = replace(goal, queries=queries)
     if len(rows):
         built = Snapshot.build(vectors, columns, goal, now.vote)
     else:
         built = Snapshot(Searcher(Flat(vectors, {})), columns, goal, Tuned(), {}, now.vote, Plan())
-    return replace(built, features=now.features, layout=now.layout)
+    return replace(built, features=now.features, layout=now.layout, edited=now.edited)
+
+
+def _without_copies(queries: Array, removed: Array) -> Array | None:
+    """The calibration queries are saved too, and may have been taken from the rows."""
+    kept = queries[copies.among(queries.astype(np.float32), removed.astype(np.float32)) < 0]
+    return kept if len(kept) else None
 
 
 def gain_from_rebuilding(now: Snapshot) -> float:

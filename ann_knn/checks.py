@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ann_knn.errors import AnnKnnError, InputError
+from ann_knn.named_columns import as_rows
 from ann_knn.progress import chunks
 
 Array = NDArray[Any]
@@ -74,9 +75,8 @@ def numbers(values: Any, name: str) -> Array:
     """An array of any shape, in one of the native types."""
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked values. Fill them in or drop their rows.")
-    values = unwrapped(values, name)
     try:
-        X = np.asarray(values)
+        X = np.asarray(unwrapped(as_rows(values), name))
         if X.dtype.kind not in "biufO" and "float" not in X.dtype.name:
             raise TypeError(f"it holds {X.dtype}")
         narrow = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
@@ -137,20 +137,3 @@ def choice(value: Any, name: str, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
-
-
-def column_names(values: Any) -> list[str] | None:
-    """Those of a DataFrame."""
-    names = list(getattr(values, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def in_order(values: Any, names: list[str] | None) -> Any:
-    """A DataFrame with its columns in the order of the training rows' `names`."""
-    given = names and column_names(values)
-    if not names or not given or given == names:
-        return values
-    if missing := sorted(set(names) - set(given), key=names.index):
-        listed = ", ".join(map(repr, missing[:12]))
-        raise InputError(f"The queries lack the training data's column {listed}. Add it.")
-    return values[names]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ann_knn import indexes, memory
+from ann_knn import copies, indexes, memory, threads
 from ann_knn.errors import InputError
 from ann_knn.goal import Goal
 from ann_knn.indexes import KINDS
@@ -44,7 +44,11 @@ def build(
 ) -> tuple[Searcher, Tuned, Examiner]:
     """Train and calibrate. The examiner can then calibrate more on the same rows."""
     indexes.check(goal.kind, vectors.space.metric, goal.compact)
-    training = Training(vectors, goal, held_out(len(vectors), goal.seed)[1])
+    rows = held_out(len(vectors), goal.seed)[1]
+    if copies.has_common_row(vectors.data):  # it would draw many centroids to itself
+        rows = rows[np.unique(copies.earliest(vectors.data)[rows], return_index=True)[1]]
+        rows = np.random.default_rng(goal.seed).permutation(rows)
+    training = Training(vectors, goal, rows)
     name = _shortlisted(training) if goal.kind == "auto" else goal.kind
     searcher = _exact(training) if name == "exact" else _train(name, training)
     examiner = examiner or Examiner(searcher, goal)
@@ -60,7 +64,8 @@ def build(
 
 def _train(name: str, training: Training) -> Searcher:
     for _ in steps([name], f"Training {name}"):
-        kind = KINDS[name].train(training)
+        with threads.for_faiss():
+            kind = KINDS[name].train(training)
     return Searcher(kind, training.goal.compact)
 
 

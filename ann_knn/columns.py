@@ -1,16 +1,19 @@
 """What an index knows about its rows besides their vectors: ids, labels, weights and metadata."""
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ann_knn import memory
+from ann_knn import memory, named_columns
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.values import column, encode, fitted, is_text, joined, own_ids, weights_of
+
+if TYPE_CHECKING:
+    from ann_knn.metadata import MetadataColumn
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +24,7 @@ class Columns:
     ids: Array | None  # None for row numbers
     classes: Array | None  # the distinct labels of the live rows, sorted
     codes: Array | None  # each row's position in `classes`
-    metadata: dict[str, Array]
+    metadata: dict[str, "MetadataColumn"]
     weights: Array | None = None  # in a vote
     next_id: int = 0  # above every whole number that has been an id
     live: Array | None = None  # None while no row is removed
@@ -30,12 +33,7 @@ class Columns:
     @classmethod
     def of(cls, rows: int, ids: Any, labels: Any, metadata: Any, weights: Any = None) -> Self:
         classes, codes = (None, None) if labels is None else encode(labels, rows)
-        names = () if metadata is None else getattr(metadata, "columns", metadata)
-        if names is metadata and not isinstance(metadata, Mapping):
-            raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
-        if not all(isinstance(name, str) for name in names):
-            raise InputError("A metadata column's name is not a string. Name each with a string.")
-        named = {name: column(metadata[name], f"{name!r} values", rows) for name in names}
+        named = _metadata_columns(metadata, rows)
         ids = None if ids is None else own_ids(ids, rows)
         return cls(rows, ids, classes, codes, named, weights_of(weights, rows), _above(ids, rows))
 
@@ -48,10 +46,15 @@ class Columns:
         )
 
     def metadata_of(self, rows: Array) -> dict[str, Array]:
-        return {name: values[rows] for name, values in self.metadata.items()}
+        return {name: values.values_at(rows) for name, values in self.metadata.items()}
 
     def live_rows(self) -> Array:
         return np.arange(self.rows) if self.live is None else np.flatnonzero(self.live)
+
+    def weighted_rows(self) -> Array:
+        """The live rows, without those of weight zero."""
+        rows = self.live_rows()
+        return rows if self.weights is None else rows[self.weights[rows] > 0]
 
     def rows_of(self, ids: Any) -> Array:
         listed = list(ids) if isinstance(ids, Set) else ids
@@ -115,19 +118,16 @@ class Columns:
             next_id = next_id if more.ids is None else max(self.next_id, more.next_id)
 
         def either(old: Array | None, new: Array | None, gap: Any) -> Array:
-            floats = all(side is None or side.dtype.kind == "f" for side in (old, new))
-            gap = np.float16("nan") if gap is None and floats else gap
             old = np.full(self.rows, gap) if old is None else old
             return joined(old, np.full(more.rows, gap) if new is None else new)
 
-        names = self.metadata | more.metadata
         grown = replace(
             self,
             rows=self.rows + more.rows,
             ids=ids,
             _order=list(self._order),
             next_id=next_id,
-            metadata={n: either(self.metadata.get(n), more.metadata.get(n), None) for n in names},
+            metadata=self._joined_metadata(more),
             live=None if self.live is None else either(self.live, None, True),
         )
         if self.weights is not None or more.weights is not None:
@@ -136,6 +136,15 @@ class Columns:
             return grown
         classes, old, new = self._merged(more)
         return replace(grown, classes=classes, codes=memory.appended(old, new))
+
+    def _joined_metadata(self, more: Self) -> dict[str, "MetadataColumn"]:
+        """A column that one side lacks is missing there."""
+        joined = {}
+        for name, either in (self.metadata | more.metadata).items():
+            old = self.metadata.get(name, type(either)(self.rows))
+            new = more.metadata.get(name, type(either)(more.rows))
+            joined[name] = old.append(new)
+        return joined
 
     def relabelled(self, rows: Array, labels: Any) -> Self:
         if self.classes is None:
@@ -158,7 +167,7 @@ class Columns:
             rows=len(rows),
             ids=self.ids_of(rows),
             codes=None if self.codes is None else self.codes[rows],
-            metadata=self.metadata_of(rows),
+            metadata={name: values.take(rows) for name, values in self.metadata.items()},
             weights=None if self.weights is None else self.weights[rows],
             live=None,
             _order=[],
@@ -194,8 +203,10 @@ class Columns:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         named = {"ids": self.ids, "classes": self.classes, "codes": self.codes}
-        named |= {f"metadata{i}": values for i, values in enumerate(self.metadata.values())}
-        arrays = {}
+        arrays = {
+            f"metadata{place}.arrow": values.to_bytes()
+            for place, values in enumerate(self.metadata.values())
+        }
         for name, values in (named | {"weights": self.weights}).items():
             if values is not None and values.dtype == object:  # NumPy would pickle these
                 arrays[f"{name}.json"] = np.frombuffer(
@@ -214,9 +225,31 @@ class Columns:
             )
 
         rows, ids = facts["rows"], read("ids")
-        metadata = {name: read(f"metadata{i}") for i, name in enumerate(facts["metadata"])}
+        metadata = {}
+        for place, name in enumerate(facts["metadata"]):
+            from ann_knn.metadata import MetadataColumn
+
+            if (content := arrays.get(f"metadata{place}.arrow")) is not None:
+                metadata[name] = MetadataColumn.from_bytes(content, rows)
+            else:  # formats 1 and 2 held NumPy arrays and JSON
+                metadata[name] = MetadataColumn.from_values(read(f"metadata{place}"), name, rows)
         next_id = facts["next_id"] if "next_id" in facts else _above(ids, rows)
         return cls(rows, ids, read("classes"), read("codes"), metadata, read("weights"), next_id)
+
+
+def _metadata_columns(metadata: Any, rows: int) -> dict[str, "MetadataColumn"]:
+    if metadata is None:
+        return {}
+    names = None if isinstance(metadata, list | tuple) else named_columns.names_of(metadata)
+    if names is None:
+        raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("The metadata columns' names are not distinct strings. Make them so.")
+    if not names:
+        return {}
+    from ann_knn.metadata import MetadataColumn
+
+    return {name: MetadataColumn.from_values(metadata[name], name, rows) for name in names}
 
 
 def _above(ids: Array | None, rows: int) -> int:

@@ -5,6 +5,9 @@ import numpy as np
 from ann_knn.checks import Array
 from ann_knn.progress import chunks
 
+# Copies slow an exact search down once they make up about one row in a hundred.
+SAMPLE, COMMON = 1024, 8
+
 
 def earliest(data: Array) -> Array:
     """For each row, the first row that equals it, which may be itself."""
@@ -14,6 +17,21 @@ def earliest(data: Array) -> Array:
     collided = later[~_equal(data, later, data, originals[later])]
     originals[collided] = collided
     return np.asarray(originals)
+
+
+def has_common_row(data: Array) -> bool:
+    """Whether a sample shows that some row has many copies."""
+    picks = np.random.default_rng(0).choice(len(data), min(len(data), SAMPLE), replace=False)
+    return bool(np.bincount(earliest(data[picks])).max(initial=0) >= COMMON)
+
+
+def earlier_copies(data: Array) -> Array:
+    """For each row, how many earlier rows equal it."""
+    originals = earliest(data)
+    order = np.argsort(originals, kind="stable")
+    counts = np.empty(len(data), np.int32)
+    counts[order] = np.arange(len(data)) - np.searchsorted(originals[order], originals[order])
+    return counts
 
 
 def among(rows: Array, data: Array) -> Array:

@@ -15,3 +15,7 @@ class InputTypeError(InputError, TypeError):
 
 class FileError(AnnKnnError):
     """A file that cannot be read or written."""
+
+
+class DamagedFileError(FileError):
+    """An index file that is truncated or corrupt."""

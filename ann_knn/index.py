@@ -11,7 +11,19 @@ from weakref import WeakSet
 
 import numpy as np
 
-from ann_knn import changes, checks, describing, filters, indexes, memory, saving, sharding, storage
+from ann_knn import (
+    atomic_files,
+    changes,
+    checks,
+    describing,
+    filters,
+    indexes,
+    memory,
+    named_columns,
+    saving,
+    sharding,
+    storage,
+)
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -41,6 +53,7 @@ class Index:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self._lock = snapshot, Lock()
+        self._mapped_file: Path | None = None
         _indexes.add(self)
 
     @classmethod
@@ -87,7 +100,7 @@ class Index:
 
     @classmethod
     def build_sharded(
-        cls, X: Any, path: storage.PathLike, shards: int, client: Any = None, **options: Any
+        cls, X: Any, path: atomic_files.PathLike, shards: int, client: Any = None, **options: Any
     ) -> Self:
         """Build and save in several files, on a Dask client's workers if there is one.
 
@@ -115,9 +128,7 @@ class Index:
     def ids(self, where: Any = None) -> Array:
         """Those of all rows, or of the rows that match."""
         columns = self.snapshot.columns
-        return columns.ids_of(
-            np.flatnonzero(filters.matching(columns, filters.parsed(where or {})))
-        )
+        return columns.ids_of(np.flatnonzero(filters.matching(columns, filters.parsed(where))))
 
     def add(
         self,
@@ -131,7 +142,7 @@ class Index:
     ) -> Array:
         """Add rows and return their ids. An id that is there already needs `replace`."""
         now = self.snapshot
-        rows = checks.matrix(checks.in_order(X, now.features), "X", vector=True)
+        rows = checks.matrix(named_columns.in_order(X, now.features), "X", vector=True)
         ids, labels = ([one] if np.isscalar(one) else one for one in (ids, labels))
         more = Columns.of(len(rows), ids, labels, metadata, sample_weight)
         columns = self._change(lambda now: changes.add(now, rows, more, replace)).columns
@@ -206,18 +217,21 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index: {len(self):,} x {self.dimensions}, {self.kind}, {self.metric}>"
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: atomic_files.PathLike) -> None:
         """Write one file. If that fails, whatever was at `path` is left whole."""
         if self.snapshot.vote and callable(self.snapshot.vote.weights):
             raise InputError(
                 "A weights function cannot be saved, as loading a file never runs code. "
                 "Use uniform, distance or softmax weights, or pickle the classifier."
             )
+        if self._mapped_file == Path(path).resolve():  # Windows cannot replace a mapped file
+            self.update(_unmapped)
+            self._mapped_file = None
         storage.write(path, *self._state())
         sharding.discard(path)
 
     @classmethod
-    def load(cls, path: storage.PathLike, mmap: bool = False, client: Any = None) -> Self:
+    def load(cls, path: atomic_files.PathLike, mmap: bool = False, client: Any = None) -> Self:
         """Open a saved index. `mmap` reads rows on demand and skips the arrays' checksums.
 
         A sharded index is searched on the workers of a Dask `client`, or else in this process.
@@ -226,13 +240,20 @@ class Index:
         if "shards" in manifest:
             return cls(sharding.restore(path, manifest, arrays, mmap, client))
         with storage.damage_reported(path):
-            return cls._restore(manifest, arrays)
+            index = cls(saving.restore(manifest, arrays, shared=mmap))
+        index._mapped_file = Path(path).resolve() if mmap else None
+        return index
 
     @classmethod
     @contextmanager
-    def editing(cls, path: storage.PathLike) -> Iterator[Self]:
+    def editing(cls, path: atomic_files.PathLike) -> Iterator[Self]:
         """Load, and save on leaving unless there is an error. Other editors wait their turn."""
-        with storage.locked(path), memory.spilling_beside(Path(path)):
+        if atomic_files.is_locked_by_caller(path):
+            raise InputError(
+                f"{path} is being edited by the code around this call, which would save over "
+                "these changes. Use the index that it opened."
+            )
+        with atomic_files.locked(path), memory.spilling_beside(Path(path)):
             index = cls.load(path)
             loaded = index.snapshot
             yield index
@@ -251,3 +272,11 @@ class Index:
     @classmethod
     def _restore(cls, manifest: dict[str, Any], arrays: dict[str, Array]) -> Self:
         return cls(saving.restore(manifest, arrays))
+
+
+def _unmapped(now: Snapshot) -> Snapshot:
+    """A copy that holds none of its file's pages."""
+    manifest, arrays = saving.state(changes.purged(now))
+    on_disk = now.goal.memory is not None
+    copies = {name: memory.gathered(a.shape, a.dtype, [a], on_disk) for name, a in arrays.items()}
+    return saving.restore(manifest, copies)

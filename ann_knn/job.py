@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ann_knn import checks, choosing, indexes, streams
+from ann_knn import checks, choosing, indexes, named_columns, streams
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -14,7 +14,7 @@ from ann_knn.indexes.base import MOST_HELD_OUT
 from ann_knn.snapshot import Snapshot
 from ann_knn.space import METRICS
 from ann_knn.streams import Rows
-from ann_knn.vectors import Vectors
+from ann_knn.vectors import Vectors, standard_of
 from ann_knn.votes import Vote
 
 
@@ -51,12 +51,12 @@ class Job:
     ) -> Self:
         goal = Goal.checked(kind, k, recall, seed, compact, memory)
         indexes.check(kind, checks.choice(metric, "metric", METRICS), compact)
-        features, X = features or checks.column_names(X), streams.rows(X, "X")
+        features, X = features or named_columns.feature_names(X), streams.rows(X, "X")
         columns = Columns.of(len(X), ids, labels, metadata, sample_weight)
         if columns.weights is not None and not columns.weights.any():
             raise InputError("The sample weights are all zero. Give some row a weight.")
         if queries is not None:
-            queries = checks.matrix(checks.in_order(queries, features), "queries")
+            queries = checks.matrix(named_columns.in_order(queries, features), "queries")
             queries = queries[
                 np.random.default_rng(goal.seed).permutation(len(queries))[:MOST_HELD_OUT]
             ]
@@ -65,7 +65,10 @@ class Job:
     def run(self) -> Snapshot:
         choosing.check_memory(self.goal, *self.X.shape)
         on_disk = self.goal.memory is not None
-        vectors = Vectors.prepare(self.X, self.metric, self.standardize, on_disk)
+        X, standardize = self.X, self.standardize
+        if standardize is True and self.columns.weights is not None:
+            standardize = standard_of(X, self.columns.weights)
+        vectors = Vectors.prepare(X, self.metric, standardize, on_disk)
         built = Snapshot.build(vectors, self.columns, self.goal_for(vectors), self.vote)
         return replace(built, features=self.features, layout=self.layout)
 

@@ -33,7 +33,8 @@ if hasattr(os, "register_at_fork"):  # room in a file is shared with the parent
 @contextmanager
 def spilling_beside(path: Path) -> Iterator[None]:
     """Keep temporary files on the disk of `path`. The system's own folder may be in memory."""
-    token = _folder.set(next(folder for folder in path.absolute().parents if folder.is_dir()))
+    folder = next(folder for folder in path.absolute().parents if folder.is_dir())
+    token = _folder.set(folder if os.access(folder, os.W_OK) else None)
     try:
         yield
     finally:
@@ -110,7 +111,7 @@ def _spilled(size: int, parts: Iterable[Array] = ()) -> Array:
     except OSError as error:
         raise FileError(
             f"Cannot keep {in_words(size)} in {_folder.get() or tempfile.gettempdir()}: "
-            f"{error.strerror}. Free some space there."
+            f"{error.strerror}. Free some space there. To load an index with no copy, use mmap."
         ) from None
 
 

@@ -31,6 +31,7 @@ def state(snapshot: Snapshot) -> tuple[dict[str, Any], dict[str, Array]]:
         "indexed": len(snapshot.searcher.base),
         "trained": snapshot.searcher.trained,
         "unchecked": snapshot.unchecked,
+        "edited": snapshot.edited,
         "fresh_cost": snapshot.fresh_cost,
         "features": snapshot.features,
         "layout": snapshot.layout,
@@ -50,14 +51,17 @@ def size(snapshot: Snapshot) -> int:
 
 
 def restore(
-    manifest: dict[str, Any], arrays: dict[str, Array], searcher: Searcher | None = None
+    manifest: dict[str, Any],
+    arrays: dict[str, Array],
+    searcher: Searcher | None = None,
+    shared: bool = False,
 ) -> Snapshot:
     """A sharded index brings its own searcher."""
     parts: dict[str, dict[str, Array]] = {"vectors": {}, "columns": {}, "kind": {}, "goal": {}}
     for path, array in arrays.items():
         part, name = path.split("/")
         parts[part][name] = np.require(array, requirements=["A", "E"])  # a pickle may not align it
-    searcher = _searcher(manifest, parts) if searcher is None else searcher
+    searcher = _searcher(manifest, parts, shared) if searcher is None else searcher
     vote = dict(manifest["vote"] or {})
     plan = Plan(**vote.pop("plan", {}))
     goal = Goal(
@@ -81,17 +85,28 @@ def restore(
         manifest["layout"],
         manifest.get("unchecked", 0),
         manifest.get("fresh_cost"),
+        was_edited(manifest),
     )
 
 
-def _searcher(manifest: dict[str, Any], parts: dict[str, dict[str, Array]]) -> Searcher:
+def was_edited(manifest: dict[str, Any]) -> bool | None:
+    """Whether rows were added, removed or relabelled since the build. Format 2 did not say."""
+    if "edited" in manifest:
+        return manifest["edited"]  # type: ignore[no-any-return]
+    can_change = "unchecked" in manifest and "shards" not in manifest
+    return None if can_change else False
+
+
+def _searcher(
+    manifest: dict[str, Any], parts: dict[str, dict[str, Array]], shared: bool
+) -> Searcher:
     kind = indexes.KINDS.get(manifest["kind"])
     if kind is None or kind.unavailable:
         reason = kind.unavailable if kind else "it is from a newer release. Upgrade ann-knn."
         raise FileError(
             f"This index is of kind {manifest['kind']}, which is not available: {reason}"
         )
-    vectors = Vectors.restore(manifest["vectors"], parts["vectors"])
+    vectors = replace(Vectors.restore(manifest["vectors"], parts["vectors"]), shared=shared)
     indexed = manifest.get("indexed", len(vectors))
     own = vectors if indexed == len(vectors) else replace(vectors, data=vectors.data[:indexed])
     base = Searcher(kind(own, parts["kind"]), vectors.dropped, manifest.get("trained"))

@@ -5,6 +5,7 @@ from math import ceil
 
 import numpy as np
 
+from ann_knn import copies
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.indexes.base import Effort, Kind, nothing_found
@@ -19,6 +20,7 @@ class Searcher:
         self.vectors = kind.vectors
         self.compact = compact
         self.trained = len(kind.vectors) if trained is None else trained  # later rows were added
+        self._without_surplus: dict[int, Scan] = {}
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -52,13 +54,33 @@ class Searcher:
     def release(self) -> None:
         """Free the float32 copy that exact search made for calibration."""
         vars(self).pop("flat", None)
+        self._without_surplus.clear()
+
+    @cached_property
+    def _earlier_copies(self) -> Array | None:
+        if self.kind.handles_copies or self.compact:
+            return None
+        data = self.vectors.data
+        return copies.earlier_copies(data) if copies.has_common_row(data) else None
+
+    def _search_without_surplus(self, queries: Array, k: int, earlier_copies: Array) -> Found:
+        """Of equal rows only the first k can be among the k nearest, so skip the others."""
+        kept = 1 << (k - 1).bit_length()
+        if (scan := self._without_surplus.get(kept)) is None:
+            scan = Scan(self.vectors, np.flatnonzero(earlier_copies < kept))
+            self._without_surplus = {kept: scan}
+        found = self.kind.search_among(queries, k, earlier_copies < kept)
+        found = found or nothing_found(len(queries), k)
+        if len(short := np.flatnonzero(found.rows[:, -1] < 0)):
+            found.rows[short], found.distances[short] = scan.search(queries[short], k)
+        return found
 
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
         if len(queries) == 1:
             return self._search(queries, k, effort, ranked)
         # Small enough for memory, and to be done within a few seconds so that Ctrl-C is heard.
         width = max(k, self.vectors.dimensions // 4, *(effort or {}).values())
-        if effort or not self.vectors.on_disk:  # a scan of the disk has steps of its own
+        if effort or self.vectors.may_copy:  # a scan of the disk has steps of its own
             width = max(width, int(self.cost(effort) / 1000))
         parts = [
             self._search(queries[part], k, effort, ranked)
@@ -67,6 +89,8 @@ class Searcher:
         return Found.stacked(parts)
 
     def _search(self, queries: Array, k: int, effort: Effort | None, ranked: bool) -> Found:
+        if effort is None and self._earlier_copies is not None:
+            return self._search_without_surplus(queries, k, self._earlier_copies)
         kind = self.flat if effort is None and not self.kind.proves else self.kind
         found = kind.search(queries, k, effort, ranked)
         if (found.rows[0, -1] if len(queries) == 1 else found.rows[:, -1].min()) >= 0:
@@ -106,7 +130,9 @@ class Searcher:
             return nothing_found(len(rows), k)
         if effort and "candidates" in effort:
             effort = effort | {"candidates": effort["candidates"] + 1}
-        found = self.search(self.vectors.data[rows], min(k + 1, len(self)), effort, ranked)
+        found = self._search_each_once(
+            self.vectors.data[rows], min(k + 1, len(self)), effort, ranked
+        )
         if k == len(self):  # a filter has left the rows out already
             return found
         # By id, not by position: among duplicates a row need not be its own first hit.
@@ -114,12 +140,22 @@ class Searcher:
         own[:, -1] |= ~own.any(axis=1)
         return Found(found.rows[~own].reshape(-1, k), found.distances[~own].reshape(-1, k))
 
+    def _search_each_once(
+        self, queries: Array, k: int, effort: Effort | None, ranked: bool
+    ) -> Found:
+        """Equal queries share one search. They are the costly ones, as they tie with many rows."""
+        if self.base._earlier_copies is None:
+            return self.search(queries, k, effort, ranked)
+        distinct, places = np.unique(copies.earliest(queries), return_inverse=True)
+        found = self.search(queries[distinct], k, effort, ranked)
+        return Found(found.rows[places], found.distances[places])
+
     def rehearse(self, rows: Array, k: int, effort: Effort, ranked: bool = True) -> Found:
         """What stored rows would find if they were new queries."""
         found = self.kind.search_unseen(rows, k, effort)
         if found is None and self.vectors.space.metric == "dot":
             # A row need not match itself. Then it must not get the spare candidate for that.
-            found = self.search(self.vectors.data[rows], k, effort, ranked)
+            found = self._search_each_once(self.vectors.data[rows], k, effort, ranked)
             found.rows[(found.rows == rows[:, None]).any(axis=1)] = -1
         found = found or nothing_found(len(rows), k)
         if len(short := np.flatnonzero(found.rows[:, -1] < 0)):

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from ann_knn import checks, choosing, filters, tuning
+import numpy as np
+
+from ann_knn import checks, choosing, filters, named_columns, tuning
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
@@ -18,6 +20,8 @@ from ann_knn.tuning import Tuned
 from ann_knn.vectors import Vectors
 from ann_knn.voter import Plan, Voter
 from ann_knn.votes import Vote, check_classes
+
+UNCHECKED = 1 / 16  # the share of rows that may change before the promise is measured again
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,7 @@ class Snapshot:
     layout: dict[str, Any] | None = None  # the columns of the table that it was built from
     unchecked: int = 0  # rows added, removed or relabelled since the promise was measured
     fresh_cost: float | None = None  # of a search, when the kind was trained
+    edited: bool | None = False  # since it was built; None if its file did not say
 
     @classmethod
     def build(
@@ -91,11 +96,11 @@ class Snapshot:
         return after.voting(self.vote, examiner) if self.vote else after
 
     def admit(self, queries: Any) -> Array:
-        return self.vectors.admit(checks.in_order(queries, self.features))
+        return self.vectors.admit(named_columns.in_order(queries, self.features))
 
     def among(self, where: Any) -> Searcher:
         """A searcher of the rows that match. The last one is kept, as filters tend to repeat."""
-        if where is None or not (wanted := filters.parsed(where)):
+        if not (wanted := filters.parsed(where)):
             return self.searcher
         last: tuple[filters.Where, Searcher] | None = vars(self).get("last_filter")
         if last is None or last[0] != wanted:
@@ -103,6 +108,20 @@ class Snapshot:
             last = wanted, Overlay(self.searcher.base, self.vectors, mask, filtered=True)
             vars(self)["last_filter"] = last
         return last[1]
+
+    @cached_property
+    def weighted(self) -> Searcher:
+        """A searcher of the rows that have a say. Those of weight zero are left out."""
+        weights = self.columns.weights
+        if self.vote and self.columns.classes is not None:
+            weights = self.vote.electorate(self.columns).weights
+        if weights is None or weights.all():
+            return self.searcher
+        mask = weights > 0 if self.columns.live is None else (weights > 0) & self.columns.live
+        base = self.searcher.base
+        # A few such rows are passed over, as removed rows are.
+        many = int(np.count_nonzero(~mask)) > UNCHECKED * len(base)
+        return Overlay(base, self.vectors, mask, filtered=many)
 
     def prepared(
         self, k: int | None, where: Any, leaving_out: Array | None = None
@@ -128,6 +147,9 @@ class Snapshot:
         effort = self.effort(min(vote.k, len(self)))
         if self.vectors.dropped:
             return replace(self, vote=vote, plan=Plan(effort, measured=None))
+        voters = replace(self, vote=vote).weighted
+        if isinstance(voters, Overlay) and voters.filtered and not self.goal.compact:
+            return replace(self, vote=vote, plan=Plan())
         plan = voter.calibrated(effort, examiner or self.examiner()).plan
         return replace(self, vote=vote, plan=plan)
 
@@ -141,11 +163,14 @@ class Snapshot:
         if self.vote is None:
             return self.voting(Vote(max(1, min(self.goal.k, len(self))))).voter
         electorate = self.vote.electorate(self.columns)
-        return Voter(self.searcher, self.columns.classes, electorate, self.vote, self.plan)
+        return Voter(self.weighted, self.columns.classes, electorate, self.vote, self.plan)
 
     def voter_among(self, where: Any) -> Voter:
         if (searcher := self.among(where)) is self.searcher:
             return self.voter
+        assert isinstance(searcher, Overlay) and searcher.allowed is not None
+        if (weights := self.voter.electorate.weights) is not None:
+            searcher = Overlay(searcher.base, self.vectors, searcher.allowed & (weights > 0), True)
         if not len(searcher):
             raise InputError("No row matches the filter, so none can vote. Check its values.")
         vote = replace(self.voter.vote, k=min(self.voter.vote.k, len(searcher)))

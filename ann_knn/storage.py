@@ -3,105 +3,28 @@
 import io
 import json
 import os
-import secrets
-import shutil
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from ann_knn.atomic_files import PathLike, replacing
 from ann_knn.checks import Array
-from ann_knn.errors import FileError
-from ann_knn.memory import ALIGNMENT, LARGE, empty
+from ann_knn.errors import DamagedFileError, FileError
+from ann_knn.memory import ALIGNMENT, gathered, spilling_beside
 
 FORMAT = "ann-knn"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 LOCAL_HEADER = 30  # bytes of a ZIP member's header before its name
 ZIP64_FIELD = 20
-
-PathLike = str | os.PathLike[str]
-
-_locked: ContextVar[Path | None] = ContextVar("locked", default=None)
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole and on disk, or else not at all."""
-    target = Path(os.path.realpath(path))
-    draft = _beside(target, "tmp" if _locked.get() == target else f"{secrets.token_hex(8)}.tmp")
-    try:
-        if (
-            Path(path).exists() and not Path(path).is_file()
-        ):  # a pipe or a device is not ours to replace
-            with open(path, "wb") as stream:
-                yield stream
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with open(draft, "xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, target)
-            _sync(target.parent)
-        finally:
-            draft.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise FileError(
-            f"Cannot write {path}: {error.strerror or error}. Nothing was replaced. "
-            "Check the path, its permissions and the free space."
-        ) from None
-
-
-def _sync(folder: Path) -> None:
-    """Make a rename outlast a power cut, where the system can."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-@contextmanager
-def locked(path: PathLike, even_if_new: bool = False) -> Iterator[None]:
-    """Wait until no other process is changing this file. A process that dies lets go."""
-    from filelock import FileLock
-
-    target = Path(os.path.realpath(path))
-    if not (even_if_new or target.is_file()):  # nobody has read it, so no change can be lost
-        yield
-        return
-    lock = FileLock(_beside(target, "lock"))
-    try:
-        lock.acquire()
-    except OSError as error:
-        raise FileError(
-            f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
-        ) from None
-    token = _locked.set(target)
-    try:
-        _beside(target, "tmp").unlink(missing_ok=True)  # left by a holder that was killed
-        yield
-    finally:
-        _locked.reset(token)
-        lock.release()
-
-
-def _beside(target: Path, ending: str) -> Path:
-    return target.parent / f".{target.name[:50]}.{ending}"
+READ_AT_ONCE = 1 << 22  # bytes
 
 
 def write(path: PathLike, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -127,10 +50,29 @@ def is_index(path: PathLike) -> bool:
 
 
 def read(path: PathLike, mmap: bool = False) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The manifest and read-only arrays. With `mmap`, the arrays' checksums go unchecked.
+    """Return the manifest and read-only arrays.
 
-    A large file, or one built to a memory limit, is mapped in either case.
+    With `mmap` the arrays are the file's own pages, and their checksums go unchecked. Otherwise
+    they are a copy, which nothing that later happens to the file can change.
     """
+    with _opened(path) as (file, archive, manifest):
+        if mmap:
+            content = np.asarray(np.memmap(file, np.uint8, "r"))
+        else:
+            with spilling_beside(Path(path)):
+                content = _copied(file, on_disk=bool(manifest.get("memory")))
+        members = {name: archive.getinfo(f"{name}.npy") for name in manifest["arrays"]}
+        return manifest, {name: _view(content, info, not mmap) for name, info in members.items()}
+
+
+def read_manifest(path: PathLike) -> dict[str, Any]:
+    """Return the manifest alone."""
+    with _opened(path) as (_, _, manifest):
+        return manifest
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[IO[bytes], zipfile.ZipFile, dict[str, Any]]]:
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
@@ -147,16 +89,17 @@ def read(path: PathLike, mmap: bool = False) -> tuple[dict[str, Any], dict[str, 
                 f"{path} has format version {manifest['format_version']}, newer than the "
                 f"{FORMAT_VERSION} that this release reads. Upgrade ann-knn."
             )
-        size = os.fstat(file.fileno()).st_size
-        if mmap or manifest.get("memory") or size >= LARGE:
-            content = np.asarray(np.memmap(file, np.uint8, "r"))
-        else:
-            content = empty((size,), np.uint8)
-            file.seek(0)
-            file.readinto(content.data)
-            content.flags.writeable = False
-        members = {name: archive.getinfo(f"{name}.npy") for name in manifest["arrays"]}
-        return manifest, {name: _view(content, info, not mmap) for name, info in members.items()}
+        yield file, archive, manifest
+
+
+def _copied(file: IO[bytes], on_disk: bool) -> Array:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    blocks = (file.read(min(READ_AT_ONCE, size - start)) for start in range(0, size, READ_AT_ONCE))
+    parts = (np.frombuffer(block, np.uint8) for block in blocks)
+    content = gathered((size,), np.uint8, parts, on_disk)
+    content.flags.writeable = False
+    return content
 
 
 def _view(content: Array, member: zipfile.ZipInfo, verify: bool) -> Array:
@@ -185,6 +128,6 @@ def damage_reported(path: PathLike) -> Iterator[None]:
         raise
     except Exception as error:
         cause = "its end is missing" if "not a zip" in str(error) else error
-        raise FileError(
+        raise DamagedFileError(
             f"{path} is truncated or damaged ({cause}). Restore it from a copy, or build it again."
         ) from None

@@ -1,16 +1,45 @@
 """One thread count for Faiss, BLAS and the kernel."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from math import inf
 
 import faiss
 from threadpoolctl import threadpool_limits
 
 from ann_knn import checks
 
+# Nanoseconds of work, by the cost model, from which a call is shared among threads. On busy cores
+# the caller may wait a whole time slice for each helper, and OpenMP waits at every parallel loop.
+WORTH_KERNEL_THREADS = 100_000
+WORTH_OPENMP_THREADS = 1_000_000
 
-def count() -> int:
-    """OpenMP's setting for this thread, which OMP_NUM_THREADS and threadpoolctl both reach."""
-    return int(faiss.omp_get_max_threads())
+
+def count(work: float = inf) -> int:
+    """Return how many threads suit a call of about `work` nanoseconds.
+
+    The most is OpenMP's setting for this thread, which threadpoolctl reaches too. As in
+    scikit-learn, a CPU quota lowers it unless OMP_NUM_THREADS is set.
+    """
+    if work < WORTH_KERNEL_THREADS:
+        return 1
+    most = int(faiss.omp_get_max_threads())
+    if most == 1 or os.environ.get("OMP_NUM_THREADS"):
+        return most
+    return min(most, _usable_cores())
+
+
+@contextmanager
+def for_faiss(work: float = inf) -> Iterator[None]:
+    """Keep Faiss and its BLAS to the threads that suit about `work` nanoseconds."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1 if work < WORTH_OPENMP_THREADS else count())
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
 
 
 def limit(threads: int) -> None:
@@ -18,6 +47,13 @@ def limit(threads: int) -> None:
     threads = min(checks.whole(threads, "threads"), os.cpu_count() or 1)
     threadpool_limits(threads)
     faiss.omp_set_num_threads(threads)
+
+
+@cache
+def _usable_cores() -> int:
+    from joblib import cpu_count  # it knows of CPU affinity and of cgroup quotas
+
+    return int(cpu_count())
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,4 +1,4 @@
-"""One column of ids, labels, weights or metadata, from whatever a user holds it in."""
+"""One column of ids, labels or weights, from whatever a user holds it in."""
 
 from typing import Any
 
@@ -18,12 +18,13 @@ def column(values: Any, name: str, rows: int) -> Array:
         raise InputError(f"The {name} have shape {array.shape}. Give a list with one for each row.")
     if len(array) != rows:
         raise InputError(f"There are {len(array)} {name} for {rows} rows. Give one for each row.")
-    if array.dtype.kind in "SM":  # as text, which every format can hold and a filter can name
-        array = (
-            np.strings.decode(array, errors="backslashreplace")
-            if array.dtype.kind == "S"
-            else np.datetime_as_string(array, "auto").astype(object)
-        )
+    if array.dtype.kind == "M":  # as text, which every format can hold and a filter can name
+        array = np.datetime_as_string(array, "auto").astype(object)
+    if array.dtype.kind == "S":
+        try:
+            array = np.strings.decode(array)
+        except UnicodeError:
+            raise InputError(f"The {name} are bytes that are not UTF-8. Give strings.") from None
     if array.dtype.kind in "biufU":
         return array
     items = [item.item() if isinstance(item, np.generic) else item for item in array.tolist()]
@@ -52,7 +53,10 @@ def joined(old: Array, new: Array) -> Array:
         return new
     if kinds == {"i", "u"}:  # NumPy would make floats of some pairs
         new = new.astype(old.dtype if fitted(new, old.dtype)[1].all() else object)
-    elif kinds != {"i", "f"} and (len(kinds) > 1 or new.itemsize > 4 * old.itemsize + 64):
+    elif kinds == {"i", "f"}:
+        both = [*old.tolist(), *new.tolist()]
+        new = new if all(float(value) == value for value in both) else new.astype(object)
+    elif len(kinds) > 1 or new.itemsize > 4 * old.itemsize + 64:
         new = new.astype(object)
     return memory.appended(old, new)
 

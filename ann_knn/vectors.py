@@ -1,7 +1,7 @@
 """The stored rows. Every distance that a user sees is computed from them, in float64."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +42,7 @@ class Vectors:
     standard: Array | None  # each column's mean and deviation, if standardised
     fingerprint: int | None = None  # of the data that was dropped
     on_disk: bool = False  # mapped from a file, and not to be copied whole
+    shared: bool = False  # mapped from the index file, so a copy would undo the sharing of pages
 
     @classmethod
     def prepare(
@@ -78,21 +79,27 @@ class Vectors:
         data = memory.appended(self.data, rows.astype(dtype, copy=False), self.on_disk)
         return replace(self, data=data, rounded=rounded)
 
-    def rescaled(self) -> tuple[Self, Array]:
-        """Standardised by the rows as they are now, and what that did to them."""
-        assert self.standard is not None
-        (mean, deviation), step = self.standard, standard_of(self.data)
-        standard = np.stack([mean + step[0] * deviation, step[1] * deviation])
-        return replace(
-            self.prepare(self.data, self.space.metric, step, self.on_disk), standard=standard
-        ), step
+    def restandardized(self, weights: Array | None) -> Self:
+        """Standardised by the rows as they are now, with no trace of any that have gone."""
+        if not len(self):
+            return replace(self, standard=standard_of(np.zeros((1, self.dimensions))))
+        shape = len(self), self.dimensions
+        originals = Stream.of(shape, np.float64, lambda rows: self.unscaled(self.data[rows]))
+        standard = standard_of(originals, weights)
+        return self.prepare(originals, self.space.metric, standard, self.on_disk)
+
+    def unscaled(self, rows: Array) -> Array:
+        """Stored or admitted rows in the user's units."""
+        return rows if self.standard is None else rows * self.standard[1] + self.standard[0]
 
     def taken(self, rows: Array, on_disk: bool = False) -> Self:
         """Some of the rows, in a space of their own."""
         parts = (self.data[rows[part]] for part in chunks(len(rows), self.dimensions))
         data = memory.gathered((len(rows), self.dimensions), self.data.dtype, parts, on_disk)
         on_disk |= data.nbytes >= memory.LARGE
-        return replace(self, data=data, space=Space.fit(data, self.space.metric), on_disk=on_disk)
+        return replace(
+            self, data=data, space=Space.fit(data, self.space.metric), on_disk=on_disk, shared=False
+        )
 
     def __len__(self) -> int:
         return len(self.data)
@@ -105,13 +112,20 @@ class Vectors:
     def dropped(self) -> bool:
         return self.fingerprint is not None
 
+    @property
+    def may_copy(self) -> bool:
+        """Whether a search may keep a float32 copy of the rows."""
+        return not (self.on_disk or self.shared)
+
     def drop(self) -> None:
         self.fingerprint = zlib.crc32(self.data.data)
         self.data = np.empty((len(self), 0), np.uint8)
 
     def with_data(self, values: Any) -> Self:
         """These vectors as they were before `drop`, given the original input."""
-        whole = self.prepare(values, self.space.metric, self.standard is not None)
+        whole = self.prepare(
+            values, self.space.metric, False if self.standard is None else self.standard
+        )
         if zlib.crc32(whole.data.data) != self.fingerprint:
             raise InputError("These are not the rows that the index was built from. Give those.")
         return whole
@@ -121,8 +135,7 @@ class Vectors:
         if self.dropped:
             raise InputError("A compact index keeps no vectors. Build it without compact.")
         X = self.data[rows.ravel()].reshape(*rows.shape, self.dimensions)
-        X = X.astype(np.result_type(X, np.float32))
-        return X if self.standard is None else X * self.standard[1] + self.standard[0]
+        return self.unscaled(X.astype(np.result_type(X, np.float32)))
 
     def admit(self, values: Any, name: str = "queries") -> Array:
         """A user's queries, checked and treated as the stored rows were."""
@@ -150,7 +163,8 @@ class Vectors:
         """The k nearest of each query's candidate `rows`, the earlier row first among equals."""
         if kernel.native:
             found = Found.empty(len(rows), k)
-            kernel.native.rank(self.space.metric, self.data, queries, rows, *found, threads.count())
+            workers = threads.count(rows.size * self.rank_cost())
+            kernel.native.rank(self.space.metric, self.data, queries, rows, *found, workers)
             return found
         measured = np.empty(rows.shape)
         for some in chunks(len(rows), rows.shape[1] * self.dimensions, cells=1 << 17):
@@ -202,16 +216,33 @@ def merged(parts: list[Found], k: int) -> Found:
     return nearest(rows, measured, k)
 
 
-def standard_of(X: Rows) -> Array:
-    """Each column's mean and deviation, in one pass. A constant column is left unscaled."""
+def standard_of(X: Rows, weights: Array | None = None) -> Array:
+    """Each column's mean and deviation, in one pass. A constant column is left unscaled.
+
+    Rows of weight zero are left out.
+    """
     count, mean, spread = 0, np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    origin = next(batches(X[:1]))[0].astype(np.float64)  # makes a constant column exactly zero
-    for batch in batches(X):
+    origin = np.zeros(X.shape[1])
+    for batch in _weighted_batches(X, weights):
+        if not count:
+            origin = batch[0].astype(np.float64)  # makes a constant column exactly zero
         shifted, total = batch - origin, count + len(batch)
         step = shifted.mean(axis=0) - mean
         spread += len(batch) * (shifted.var(axis=0) + step**2 * count / total)
         count, mean = total, mean + step * len(batch) / total
     return np.stack([origin + mean, np.where(spread > 0, np.sqrt(spread / count), 1)])
+
+
+def _weighted_batches(X: Rows, weights: Array | None) -> Iterator[Array]:
+    if weights is None or not weights.any():
+        yield from batches(X)
+        return
+    start = 0
+    for batch in batches(X):
+        kept = weights[start : start + len(batch)] > 0
+        start += len(batch)
+        if kept.any():
+            yield batch[kept]
 
 
 def _narrowest(X: Array) -> np.dtype[Any]:

@@ -13,7 +13,7 @@ from ann_knn.measuring import Examiner, Trial
 from ann_knn.progress import chunks, steps
 from ann_knn.searcher import Searcher
 from ann_knn.vectors import Found
-from ann_knn.votes import AGREEMENT, Electorate, Vote, margins
+from ann_knn.votes import AGREEMENT, Electorate, Tally, Vote
 
 # The best of several plans is chosen on the same rows, so each must pass a stricter test than 95%.
 CONFIDENCE = 0.98
@@ -40,27 +40,31 @@ class Voter:
     plan: Plan = Plan()
 
     def predict(self, queries: Array) -> Array:
-        winners = [shares.argmax(axis=1) for shares, _ in self.ballots(queries)]
+        winners = [tally.winners() for tally, _ in self.ballots(queries)]
         return np.asarray(self.classes[np.concatenate(winners)])
 
-    def ballots(self, queries: Array, ranked: bool = False) -> Iterator[tuple[Array, Found]]:
+    def ballots(self, queries: Array, ranked: bool = False) -> Iterator[tuple[Tally, Found]]:
         """Class probabilities and the rows that voted, for a chunk of queries at a time."""
         k, plan, electorate = self.vote.k, self.plan, self.electorate
         if k > len(self.searcher):
             raise InputError(
-                f"k is {k}, but there are only {len(self.searcher)} rows to vote. "
-                "Build or fit again with a smaller k."
+                f"k is {k}, but there are only {len(self.searcher)} rows to vote, not counting any "
+                "whose own weight or class weight is zero. Build or fit again with a smaller k."
             )
         ranked |= self.vote.needs_distances
-        for part in chunks(len(queries), k + len(self.classes), "Voting", cells=1 << 22):
+        for part in chunks(
+            len(queries), k + min(len(self.classes), 4 * k), "Voting", cells=1 << 22
+        ):
             some = queries[part]
             found = self.searcher.search(some, k, plan.cheap or plan.thorough, ranked)
-            shares = self.vote.tally(found, electorate)
-            if plan.cheap and len(close := np.flatnonzero(margins(shares) <= plan.margin)):
+            tally = self.vote.tally(found, electorate)
+            if plan.cheap and len(close := np.flatnonzero(tally.margins() <= plan.margin)):
                 again = self.searcher.search(some[close], k, plan.thorough, ranked)
-                shares[close] = self.vote.tally(again, electorate)
                 found.rows[close], found.distances[close] = again
-            yield shares, found
+                codes, tally.shares[close] = self.vote.tally(again, electorate)
+                if tally.codes.flags.writeable:  # or else all queries list every class
+                    tally.codes[close] = codes
+            yield tally, found
 
     def _outcomes(self, found: Found) -> tuple[Array, Array]:
         return self.vote.outcomes(found, self.electorate)

@@ -18,6 +18,7 @@ from ann_knn.vectors import Found
 WEIGHTS = ("uniform", "distance", "softmax")
 AGREEMENT = 0.995
 TEMPERATURE = 0.07
+SPARSE_FROM = 4  # classes a neighbour, from which sorting the neighbours is the cheaper count
 
 Weights = str | Callable[[Array], Any]
 
@@ -43,6 +44,36 @@ class Electorate(NamedTuple):
     codes: Array  # each row's class
     classes: int
     weights: Array | None = None  # of each row, its class's included
+
+
+class Tally(NamedTuple):
+    """Shares of the vote, in memory that follows k however many classes there are.
+
+    A query's codes ascend. Classes that it does not list have no votes.
+    """
+
+    codes: Array  # (n_queries, width)
+    shares: Array  # (n_queries, width); a code that repeats has its share in its first column
+
+    def winners(self) -> Array:
+        """Return the code with the most votes, and the lowest among equals."""
+        return np.take_along_axis(self.codes, self.shares.argmax(axis=1)[:, None], 1)[:, 0]
+
+    def margins(self) -> Array:
+        """Return the winner's lead over the runner-up."""
+        if self.shares.shape[1] == 1:
+            return self.shares[:, 0]
+        top = np.partition(self.shares, -2, axis=1)
+        return np.asarray(top[:, -1] - top[:, -2])
+
+    def dense(self, classes: int) -> Array:
+        """Return the share of every class, as (n_queries, classes)."""
+        if self.shares.shape[1] == classes:
+            return self.shares
+        shares = np.zeros((len(self.shares), classes))
+        queries, columns = np.nonzero(self.shares)
+        shares[queries, self.codes[queries, columns]] = self.shares[queries, columns]
+        return shares
 
 
 @dataclass(frozen=True)
@@ -83,40 +114,38 @@ class Vote:
     def needs_distances(self) -> bool:
         return self.weights != "uniform"
 
-    def tally(self, found: Found, electorate: Electorate) -> Array:
-        """Each class's share of each query's vote, by its first k neighbours."""
-        codes, classes, row_weights = electorate
-        totals = np.empty((len(found.rows), classes))
-        plain = not self.needs_distances and row_weights is None
-        for part in chunks(len(totals), self.k + classes, cells=1 << 15):  # stays in the cache
-            some = Found(found.rows[part, : self.k], found.distances[part, : self.k])
+    def tally(self, found: Found, electorate: Electorate) -> Tally:
+        """Count each query's vote, by its first k neighbours."""
+        found = Found(found.rows[:, : self.k], found.distances[:, : self.k])
+        codes = electorate.codes.take(found.rows)
+        if electorate.classes > SPARSE_FROM * self.k:
+            codes, columns = _own_columns(codes)
+        else:
+            columns = codes
+            codes = np.broadcast_to(np.arange(electorate.classes), (len(codes), electorate.classes))
+        totals, width = np.empty(codes.shape), codes.shape[1]
+        plain = not self.needs_distances and electorate.weights is None
+        for part in chunks(len(totals), self.k + width, cells=1 << 15):  # stays in the cache
+            some = Found(found.rows[part], found.distances[part])
             size = totals[part].size
-            cells = codes.take(some.rows) + np.arange(0, size, classes)[:, None]
-            weights = None if plain else self.weigh(some, row_weights).ravel()
-            totals[part] = np.bincount(cells.ravel(), weights, size).reshape(-1, classes)
+            cells = columns[part] + np.arange(0, size, width)[:, None]
+            weights = None if plain else self.weigh(some, electorate.weights).ravel()
+            totals[part] = np.bincount(cells.ravel(), weights, size).reshape(-1, width)
         totals /= self.k if plain else totals.sum(axis=1, keepdims=True)
-        return totals
+        return Tally(codes, totals)
 
     def outcomes(self, found: Found, electorate: Electorate) -> tuple[Array, Array]:
         """Each query's winner and margin."""
-        winners, leads = np.empty(len(found.rows), np.int64), np.empty(len(found.rows))
-        for part in chunks(len(found.rows), self.k + electorate.classes):
-            shares = self.tally(Found(found.rows[part], found.distances[part]), electorate)
-            winners[part], leads[part] = shares.argmax(axis=1), margins(shares)
-        return winners, leads
+        tally = self.tally(found, electorate)
+        return tally.winners(), tally.margins()
 
     def weigh(self, found: Found, row_weights: Array | None) -> Array:
-        """Where all of a query's neighbours weigh nothing, they count as if unweighted."""
+        """Each neighbour's say, by its distance and its own weight."""
         weights = self._by_distance(found.distances)
         if row_weights is None:
             return weights
-        weighted = row_weights[found.rows]
-        if (
-            isinstance(self.weights, str) and not weighted.all()
-        ):  # nor may such a row be the nearest
-            silent = (weighted == 0) & weighted.any(axis=1, keepdims=True)
-            weights = self._by_distance(np.where(silent, np.inf, found.distances))
-        weighted *= weights
+        weighted = weights * row_weights[found.rows]
+        # Calibration searches all the rows, so it can meet neighbours that all weigh nothing.
         return np.where(weighted.any(axis=1, keepdims=True), weighted, weights)
 
     def electorate(self, columns: Columns) -> Electorate:
@@ -125,7 +154,8 @@ class Vote:
         if self.class_weight is None or not len(classes):
             return Electorate(codes, len(classes), weights)
         if self.class_weight == "balanced":
-            factors = 1 / np.bincount(codes[columns.live_rows()], minlength=len(classes))
+            counts = np.bincount(codes[columns.weighted_rows()], minlength=len(classes))
+            factors = 1 / np.maximum(counts, 1)
         else:
             given = dict[Any, float](self.class_weight)  # type: ignore[arg-type]
             factors = np.array([given.get(label, 1.0) for label in classes.tolist()])
@@ -163,9 +193,13 @@ def _class_weight(given: Any) -> str | list[tuple[Any, float]] | None:
     )
 
 
-def margins(shares: Array) -> Array:
-    """The winner's lead over the runner-up."""
-    if shares.shape[1] == 1:
-        return shares[:, 0]
-    top = np.partition(shares, -2, axis=1)
-    return np.asarray(top[:, -1] - top[:, -2])
+def _own_columns(codes: Array) -> tuple[Array, Array]:
+    """Each query's classes in order, and for each neighbour the first column of its class."""
+    order = np.argsort(codes, axis=1, kind="stable")
+    ordered = np.take_along_axis(codes, order, 1)
+    is_first = np.ones(codes.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.maximum.accumulate(np.where(is_first, np.arange(codes.shape[1]), 0), axis=1)
+    columns = np.empty_like(firsts)
+    np.put_along_axis(columns, order, firsts, 1)
+    return ordered, columns

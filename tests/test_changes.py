@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -369,3 +370,39 @@ def test_a_forked_child_does_not_write_over_its_parents_rows():
     turn.set()
     child.join()
     assert index.get(ids).vectors.tolist() == [X[501].tolist()]
+
+
+@pytest.mark.parametrize("how", ["remove", "replace"])
+def test_the_stored_scale_does_not_give_a_removed_row_back(how, tmp_path):
+    rows = np.column_stack([X[:200], np.zeros(200)])
+    rows[7, -1] = 5  # which its deviation alone would show
+    index = Index.build(rows, "euclidean", standardize=True)
+    if how == "remove":
+        index.remove(7)
+    else:
+        index.add(rows[8], ids=[7], replace=True)
+    index.save(tmp_path / "i")
+    left = Index.load(tmp_path / "i").get(index.ids()).vectors
+    mean, deviation = np.load(tmp_path / "i")["vectors/standard"]
+    np.testing.assert_allclose(mean, left.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(deviation, [*left.std(axis=0)[:-1], 1], atol=1e-6)
+
+
+def test_an_emptied_index_keeps_no_scale_and_learns_another(tmp_path):
+    index = Index.build(X[:1], "euclidean", standardize=True)
+    index.remove(0)
+    index.save(tmp_path / "i")
+    assert np.load(tmp_path / "i")["vectors/standard"].tolist() == [[0] * 24, [1] * 24]
+    index.add(X[1:50])
+    fresh = Index.build(X[1:50], "euclidean", standardize=True)
+    np.testing.assert_allclose(index.search(Q).distances, fresh.search(Q).distances, rtol=1e-6)
+
+
+def test_a_removed_row_stays_neither_as_a_query_nor_as_a_category(tmp_path):
+    notes = pd.Categorical(["SECRET"] + ["plain"] * 99)
+    index = Index.build(X[:100], metadata={"note": notes}, queries=X[:20])
+    index.remove(0)
+    index.save(tmp_path / "i")
+    content = (tmp_path / "i").read_bytes()
+    assert (X[0].tobytes() in content, b"SECRET" in content) == (False, False)
+    assert content.count(X[1].tobytes()) == 2

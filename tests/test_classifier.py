@@ -165,3 +165,12 @@ def test_only_close_votes_are_searched_twice(monkeypatch):
     assert everyone == 1000
     assert 0 < close < 400
     assert thorough > 1.5 * cheap
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_votes_among_many_classes_match_scikit_learn(weights):
+    labels = np.argsort(np.argsort(X[:, 0])) // 12
+    ours = KNNClassifier(7, weights=weights).fit(X, labels)
+    theirs = KNeighborsClassifier(7, weights=weights).fit(X.astype(float), labels)
+    np.testing.assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q), atol=1e-6)
+    np.testing.assert_array_equal(ours.predict(Q), theirs.predict(Q))

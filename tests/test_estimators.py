@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn import neighbors
 from sklearn.cluster import DBSCAN
+from sklearn.datasets import load_wine
+from sklearn.ensemble import BaggingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -128,10 +130,52 @@ def test_novelty_turns_away_the_share_that_was_asked_for():
         model.novelty_threshold(5)
 
 
-@pytest.mark.parametrize("weights", ["distance", "softmax"])
-def test_a_row_with_no_weight_has_no_say(weights):
-    model = KNNClassifier(3, weights=weights).fit([[0], [100], [200]], [0, 1, 1], [0, 1, 1])
-    assert model.predict_proba([[0]]).tolist() == [[0, 1]]
+@pytest.mark.parametrize("share", [0.02, 0.5])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_rows_of_weight_zero_are_left_out(share, weights):
+    kept = np.random.default_rng(0).random(len(X)) > share
+    ours = KNNClassifier(weights=weights).fit(X[:900], y[:900], kept[:900])
+    ours.partial_fit(X[900:], y[900:], sample_weight=kept[900:])
+    theirs = neighbors.KNeighborsClassifier(weights=weights).fit(X[kept], y[kept])
+    np.testing.assert_allclose(ours.predict_proba(X + 0.01), theirs.predict_proba(X + 0.01))
+    assert (ours.kneighbors(Q)[1] == np.flatnonzero(kept)[theirs.kneighbors(Q)[1]]).all()
+    assert (ours.kneighbors()[1][kept] == np.flatnonzero(kept)[theirs.kneighbors()[1]]).all()
+    ours = KNNRegressor(weights=weights).fit(X, X[:, 0], kept)
+    theirs = neighbors.KNeighborsRegressor(weights=weights).fit(X[kept], X[kept, 0])
+    np.testing.assert_allclose(ours.predict(X + 0.01), theirs.predict(X + 0.01))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_neighbors": "sqrt"},
+        {"n_neighbors": "auto"},
+        {"standardize": True},
+        {"class_weight": "balanced"},
+        {"kind": "ivf", "agreement": 0.9},
+    ],
+    ids=str,
+)
+def test_rows_of_weight_zero_have_no_say_in_any_setting(options):
+    kept = (X[:, 0] > 0) | (y > 2)
+    weighted = KNNClassifier(**options).fit(X, y, kept)
+    without = KNNClassifier(**options | {"kind": "flat"}).fit(X[kept], y[kept])
+    np.testing.assert_allclose(weighted.predict_proba(Q), without.predict_proba(Q))
+
+
+def test_a_class_of_weight_zero_takes_no_places():
+    model = KNNClassifier(class_weight={0: 0}).fit(X, y)
+    expected = neighbors.KNeighborsClassifier().fit(X[y > 0], y[y > 0]).predict_proba(Q)
+    np.testing.assert_allclose(model.predict_proba(Q)[:, 1:], expected)
+
+
+def test_bagging_scores_rows_that_were_out_of_the_bag():
+    def score(model):
+        bag = BaggingClassifier(model, n_estimators=30, oob_score=True, random_state=0)
+        return bag.fit(*load_wine(return_X_y=True)).oob_score_
+
+    expected = score(neighbors.KNeighborsClassifier(1))
+    assert score(KNNClassifier(1)) == pytest.approx(expected, abs=0.03)
 
 
 def test_sqrt_follows_the_rows_through_partial_fit():

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html import escape
 
 import numpy as np
@@ -9,8 +10,9 @@ from sklearn.metrics import confusion_matrix, f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from ann_knn import AnnKnnError, Index, KNNClassifier, evaluate
-from ann_knn.evaluation import page, verdict
+from ann_knn.evaluation import evaluate_index, page, verdict
 from ann_knn.evaluation.splits import split
+from ann_knn.voter import Plan
 from tests.reference import check_hits, clustered
 
 X, y, Q, y_of_Q = clustered(4000, 24, queries=600)
@@ -142,3 +144,11 @@ def test_the_page_stands_alone_and_keeps_labels_as_text(classes, tmp_path):
     assert text.count("<svg") == 3
     assert not re.search(r'(src|href)="[^#]', text)
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_result_with_an_approximate_first_pass_is_not_marked_exact():
+    index = KNNClassifier(kind="hnsw", agreement=0.9).fit(X, y).index_
+    plan = Plan(thorough=None, cheap={"breadth": 5}, margin=0.1)
+    voted = evaluate_index(Index(replace(index.snapshot, plan=plan)), Q, y_of_Q).best
+    assert voted.agreement < 1
+    assert "exact" not in voted.settings

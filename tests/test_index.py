@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from ann_knn import AnnKnnError, Index, evaluate, kernel, progress
+from ann_knn import AnnKnnError, Index, KNNClassifier, evaluate, kernel, progress
 from ann_knn.space import METRICS
 from tests.reference import AVAILABLE, check_hits, clustered
 
@@ -177,3 +179,31 @@ def test_ctrl_c_stops_a_build_between_its_steps():
         Index.build(np.tile(X, (8, 20)), kind="hnsw")
     signal.signal(signal.SIGINT, previous)
     assert steps_taken == ["Training hnsw", "Adding rows"]
+
+
+NAMED = {
+    "pandas": lambda frame: frame,
+    "series": lambda frame: frame.iloc[0],
+    "polars": pl.from_pandas,
+    "arrow table": pa.table,
+    "arrow batch": pa.record_batch,
+    "dict of columns": lambda frame: frame.to_dict("list"),
+    "dict of numbers": lambda frame: frame.iloc[0].to_dict(),
+    "list of dicts": lambda frame: frame.to_dict("records"),
+    "list of series": lambda frame: [row for _, row in frame.iterrows()],
+    "structured array": lambda frame: frame.to_records(index=False),
+}
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_anything_with_column_names_is_matched_by_name(name):
+    frame = pd.DataFrame(X[:50, :4], columns=list("abcd"))
+    index, shuffled = Index.build(frame, "euclidean"), NAMED[name](frame[list("dbac")][7:9])
+    assert index.search(shuffled, 1).ids[0, 0] == 7
+    assert index.get(index.add(shuffled)[0]).vectors.tolist() == [X[7, :4].tolist()]
+    with pytest.raises(AnnKnnError, match="column 'c'"):
+        index.search(NAMED[name](frame[list("dba")].assign(e=0.0)))
+    with pytest.raises(AnnKnnError, match=r"feature names|Expected"):
+        KNNClassifier().fit(frame, y[:50]).predict(shuffled)
+    if name not in ("series", "dict of numbers"):
+        assert Index.build(shuffled).info()["features"] == list("dbac")

@@ -3,12 +3,14 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ann_knn import AnnKnnError, Index, storage
+from ann_knn import AnnKnnError, Index, KNNClassifier, storage
 from tests.reference import clustered
 
 X, y, Q, _ = clustered(800, 16)
@@ -26,7 +28,7 @@ def path(tmp_path):
 def test_the_file_is_a_plain_zip_of_aligned_arrays(path):
     with np.load(path, allow_pickle=False) as archive:
         np.testing.assert_array_equal(archive["vectors/data"], X)
-        assert json.loads(archive["manifest.json"])["format_version"] == 2
+        assert json.loads(archive["manifest.json"])["format_version"] == 3
     for array in storage.read(path, mmap=True)[1].values():
         assert array.ctypes.data % 64 == 0
 
@@ -103,7 +105,6 @@ except ann_knn.AnnKnnError as error:
     assert os.listdir(path.parent) == [path.name]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot replace a mapped file")
 def test_saving_over_a_mapped_index_keeps_both_and_the_permissions(path):
     path.chmod(0o600)
     expected, mapped = Index.load(path).search(Q).ids, Index.load(path, mmap=True)
@@ -111,3 +112,44 @@ def test_saving_over_a_mapped_index_keeps_both_and_the_permissions(path):
     np.testing.assert_array_equal(mapped.search(Q).ids, expected)
     np.testing.assert_array_equal(Index.load(path).search(Q).ids, expected)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("size", ["small", "large", "limited"])
+def test_a_loaded_index_does_not_depend_on_its_file(tmp_path, monkeypatch, size):
+    if size == "large":
+        monkeypatch.setattr("ann_knn.memory.LARGE", 1000)
+    built = Index.build(X, memory="1MB" if size == "limited" else None)
+    built.save(path := tmp_path / "i")
+    loaded = Index.load(path)
+    with open(path, "r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    np.testing.assert_array_equal(loaded.search(Q).ids, built.search(Q).ids)
+
+
+@pytest.mark.parametrize("queries", [1, 100])
+def test_a_mapped_flat_index_keeps_no_copy_of_its_rows(tmp_path, queries):
+    rows, _, Q, _ = clustered(20_000, 64)
+    built = Index.build(rows, kind="flat")
+    built.save(tmp_path / "i")
+    expected, mapped = built.search(Q[:queries]).ids, Index.load(tmp_path / "i", mmap=True)
+    tracemalloc.start()
+    ids = mapped.search(Q[:queries]).ids
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < rows.nbytes / 10
+    np.testing.assert_array_equal(ids, expected)
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs a list of mapped files")
+@pytest.mark.parametrize("opener", [Index, KNNClassifier])
+def test_a_mapped_file_is_released_before_it_is_replaced(path, monkeypatch, opener):
+    Index.build(X, labels=y, metadata={"odd": y % 2}).save(path)
+    mapped, replace, seen = opener.load(path, mmap=True), os.replace, []
+
+    def is_mapped():
+        return str(path) in Path("/proc/self/maps").read_text()
+
+    monkeypatch.setattr(os, "replace", lambda *paths: (seen.append(is_mapped()), replace(*paths)))
+    seen.append(is_mapped())
+    mapped.save(path)
+    assert seen == [True, False]

@@ -20,6 +20,9 @@ def build(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="By default indexes/NAME.knn.")
     ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Replace an index even if it was changed after its build.")
+    ] = False,
     kind: Annotated[str, Option(metavar="K", help=f"auto, exact, or one of {o.KINDS}.")] = "auto",
     metric: o.Metric = None,
     k: Annotated[
@@ -55,7 +58,7 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
-        from ann_knn import choosing, sharding, storage
+        from ann_knn import atomic_files, choosing, sharding
         from ann_knn.cli import files
         from ann_knn.index import Index
         from ann_knn.job import Job
@@ -69,6 +72,8 @@ def build(
             raise InputError("--scheduler builds shards. Say how many with --shards.")
         output = output or Path("indexes", f"{unpacked_name(Path(data).absolute()).stem}.knn")
         files.protect(output, data, choices.label_file, queries, writes_index=True)
+        if not force:
+            files.protect_changes(output)
         table = files.read(data, choices)
         (rows, width), layout = table.X.shape, table.layout
         ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
@@ -102,14 +107,19 @@ def build(
         choosing.check_memory(job.goal, -(-rows // max(shards or 1, 1)), width)
         job = replace(job, layout=asdict(layout) if layout else None)
         job = _voting(job, metric is None, wanted, ballot | ({"agreement": None} if recall else {}))
-        with spilling_beside(output), files.connected(scheduler) as client:
+        with (
+            spilling_beside(output),
+            files.connected(scheduler) as client,
+            atomic_files.locked(output),
+        ):
+            if not force:  # again, as it may have been changed while the data was read
+                files.protect_changes(output)
             if shards is not None:
                 index = Index(sharding.build(job, output, shards, client))
             else:
                 index = Index(job.run())
                 index.snapshot.effort(min(10, rows))  # so that `search` need not calibrate its k
-                with storage.locked(output):
-                    index.save(output)
+                index.save(output)
 
         facts = index.info() | {"path": str(output), "build_seconds": perf_counter() - start}
         if as_json:

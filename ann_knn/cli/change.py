@@ -49,8 +49,8 @@ def add(
                 files.typed_like(columns.ids, table.ids),
                 files.typed_like(columns.classes, labels),
                 {
-                    n: files.typed_like(columns.metadata.get(n), v)
-                    for n, v in table.metadata.items()
+                    name: files.metadata_like(columns.metadata.get(name), values)
+                    for name, values in table.metadata.items()
                 },
                 replace=replacing,
             ).tolist()

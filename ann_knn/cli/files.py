@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from ann_knn import filters, readers, storage, streams
+from ann_knn import readers, saving, storage, streams
 from ann_knn.checks import Array
 from ann_knn.cli.output import note
-from ann_knn.errors import FileError, InputError
+from ann_knn.errors import DamagedFileError, FileError, InputError
 from ann_knn.index import Index
+from ann_knn.metadata import MetadataColumn
+from ann_knn.metadata.conversion import parsed_as
 from ann_knn.progress import steps
 from ann_knn.readers import Choices, Layout, Table
 from ann_knn.readers.sources import extra
@@ -71,6 +74,23 @@ def protect(output: Path | None, *inputs: str | Path | None, writes_index: bool 
         raise InputError(f"{output} exists and is {what}. Give another name, or remove it.")
 
 
+def protect_changes(path: Path) -> None:
+    """Refuse to replace an index whose later changes may exist nowhere else."""
+    if not storage.is_index(path):
+        return
+    try:
+        edited = saving.was_edited(storage.read_manifest(path))
+    except DamagedFileError:
+        return
+    if edited is False:
+        return
+    cause = "holds" if edited else "is from an earlier release, and may hold"
+    raise InputError(
+        f"{path} {cause} rows that were added, corrected or removed after its build. Keep them "
+        "with `ann-knn rebuild` or another -o, or discard them with --force."
+    )
+
+
 @contextmanager
 def connected(scheduler: str | None) -> Iterator[Any]:
     """A Dask client, or None without an address."""
@@ -107,25 +127,48 @@ def typed_like(known: Array | None, values: Array | None) -> Array | None:
     return np.array(list(texts), object)
 
 
-def _typed(text: str, known: Array) -> Any:
-    """What was typed, as the value that it stands for among `known`."""
-    if known.dtype.kind == "b":
-        return {"true": True, "false": False}.get(text.lower(), text)
-    if not (known.dtype.kind == "U" or (known.dtype == object and text in known)):
-        for number in (int, float):
-            with suppress(ValueError):
-                return number(text)
+def metadata_like(known: MetadataColumn | None, values: pa.Array) -> pa.Array:
+    """A file's 7 is "7" in a column of text, and its text is a date in a column of dates."""
+    if known is None or len(known.types) != 1:
+        return values
+    return parsed_as(values, known.types[0])
+
+
+def _number(text: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
     return text
+
+
+def _readings(text: str) -> list[Any]:
+    """The values that typed text may stand for, the most literal first."""
+    boolean = {"true": True, "false": False}.get(text.lower())
+    return [text, _number(text) if boolean is None else boolean]
+
+
+def _matches(index: Index, name: str, text: str) -> list[Any]:
+    """The readings of `text` that occur in a column. It is refused if none suits the column."""
+    found, refusals = [], []
+    for value in _readings(text):
+        try:
+            if len(index.ids({name: value})):
+                found.append(value)
+        except InputError as refusal:
+            refusals.append(refusal)
+    if len(refusals) == len(_readings(text)):
+        raise refusals[0]
+    return found[:1]
 
 
 def ids(index: Index, texts: list[str]) -> list[Any]:
     known = index.snapshot.columns.ids
-    return (
-        texts if known is not None and is_text(known) else [_typed(t, np.empty(0)) for t in texts]
-    )
+    return texts if known is not None and is_text(known) else [_number(text) for text in texts]
 
 
-def where(index: Index, conditions: list[str] | None) -> dict[str, list[Any]] | None:
+def where(
+    index: Index, conditions: list[str] | None, must_match: bool = False
+) -> dict[str, list[Any]] | None:
     """COL=A,B lets either value through, and so does naming a column twice."""
     now, wanted = index.snapshot, dict[str, list[Any]]()
     titles = now.layout and now.layout["header"]
@@ -134,14 +177,26 @@ def where(index: Index, conditions: list[str] | None) -> dict[str, list[Any]] | 
         if titles and now.layout and now.layout["label"] is not None
         else None
     )
+    absent = []
     for condition in conditions or ():
         name, equals, text = (part.strip() for part in condition.partition("="))
         if not equals:
             raise InputError(f"--where is {condition!r}. Give a column and a value, as in lang=en.")
         name = "label" if name == label else name
-        known = filters.values_of(now.columns, name)
-        texts = [text] if known.dtype.kind in "OU" and text in known else text.split(",")
-        wanted.setdefault(name, []).extend(_typed(each.strip(), known) for each in texts)
+        values = wanted.setdefault(name, [])
+        if "," in text:  # the comma may be part of one value
+            with suppress(InputError):
+                if whole := _matches(index, name, text):
+                    values += whole
+                    continue
+        for each in map(str.strip, text.split(",")):
+            if not (found := _matches(index, name, each)):
+                absent.append(f"No row has the value {each!r} in column {name!r}.")
+            values += found
+    if must_match and absent and not all(wanted.values()):
+        raise InputError(f"{absent[0]} So none can vote. Check its spelling.")
+    for message in absent:
+        note(message)
     return wanted or None
 
 

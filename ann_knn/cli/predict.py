@@ -46,15 +46,16 @@ def predict(
         shown = 0 if explain is None else checks.whole(explain, "--explain")
         with files.opened(path, scheduler) as index:
             now = index.snapshot
-            voter = now.voter_among(files.where(index, where))
+            voter = now.voter_among(files.where(index, where, must_match=True))
             limit = None if abstain is None else novelty.threshold(now, abstain)
 
             def batches() -> Iterator[results.Batch]:
                 for rows, ids in files.queries(source, index, choices):
                     queries, start = now.vectors.admit(rows), 0
-                    for shares, found in voter.ballots(queries, ranked=bool(shown)):
+                    for tally, found in voter.ballots(queries, ranked=bool(shown)):
+                        shares = tally.shares
                         part = slice(start, start := start + len(shares))
-                        labels = voter.classes[shares.argmax(axis=1)]
+                        labels = voter.classes[tally.winners()]
                         batch = {"id": ids[part], "label": labels, "confidence": shares.max(axis=1)}
                         if limit is not None:
                             batch["novelty"] = novelty.novelty(now, queries[part])
@@ -62,18 +63,18 @@ def predict(
                                 batch[name] = np.ma.array(
                                     batch[name], mask=batch["novelty"] > limit
                                 )
-                        yield batch | (
-                            _evidence(now.columns, shares, found, shown) if shown else {}
-                        )
+                        yield batch | (_evidence(now.columns, tally, found, shown) if shown else {})
 
             results.write(batches(), output, as_json)
 
 
-def _evidence(columns: Any, shares: Any, found: Any, shown: int) -> dict[str, Any]:
+def _evidence(columns: Any, tally: Any, found: Any, shown: int) -> dict[str, Any]:
     names = list(map(str, columns.classes.tolist()))
-    ranked = (sorted(line.nonzero()[0], key=lambda at: -line[at]) for line in shares)
-    votes = zip(shares, ranked, strict=True)
-    evidence = {"votes": [{names[at]: round(line[at], 6) for at in order} for line, order in votes]}
+    votes = []
+    for codes, shares in zip(*tally, strict=True):
+        order = sorted(shares.nonzero()[0], key=lambda column: -shares[column])
+        votes.append({names[codes[column]]: round(shares[column], 6) for column in order})
+    evidence = {"votes": votes}
     for rank, (rows, distances) in enumerate(zip(*(a.T[:shown] for a in found), strict=True), 1):
         evidence[f"id_{rank}"] = columns.ids_of(rows)
         evidence[f"label_{rank}"] = columns.labels_of(rows)

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from ann_knn import storage
+from ann_knn import atomic_files
 from ann_knn.cli.output import held_notes, plain
 from ann_knn.errors import InputError
 
@@ -45,10 +45,24 @@ def write(batches: Iterable[Batch], path: Path | None, as_json: bool) -> None:
             file.writelines(f"{',' * bool(at)}\n{record}" for at, record in enumerate(records))
             file.write("\n]\n")
         else:
-            writer = csv.writer(file, delimiter=",\t"[suffix == ".tsv"], lineterminator="\n")
+            writer = csv.writer(_LineFeeds(file), delimiter="\t" if suffix == ".tsv" else ",")
             terminal = file.isatty()
             writer.writerow(first)
             writer.writerows([_cell(value, terminal) for value in row] for row in rows)
+
+
+class _LineFeeds:
+    """Ends each CSV row in a line feed alone.
+
+    The `csv` module quotes only the line breaks that its own terminator holds, so that stays CRLF.
+    """
+
+    def __init__(self, file: TextIO) -> None:
+        self.file = file
+
+    def write(self, row: str) -> None:
+        """Write one row, as `csv.writer` gives it."""
+        self.file.write(row.removesuffix("\r\n") + "\n")
 
 
 def _listed(column: Any) -> list[Any]:
@@ -71,7 +85,7 @@ def _parquet(batches: Iterator[Batch], path: Path) -> None:
         pa.table({name: array(values) for name, values in batch.items()}) for batch in batches
     )
     first = next(tables)
-    with storage.replacing(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
+    with atomic_files.replacing(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(first.schema))
 
@@ -96,8 +110,8 @@ def _opened(path: Path | None) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
-    with storage.replacing(path) as file:
-        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+    with atomic_files.replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
         try:
             yield text
         finally:

@@ -1,9 +1,12 @@
 """What surrounds every command: the error handler, the thread limit and progress bars."""
 
+import io
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from operator import length_hint
 from typing import Any
 
@@ -14,10 +17,12 @@ from ann_knn.cli.output import held_notes, say
 from ann_knn.errors import AnnKnnError
 
 REFUSED = 2
+KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
 
 
 @contextmanager
 def running(threads: int | None = None) -> Iterator[None]:
+    _prepare_output()
     try:
         if threads is not None:
             from ann_knn.threads import limit
@@ -25,7 +30,8 @@ def running(threads: int | None = None) -> Iterator[None]:
             limit(threads)
             # Libraries that load later read these.
             os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
-        with progress.watched_by(_Bars()) if sys.stderr.isatty() else nullcontext():
+        bars = _Bars() if sys.stderr.isatty() else None
+        with _exiting_on_signals(), progress.watched_by(bars):
             yield
         sys.stdout.flush()
         for message in held_notes:
@@ -44,6 +50,32 @@ def running(threads: int | None = None) -> Iterator[None]:
         raise typer.Exit(REFUSED) from None
     finally:
         held_notes.clear()
+
+
+def _prepare_output() -> None:
+    """A pipe gets UTF-8, as a file does, and a terminal gets what it can show."""
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if sys.stdout.isatty():
+        sys.stdout.reconfigure(errors="backslashreplace")
+    else:
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """Unwind when told to stop, as for Ctrl-C, so that a half-written file is removed."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    for number in numbers:
+        signal.signal(number, lambda number, _: sys.exit(KILLED_BY_SIGNAL + number))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class _Bars:

@@ -13,12 +13,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from ann_knn import checks, novelty
+from ann_knn import checks, named_columns, novelty
 from ann_knn.checks import Array
 from ann_knn.errors import AnnKnnError, InputError, InputTypeError
 from ann_knn.index import Index
 from ann_knn.job import Job
 from ann_knn.snapshot import Snapshot
+from ann_knn.values import weights_of
 from ann_knn.vectors import Found
 from ann_knn.votes import Vote, resolve_k
 
@@ -38,6 +39,24 @@ def as_refusals() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
+def _as_table(X: Any) -> Any:
+    """Named columns that scikit-learn does not know as such, as a table whose names it checks."""
+    names = named_columns.feature_names(X)
+    if names is None or hasattr(X, "columns") or hasattr(X, "iloc"):
+        return X
+    import pyarrow as pa
+
+    return pa.table(list(np.atleast_2d(checks.numbers(X, "X")).T), names)
+
+
+def weighted_rows(sample_weight: Any, rows: int) -> Array:
+    """The training rows that have a say."""
+    weights = weights_of(sample_weight, rows)
+    if weights is not None and not weights.any():
+        raise InputError("The sample weights are all zero. Give some row a weight.")
+    return np.arange(rows) if weights is None else np.flatnonzero(weights)
+
+
 class Neighbours(BaseEstimator):  # type: ignore[misc]
     n_neighbors: int | str
     metric: str
@@ -50,7 +69,7 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_neighbors_(self) -> int:
-        return resolve_k(self.n_neighbors, len(self._snapshot()))
+        return resolve_k(self.n_neighbors, len(self._snapshot().weighted))
 
     @property
     def n_samples_fit_(self) -> int:
@@ -94,7 +113,7 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
         if options.get("reset", True):  # should this fit fail, the last must not half remain
             self.__dict__.pop("index_", None)
         with as_refusals():
-            X = checks.unwrapped(X, "X")
+            X = checks.unwrapped(_as_table(X), "X")
             return validate_data(self, X, y, ensure_all_finite=False, **options)
 
     def _metric(self) -> str:
@@ -129,13 +148,15 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
         return self.index_.snapshot
 
     def _search(self, now: Snapshot, X: Any, k: int | None = None) -> Found:
-        k = self.n_neighbors_ if k is None else resolve_k(k, len(now))
-        rows = now.columns.live_rows() if X is None else None
-        queries = None if X is None else self._queries(now, X)
-        searcher, k, effort = now.prepared(k, None, leaving_out=rows)
-        if queries is not None:
-            return searcher.search(queries, k, effort)
-        return searcher.search_stored(now.columns.live_rows(), k, effort)
+        searcher = now.weighted
+        k = self.n_neighbors_ if k is None else resolve_k(k, len(searcher))
+        if X is not None:
+            queries, k = self._queries(now, X), checks.neighbours(k, len(searcher))
+            return searcher.search(queries, k, now.effort(k))
+        if now.goal.compact:
+            raise InputError("A compact index keeps no rows to query with. Give vectors.")
+        k = checks.neighbours(k, len(searcher) - 1)
+        return searcher.search_stored(now.columns.live_rows(), k, now.effort(k))
 
     def _queries(self, now: Snapshot, X: Any) -> Array:
         plain = type(X) is np.ndarray and X.dtype in checks.NATIVE and X.size

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from ann_knn.atomic_files import PathLike
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.estimators.base import Neighbours, as_refusals
+from ann_knn.estimators.base import Neighbours, as_refusals, weighted_rows
 from ann_knn.goal import RECALL
 from ann_knn.index import Index
 from ann_knn.selection import Survey
 from ann_knn.snapshot import Snapshot
-from ann_knn.storage import PathLike
 from ann_knn.values import encode, is_text
 from ann_knn.votes import AGREEMENT, TEMPERATURE, Vote, Weights, resolve_k
 
@@ -120,7 +120,9 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         (X, y), seed = self._labelled(X, y), self._seed()
         if isinstance(self.class_weight, dict):
             _check_names(self.class_weight, y)
-        vote = self._vote(len(X), lambda: Survey.of(X, y, seed))
+        rows = weighted_rows(sample_weight, len(X))
+        kept = slice(None) if len(rows) == len(X) else rows
+        vote = self._vote(len(rows), lambda: Survey.of(X[kept], y[kept], seed))
         more = {"labels": y, "sample_weight": sample_weight, "compact": self.compact}
         self._build(X, vote.k, seed, vote, queries=queries, **more)
         self._asked, self._declared = self._parameters_of_the_vote(), None
@@ -151,13 +153,16 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         """Each class's share of the vote, in the order of `classes_`."""
         now = self._snapshot()
         ballots = now.voter.ballots(self._queries(now, X))
-        return self._widened(now, np.vstack([shares for shares, _ in ballots]))
+        return self._widened(
+            now, np.vstack([tally.dense(len(now.voter.classes)) for tally, _ in ballots])
+        )
 
     def explain(self, X: Any) -> Explanation:
         """The very neighbours and votes that `predict` goes by."""
         now = self._snapshot()
         ballots = now.voter.ballots(self._queries(now, X), ranked=True)
-        votes, rows, distances = map(np.vstack, zip(*((s, *f) for s, f in ballots), strict=True))
+        parts = [(tally.dense(len(now.voter.classes)), *found) for tally, found in ballots]
+        votes, rows, distances = map(np.vstack, zip(*parts, strict=True))
         classes, codes = now.voter.classes, now.voter.electorate.codes
         return Explanation(
             classes[votes.argmax(axis=1)],
@@ -176,7 +181,8 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False, client: Any = None) -> Self:
         """Open any saved index that has labels. The options are those of `Index.load`."""
-        now = Index.load(path, mmap, client).snapshot
+        index = Index.load(path, mmap, client)
+        now = index.snapshot
         goal, vote = now.goal, now.voter.vote
         classifier = cls(
             vote.k,
@@ -192,7 +198,8 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
             compact=goal.compact,
             memory=goal.memory,
         )
-        classifier.index_ = Index(replace(now, vote=vote, plan=now.voter.plan))
+        index.update(lambda _: replace(now, vote=vote, plan=now.voter.plan))
+        classifier.index_ = index
         classifier.n_features_in_ = now.vectors.dimensions
         if now.features is not None:
             classifier.feature_names_in_ = np.array(now.features, object)
@@ -238,11 +245,11 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         if self._asked != self._parameters_of_the_vote():
 
             def survey() -> Survey:
-                rows = now.columns.live_rows()
+                rows = now.columns.weighted_rows()
                 X, y = now.vectors.originals(rows), now.columns.labels_of(rows)
                 return Survey.of(X, y, now.goal.seed)
 
-            vote = self._vote(len(now), survey)
+            vote = self._vote(len(now.columns.weighted_rows()), survey)
             self.index_.update(lambda latest: latest.voting(vote))
             self._asked = self._parameters_of_the_vote()
         return self.index_.snapshot

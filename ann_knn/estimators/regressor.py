@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from ann_knn import checks
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.estimators.base import Neighbours
+from ann_knn.estimators.base import Neighbours, weighted_rows
 from ann_knn.goal import RECALL
 from ann_knn.votes import TEMPERATURE, Vote, Weights, resolve_k
 
@@ -45,7 +45,8 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, queries: Any = None) -> Self:
         """Index the rows. Their targets are the index's metadata, `y` or `y0`, `y1` and so on."""
         X, y = self._validated(X, y, multi_output=True, y_numeric=True)
-        k, targets = self._vote(resolve_k(self.n_neighbors, len(X))).k, _named(y)
+        rows = len(weighted_rows(sample_weight, len(X)))
+        k, targets = self._vote(resolve_k(self.n_neighbors, rows)).k, _named(y)
         self._build(
             X, k, self._seed(), queries=queries, metadata=targets, sample_weight=sample_weight
         )
@@ -64,9 +65,10 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         now = self._snapshot()
-        found, targets = self._search(now, X), now.columns.metadata
+        found = self._search(now, X)
+        targets = now.columns.metadata_of(found.rows)
         weights = self._vote(found.rows.shape[1]).weigh(found, now.columns.weights)
-        means = [np.average(values[found.rows], 1, weights) for values in targets.values()]
+        means = [np.average(values.astype(float), 1, weights) for values in targets.values()]
         if np.isnan(means).any():
             raise InputError(
                 "A neighbour was added to index_ with no target. Remove it, and use partial_fit."

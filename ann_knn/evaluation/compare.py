@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn import changes, checks, choosing, copies, selection, streams
+from ann_knn import changes, checks, choosing, copies, named_columns, selection, streams
 from ann_knn.checks import Array
 from ann_knn.columns import Columns
 from ann_knn.errors import InputError
 from ann_knn.evaluation.advice import advise
 from ann_knn.evaluation.contest import Contest, entrants
-from ann_knn.evaluation.report import AtK, Report, Result, against_flat, mean_of
+from ann_knn.evaluation.report import AtK, Miss, Report, Result, against_flat, mean_of
 from ann_knn.evaluation.scoring import Bench
 from ann_knn.evaluation.splits import split
 from ann_knn.goal import RECALL, Goal
@@ -54,7 +54,7 @@ def evaluate(
     The recommended result is the fastest that keeps `agreement`, or `recall` if that is given or
     there are no labels.
     """
-    X_test, X = checks.in_order(X_test, checks.column_names(X)), streams.rows(X, "X")
+    X_test, X = named_columns.in_order(X_test, named_columns.feature_names(X)), streams.rows(X, "X")
     goal = Goal.checked("auto", 1, RECALL if recall is None else recall, seed, compact)
     if (y_test is not None) != (y is not None and X_test is not None):
         raise InputError("Only one side has labels. Give y and y_test both, or neither.")
@@ -125,7 +125,7 @@ def evaluate_index(index: Index, X_test: Any, y_test: Any = None, X: Any = None)
     plain = choosing.build(vectors, Goal("flat", k))[0]
     flat = replace(entry, searcher=plain, goal=Goal("flat", k), tuned=Tuned(), plan=Plan())
     exact = replace(flat, searcher=searcher) if searcher.kind.proves else flat
-    bench = Bench(exact, checks.in_order(X_test, entry.features), y_test)
+    bench = Bench(exact, named_columns.in_order(X_test, entry.features), y_test)
     results, promise = [bench.measure(flat, {}, 0.0)], {"recall": goal.recall}
     if searcher.kind.name != "flat":
         searching = replace(entry, plan=Plan(entry.effort(k)))
@@ -135,7 +135,21 @@ def evaluate_index(index: Index, X_test: Any, y_test: Any = None, X: Any = None)
         results += [] if searcher.kind.exact else [bench.measure(entry, promise, 0.0)]
     # The last result is how this index answers.
     outline = _outline(bench, promise, 1)
-    return replace(outline, results=against_flat(results), recommended=len(results) - 1)
+    missed = [] if goal.compact else _missed(results)
+    return replace(
+        outline, results=against_flat(results), recommended=len(results) - 1, missed=missed
+    )
+
+
+def _missed(results: list[Result]) -> list[Miss]:
+    missed = []
+    for result in results:
+        for figure, promised in result.target.items():
+            measured = getattr(result, figure)
+            highest = getattr(result, f"{figure}_interval")[1]
+            if measured < promised:
+                missed.append(Miss(figure, promised, measured, highest < promised))
+    return missed
 
 
 def _chosen(

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ann_knn import storage
+from ann_knn import atomic_files
 from ann_knn.errors import InputError
 from ann_knn.evaluation import plots, verdict
 from ann_knn.evaluation.report import Report
@@ -49,7 +49,7 @@ def check(path: Path) -> None:
 
 def write(report: Report, path: Path) -> None:
     check(path)
-    with storage.replacing(path) as file:
+    with atomic_files.replacing(path) as file:
         if path.suffix.lower() == ".html":
             file.write(html(report).encode(errors="xmlcharrefreplace"))
         else:

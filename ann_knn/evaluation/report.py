@@ -67,6 +67,16 @@ class Advice:
 
 
 @dataclass(frozen=True)
+class Miss:
+    """A promise that a saved index did not keep on the test rows."""
+
+    figure: str  # recall or agreement
+    promised: float
+    measured: float
+    significant: bool  # whether the whole 95% interval lies below the promise
+
+
+@dataclass(frozen=True)
 class Report:
     metric: str
     k: int
@@ -83,6 +93,7 @@ class Report:
     advice: list[Advice] = field(default_factory=list)
     copies: int = 0  # test rows that equal a training row
     accuracy_without_copies: float | None = None
+    missed: list[Miss] = field(default_factory=list)  # a saved index's promises that were not kept
 
     @property
     def best(self) -> Result:

@@ -44,7 +44,9 @@ class Bench:
         if self.vote:
             self.voter = exact.voter
             self.names, self.labels = _match(self.voter.classes, y_test, len(self.X))
-        self.truth = exact.searcher.search(self.queries, max(self.k, depth), None)
+        self.truth = (exact.weighted if self.vote else exact.searcher).search(
+            self.queries, max(self.k, depth), None
+        )
         self.exact: Any = self.winners(self.vote) if self.vote else None
 
     def winners(self, vote: Vote) -> Array:
@@ -55,6 +57,7 @@ class Bench:
         effort = entry.plan.thorough if self.vote else entry.effort(self.k)
         settings: dict[str, Any] = dict(entry.searcher.settings(effort))
         if self.vote and entry.plan.cheap:
+            settings.pop("exact", None)  # at most the second pass is
             settings |= {"first_pass": entry.plan.cheap, "margin": entry.plan.margin}
         truth = self.truth.distances[:, : self.k]
         if exact := effort is None and "first_pass" not in settings:
@@ -80,7 +83,7 @@ class Bench:
         """The winners, and the true distances of the rows that were found."""
         if self.vote:
             ballots = entry.voter.ballots(self.queries)
-            parts = [(shares.argmax(axis=1), found.rows) for shares, found in ballots]
+            parts = [(tally.winners(), found.rows) for tally, found in ballots]
             winners, rows = map(np.concatenate, zip(*parts, strict=True))
         else:
             winners, rows = (

@@ -18,6 +18,12 @@ def headline(report: Report) -> str:
         if report.recommended == 0
         else f": {best.speedup:.{int(best.speedup < 10)}f} times flat's speed"
     )
+    if report.missed:
+        misses = "; ".join(
+            f"{miss.figure} {miss.measured:.4f}, where {miss.promised:g} was promised"
+            for miss in report.missed
+        )
+        return f"This index missed its promise on these test rows: {misses}."
     if report.command is None:
         return f"This index is {best.kind} ({best.tuned_for}){speed}."
     if best.exact:
@@ -56,6 +62,10 @@ def remarks(report: Report) -> list[str]:
         f"against {item.against:.3f}."
         for item in report.advice
     ]
+    if any(miss.significant for miss in report.missed):
+        lines.append("To calibrate on such rows, build again and give some as --queries.")
+    elif report.missed:
+        lines.append(f"With {report.test_rows:,} test rows, a miss this small may be chance.")
     if report.copies:
         line = f"{report.copies:,} of {report.test_rows:,} test rows are copies of training rows."
         if report.accuracy_without_copies is not None:

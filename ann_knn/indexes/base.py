@@ -68,6 +68,7 @@ class Kind(ABC):
     metrics: ClassVar[tuple[str, ...]] = ("cosine", "euclidean", "dot")
     exact: bool = False  # has no knobs
     proves: ClassVar[bool] = False  # answers effort None itself, rather than leaving it to `flat`
+    handles_copies: ClassVar[bool] = False  # many equal rows do not slow its exact search
     compacts: ClassVar[bool] = False
     read_only: ClassVar[str | None] = None  # why it cannot be changed
     unavailable: ClassVar[str | None] = None  # why this installation lacks it

@@ -7,6 +7,7 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
+from ann_knn import threads
 from ann_knn.checks import Array
 from ann_knn.errors import FileError
 from ann_knn.indexes.base import Effort, Kind, Training
@@ -61,7 +62,8 @@ class FaissKind(Kind):
 
     def extended(self, vectors: Vectors) -> Self:
         kind = type(self)(vectors, self.arrays())  # a copy, as this one may be in use
-        fill(kind.index, vectors, self.basis)
+        with threads.for_faiss():
+            fill(kind.index, vectors, self.basis)
         kind._saved = None
         return kind
 
@@ -84,8 +86,9 @@ class FaissKind(Kind):
         assert effort is not None
         space, count = self.vectors.space, effort.get("candidates", k)
         probes = space.probes(queries)
-        projected = project(probes, self.basis)
-        scores, rows = self.index.search(projected, count, params=self.parameters(effort))
+        with threads.for_faiss(len(queries) * self.cost(effort) if len(queries) > 1 else 0):
+            projected = project(probes, self.basis)
+            scores, rows = self.index.search(projected, count, params=self.parameters(effort))
         if self.compact:
             discarded = np.maximum(squares(probes) - squares(projected), 0)
             estimates = space.estimates(queries, scores + discarded[:, None])

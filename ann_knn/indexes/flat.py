@@ -5,6 +5,7 @@ from functools import cached_property
 import faiss
 import numpy as np
 
+from ann_knn import kernel, threads
 from ann_knn.checks import Array
 from ann_knn.indexes.base import Effort
 from ann_knn.indexes.exhaustive import Exhaustive
@@ -28,7 +29,7 @@ class Flat(Exhaustive):
         return self.vectors.space.points(self.vectors.data)
 
     def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
-        if self.vectors.on_disk:
+        if not self.vectors.may_copy:
             return Scan(self.vectors).search(queries, k)
         return super().search(queries, k, effort)
 
@@ -38,7 +39,8 @@ class Flat(Exhaustive):
         if space.metric == "cosine":  # shifting rows keeps their order; shifting queries does not
             probes = (probes + np.pad(space.centre, (0, int(space.lifted)))).astype(np.float32)
         metric = FAISS_METRICS.get(space.metric, faiss.METRIC_INNER_PRODUCT)
-        scores, rows = faiss.knn(probes, self.points, count, metric)
+        with threads.for_faiss(len(probes) * self.cost(None) if len(probes) > 1 else 0):
+            scores, rows = faiss.knn(probes, self.points, count, metric)
         return (scores if space.metric in FAISS_METRICS else -scores), rows
 
     def doubt(self, probes: Array, scores: Array) -> Array:
@@ -57,6 +59,7 @@ class Scan:
     """Exact search of some rows, or of all, in one pass that holds a block of them at a time."""
 
     FEW = 4  # queries, for which measuring every row costs less than making points
+    FEW_WITHOUT_CACHE = 24  # where the points would have to be made again for every call
 
     def __init__(self, vectors: Vectors, rows: Array | None = None) -> None:
         self.vectors, self.rows = vectors, np.arange(len(vectors)) if rows is None else rows
@@ -64,13 +67,14 @@ class Scan:
 
     def search(self, queries: Array, k: int) -> Found:
         vectors, best = self.vectors, list[Found]()
+        few = self.FEW_WITHOUT_CACHE if kernel.native and not vectors.may_copy else self.FEW
         for part in chunks(len(self.rows), vectors.dimensions, "Scanning rows", cells=1 << 23):
             rows = self.rows[part]
-            if len(queries) <= self.FEW:
+            if len(queries) <= few:
                 found = vectors.rank(queries, np.tile(rows, (len(queries), 1)), min(k, len(rows)))
             else:
                 block = self._blocks.get(part.start) or self._block(rows)
-                if not vectors.on_disk:
+                if vectors.may_copy:
                     self._blocks[part.start] = block
                 places, distances = block.search(queries, min(k, len(rows)), None)
                 found = Found(rows[places], distances)

@@ -5,6 +5,7 @@ from typing import Any
 import faiss
 import numpy as np
 
+from ann_knn import threads
 from ann_knn.checks import Array
 from ann_knn.indexes.base import Effort, Training
 from ann_knn.indexes.faiss_kind import FaissKind
@@ -53,9 +54,10 @@ class Hnsw(FaissKind):
         points = faiss.rev_swig_ptr(storage.get_xb(), graph.ntotal * graph.d).reshape(-1, graph.d)
         queries, parameters = self.vectors.data[rows], self.parameters(effort)
         found = np.empty((len(rows), k), np.int64)
-        for line, probe in enumerate(self.vectors.space.probes(queries)):
-            point = points[rows[line]].copy()
-            points[rows[line]] = 10 * FARTHEST
-            found[line] = graph.search(probe[None], k, params=parameters)[1]
-            points[rows[line]] = point
+        with threads.for_faiss(work=0):
+            for line, probe in enumerate(self.vectors.space.probes(queries)):
+                point = points[rows[line]].copy()
+                points[rows[line]] = 10 * FARTHEST
+                found[line] = graph.search(probe[None], k, params=parameters)[1]
+                points[rows[line]] = point
         return self.vectors.rank(queries, np.where(found == rows[:, None], -1, found), k)

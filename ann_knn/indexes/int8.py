@@ -68,7 +68,8 @@ class Int8(Kind):
 
     def extended(self, vectors: Vectors) -> Self:
         layout = Layout(vectors, self._arrays.get("basis"), self._arrays["centroids"])
-        return type(self)(vectors, layout.arrays(layout.homes(self.copies)))
+        with threads.for_faiss():
+            return type(self)(vectors, layout.arrays(layout.homes(self.copies)))
 
     def arrays(self) -> dict[str, Array]:
         return self._arrays
@@ -93,7 +94,8 @@ class Int8(Kind):
         probes, count = effort["probes"], effort["candidates"]
         least = min(probes, 1 + max(probes // 4, 2 * k // self.list_length))
         contrast, ranked = self.contrasts[probes - 1], ranked or count > k
-        found, workers = Found.empty(len(queries), k), threads.count() if len(queries) > 1 else 1
+        found = Found.empty(len(queries), k)
+        workers = threads.count(len(queries) * self.cost(effort)) if len(queries) > 1 else 1
         self.lists.search(queries, probes, least, contrast, count, ranked, *found, workers)
         return found
 
@@ -104,8 +106,9 @@ class Int8(Kind):
         """
         flat, each = self.cost(None), self.vectors.rank_cost()
         found = Found.empty(len(queries), k)
+        workers = threads.count(len(queries) * len(self.vectors) * self.row_cost)
         spent = self.lists.prove(
-            queries, int(flat / each / 2) + 4 * k + 64, allowed, *found, threads.count()
+            queries, int(flat / each / 2) + 4 * k + 64, allowed, *found, workers
         )
         scan = len(self.vectors) * self.row_cost + spent * each / len(queries)
         return found, float(scan / flat + (found.rows[:, -1] < 0).mean())

@@ -26,6 +26,7 @@ class Tree(Exhaustive):
     name = "tree"
     metrics = ("cosine", "euclidean", "manhattan")
     widening = 3
+    handles_copies = True
 
     @classmethod
     def footprint(cls, rows: int, dimensions: int, width: int | None = None) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn import checks, choosing, saving, storage
+from ann_knn import atomic_files, checks, choosing, saving, storage
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.job import Job
@@ -26,7 +26,7 @@ from ann_knn.vectors import standard_of
 SHARD = re.compile(r"\.?(?P<build>[0-9a-f]{12})-\d+\.knn(\.\w+\.tmp)?")
 
 
-def build(job: Job, path: storage.PathLike, count: int, client: Any) -> Snapshot:
+def build(job: Job, path: atomic_files.PathLike, count: int, client: Any) -> Snapshot:
     """The manifest is written last, so until then any older index at `path` stays whole."""
     path, rows = Path(path).resolve(), len(job.X)
     if checks.whole(count, "shards") > rows or job.goal.compact:
@@ -41,7 +41,7 @@ def build(job: Job, path: storage.PathLike, count: int, client: Any) -> Snapshot
         part = replace(job, X=job.X[start:stop], columns=columns, standardize=standard, vote=None)
         shards.append(Shard(folder / f"{name}-{at}.knn", stop - start))
         calls.append((at, (part, shards[-1].path)))
-    with storage.locked(path, even_if_new=True):
+    with atomic_files.locked(path, even_if_new=True):
         try:
             tasks.run(client, tasks.build, calls, "Building shards")
             whole = _calibrated(job, Sharded(shards, client))
@@ -65,7 +65,7 @@ def _calibrated(job: Job, kind: Sharded) -> Snapshot:
     return replace(whole, vote=job.vote).calibrated()
 
 
-def discard(path: storage.PathLike) -> None:
+def discard(path: atomic_files.PathLike) -> None:
     """Remove the shards of an index that an unsharded one has replaced."""
     _remove(_folder(Path(path).resolve()), lambda build: True)
 
@@ -83,7 +83,7 @@ def _remove(folder: Path, of: Callable[[str], bool]) -> None:
 
 
 def restore(
-    path: storage.PathLike,
+    path: atomic_files.PathLike,
     manifest: dict[str, Any],
     arrays: dict[str, Array],
     mmap: bool,

@@ -33,7 +33,7 @@ class Spread(Vectors):
 
 
 class Sharded(Kind):
-    proves = True
+    proves = handles_copies = True
     read_only = "This index is sharded"
 
     def __init__(self, shards: list[Shard], client: Any) -> None:

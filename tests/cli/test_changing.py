@@ -147,3 +147,45 @@ def test_a_second_pandas_index_gives_new_ids(cli):
     pd.DataFrame(X[:20]).add_prefix("x").to_csv("a.csv")
     cli("build a.csv -o i.knn")
     assert "with ids 20 to 39" in cli("add i.knn a.csv").stdout
+
+
+@pytest.mark.parametrize("shards", ["", "--shards 2"])
+@pytest.mark.parametrize("change", ["add", "remove", "relabel"])
+def test_build_discards_changes_only_when_forced(run, change, shards):
+    line = f"build train.csv --label sort -o i.knn {shards}"
+    with Index.editing("i.knn") as index:
+        if change == "add":
+            index.add(Q[0], ids=["new"], labels=["000"])
+        elif change == "remove":
+            index.remove("r0")
+        else:
+            index.relabel("r0", "other")
+    run("rebuild i.knn")
+    before = Path("i.knn").read_bytes()
+    assert "--force" in run(line, status=2).stderr
+    assert Path("i.knn").read_bytes() == before
+    run(f"{line} --force")
+    run(line)
+
+
+def test_a_filter_value_that_occurs_nowhere_is_named(run):
+    for line in ("search i.knn q.npy", "predict i.knn q.npy", "remove i.knn"):
+        notes = run(f"{line} --where lang=en,EN").stderr
+        assert "No row has the value 'EN' in column 'lang'" in notes
+        assert "'en'" not in notes
+    assert "'EN'" in run("predict i.knn q.npy --where lang=EN", status=2).stderr
+
+
+def test_typed_columns_are_added_to_and_filtered_from_text(cli):
+    frame = pd.DataFrame(
+        {"v": X[:4].tolist(), "at": pd.date_range("2024-03-01", periods=4, tz="UTC")}
+    )
+    frame["user"] = pd.array([2**60, 2**60 + 1, None, 2**60], "Int64")
+    frame.to_parquet("a.parquet")
+    frame[:3].to_csv("b.csv", index=False)
+    cli("build a.parquet --no-label -o i.knn")
+    cli("add i.knn b.csv")
+    stored = Index.load("i.knn").get(range(7)).metadata
+    assert stored["at"].tolist() == [*frame["at"], *frame["at"][:3]]
+    assert "Removed 2 rows" in cli(f"remove i.knn --where user={2**60 + 1}").stdout
+    assert "Removed 2 rows" in cli("remove i.knn --where at=2024-03-03").stdout

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -35,7 +36,7 @@ def test_build_then_info_predict_and_search(run):
     assert "Saved indexes" in run("build train.npz --metric euclidean").stdout
     facts = json.loads(run("info indexes/train.knn --json --verify").stdout)
     expected = {"rows": 1500, "dimensions": 16, "classes": list(range(6)), "k": 5}
-    assert facts.items() >= (expected | {"metric": "euclidean", "format_version": 2}).items()
+    assert facts.items() >= (expected | {"metric": "euclidean", "format_version": 3}).items()
 
     exact = KNeighborsClassifier().fit(X.astype(float), y)
     predictions = rows_of(run("predict indexes/train.knn test.npz").stdout)
@@ -227,3 +228,35 @@ def test_a_fault_late_in_a_stream_leaves_the_old_output(run, monkeypatch):
     assert "q.npy, row 201, column 1" in run("predict i.knn q.npy -o out.csv", status=2).stderr
     assert Path("out.csv").read_text() == "old"
     assert len(rows_of(run("predict i.knn q.npy --drop-incomplete").stdout)) == 200
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_line_breaks_stay_inside_their_cell(cli, suffix):
+    labels = ["a\r=1+1", "b\n=1+1", 'c\r\n"', "\r=1"]
+    Index.build(np.eye(4), labels=labels, k=1).save("i.knn")
+    np.save("q.npy", np.eye(4))
+    cli(f"predict i.knn q.npy -o out.{suffix}")
+    with open(f"out.{suffix}", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t" if suffix == "tsv" else ","))
+    assert [row["label"] for row in rows] == [*labels[:3], "'\r=1"]
+
+
+def test_a_pipe_gets_utf_8_whatever_the_locale(cli):
+    Index.build(np.eye(2), labels=["é", "名"], k=1).save("i.knn")
+    np.save("q.npy", np.eye(2))
+    line = [sys.executable, "-m", "ann_knn", "predict", "i.knn", "q.npy"]
+    done = subprocess.run(
+        line, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert done.stdout.decode() == "id,label,confidence\n0,é,1.0\n1,名,1.0\n"
+
+
+def test_evaluate_says_when_an_index_missed_its_promise(run):
+    index = Index.build(X, "euclidean", "ivf", labels=y, recall=0.9)
+    index.save("kept.knn")
+    assert json.loads(run("evaluate kept.knn --test test.npz --json").stdout)["missed"] == []
+    manifest, arrays = storage.read("kept.knn")
+    storage.write("missed.knn", manifest | {"recall": 0.999}, arrays)
+    (miss,) = json.loads(run("evaluate missed.knn --test test.npz --json").stdout)["missed"]
+    assert (miss["figure"], miss["promised"], miss["significant"]) == ("recall", 0.999, True)
+    assert "missed its promise" in run("evaluate missed.knn --test test.npz").stdout

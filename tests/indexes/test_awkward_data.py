@@ -139,3 +139,16 @@ def test_queries_beyond_float32_keep_their_direction(kind):
     X = noise(500, 64)
     hits = Index.build(X, "cosine", kind).search(X[7:10] * [[1e-50], [1], [1e50]], 1)
     assert hits.ids.tolist() == [[7], [8], [9]]
+
+
+@pytest.mark.parametrize("kind", EXACT)
+@pytest.mark.parametrize("k", [1, 10, 700])
+def test_of_many_equal_rows_the_earliest_come_back(kind, k):
+    X = noise(2000, 8)
+    X[::3] = 0
+    index, same = Index.build(X, "euclidean", kind), np.arange(0, 2000, 3)
+    check_hits(index.search(X[:50], k), X, X[:50], "euclidean")
+    assert index.search(X[0], k).ids[0, :667].tolist() == same[:k].tolist()
+    assert index.search_by_id([3, 1998], 2).ids.tolist() == [[0, 6], [0, 3]]
+    index.remove(same[:100])
+    assert index.search(X[0], 3).ids.tolist() == [same[100:103].tolist()]

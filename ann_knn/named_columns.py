@@ -1,0 +1,61 @@
+"""Inputs whose columns have names: data frames, Arrow tables, Series, mappings and records."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ann_knn.errors import InputError
+
+MOST_LISTED = 12  # names in one message
+
+
+def names_of(values: Any) -> list[Any] | None:
+    """Return the names of the columns, of whatever type, or None if the input has none."""
+    if isinstance(values, np.ndarray | np.void):
+        return list(values.dtype.names) if values.dtype.names else None
+    if isinstance(values, Mapping):
+        return list(values)
+    if isinstance(values, list | tuple):
+        return names_of(values[0]) if values and not isinstance(values[0], list | tuple) else None
+    if hasattr(values, "iloc") and values.ndim == 1:  # a Series is one row, unless it holds rows
+        is_row = len(values) > 0 and np.ndim(values.iloc[0]) == 0
+        return list(values.index) if is_row else None
+    for attribute in ("column_names", "columns"):  # Arrow's, then those of pandas and Polars
+        if hasattr(values, attribute):
+            return list(getattr(values, attribute))
+    return None
+
+
+def feature_names(values: Any) -> list[str] | None:
+    """Return the names of the columns if all are strings, as scikit-learn requires."""
+    names = names_of(values)
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def in_order(values: Any, features: list[str] | None) -> Any:
+    """Return the input with the training data's `features` as its columns, if both have names."""
+    if features is None or (names := names_of(values)) is None:
+        return values
+    if isinstance(values, list | tuple):  # each record may have an order of its own
+        return [in_order(record, features) for record in values]
+    if names == features or not any(isinstance(name, str) for name in names):
+        return values
+    present = set(names)
+    if missing := [name for name in features if name not in present]:
+        listed = ", ".join(map(repr, missing[:MOST_LISTED]))
+        raise InputError(f"The queries lack the training data's column {listed}. Add it.")
+    if isinstance(values, Mapping):
+        return {name: values[name] for name in features}
+    return values.select(features) if hasattr(values, "column_names") else values[features]
+
+
+def as_rows(values: Any) -> Any:
+    """Return a mapping or records in a form that NumPy reads as rows. Other input is unchanged."""
+    if isinstance(values, Mapping):
+        return np.transpose(list(values.values()))
+    if isinstance(values, np.ndarray | np.void) and values.dtype.names:
+        return np.transpose([values[name] for name in values.dtype.names])
+    if isinstance(values, list | tuple) and (features := feature_names(values)):
+        return [as_rows(record) for record in in_order(values, features)]
+    return values
