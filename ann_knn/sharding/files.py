@@ -15,10 +15,12 @@ from ann_knn import atomic_files, checks, choosing, saving, storage
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.job import Job
+from ann_knn.progress import steps
 from ann_knn.searcher import Searcher
-from ann_knn.sharding import tasks
+from ann_knn.sharding import cluster, tasks
+from ann_knn.sharding.cluster import Call
 from ann_knn.sharding.kind import Sharded
-from ann_knn.sharding.tasks import Shard
+from ann_knn.sharding.shard import Shard
 from ann_knn.snapshot import Snapshot
 from ann_knn.tuning import Tuned
 from ann_knn.vectors import standard_of
@@ -39,11 +41,11 @@ def build(job: Job, path: atomic_files.PathLike, count: int, client: Any) -> Sna
     for at, (start, stop) in enumerate(pairwise(rows * n // count for n in range(count + 1))):
         columns = job.columns.taken(np.arange(start, stop))
         part = replace(job, X=job.X[start:stop], columns=columns, standardize=standard, vote=None)
-        shards.append(Shard(folder / f"{name}-{at}.knn", stop - start))
-        calls.append((at, (part, shards[-1].path)))
+        shards.append(Shard(folder / f"{name}-{at}.knn", at, stop - start))
+        calls.append(Call(at, (part, shards[-1].path)))
     with atomic_files.locked(path, even_if_new=True):
         try:
-            tasks.run(client, tasks.build, calls, "Building shards")
+            _build_shards(calls, client)
             whole = _calibrated(job, Sharded(shards, client))
             manifest, arrays = saving.state(whole)
             listed = [{"file": f"{folder.name}/{s.path.name}", "rows": s.rows} for s in shards]
@@ -54,6 +56,14 @@ def build(job: Job, path: atomic_files.PathLike, count: int, client: Any) -> Sna
             raise
         _remove(folder, lambda build: build != name)
     return whole
+
+
+def _build_shards(calls: list[Call], client: Any) -> None:
+    if client is not None:
+        cluster.run_on_any(client, tasks.build, calls)
+        return
+    for call in steps(calls, "Building shards"):
+        tasks.build(*call.arguments)
 
 
 def _calibrated(job: Job, kind: Sharded) -> Snapshot:
@@ -89,9 +99,13 @@ def restore(
     mmap: bool,
     client: Any,
 ) -> Snapshot:
+    """Open the shards that a manifest lists, on the workers of `client` if there is one."""
     home = Path(path).resolve().parent
     with storage.damage_reported(path):
-        shards = [Shard(home / shard["file"], shard["rows"], mmap) for shard in manifest["shards"]]
+        shards = [
+            Shard(home / shard["file"], number, shard["rows"], mmap)
+            for number, shard in enumerate(manifest["shards"])
+        ]
     kind = Sharded(shards, client)
     with storage.damage_reported(path):
         return saving.restore(manifest, arrays, Searcher(kind))

@@ -1,6 +1,8 @@
 """Shards as one kind, which calibration, votes, filters and evaluation treat as any other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +11,9 @@ import numpy as np
 from ann_knn.checks import Array
 from ann_knn.indexes.base import MOST_HELD_OUT, Effort, Kind
 from ann_knn.progress import chunks
-from ann_knn.sharding import tasks
-from ann_knn.sharding.tasks import Shard
-from ann_knn.snapshot import Snapshot
+from ann_knn.sharding import cluster, tasks, worker
+from ann_knn.sharding.cluster import Call
+from ann_knn.sharding.shard import MappedShard, Shard
 from ann_knn.streams import Stream
 from ann_knn.vectors import Found, Vectors, merged
 
@@ -32,22 +34,40 @@ class Spread(Vectors):
         return Found.stacked(parts)
 
 
+def _checked_rows(
+    mapped: list[MappedShard], rows: Stream, start: int, stop: int
+) -> Iterator[Array]:
+    for shard in mapped:
+        shard.check()
+    return rows.read(start, stop)
+
+
 class Sharded(Kind):
+    """Searches every shard, here or on Dask's workers, and merges their answers."""
+
     proves = handles_copies = True
     read_only = "This index is sharded"
 
     def __init__(self, shards: list[Shard], client: Any) -> None:
         """With a client, this process only maps the shards, for the rows that it is asked for."""
         self.shards, self.client = shards, client
-        self.parts = [(replace(s, mmap=True) if client else s).open() for s in shards]
+        if client is None:
+            mapped = []
+            self.parts = [shard.load() for shard in shards]
+        else:
+            mapped = [shard.map() for shard in shards]
+            self.parts = [shard.snapshot for shard in mapped]
         self.starts = np.cumsum([0, *(shard.rows for shard in shards)])
         self.name = ", ".join(dict.fromkeys(part.kind for part in self.parts))
         self.exact = all(part.searcher.kind.exact for part in self.parts)
-        first, data = self.parts[0].vectors, Stream.joined([p.vectors.data for p in self.parts])
+        first = self.parts[0].vectors
+        rows = Stream.joined([part.vectors.data for part in self.parts])
+        data = replace(rows, read=partial(_checked_rows, mapped, rows))
         rounded = all(part.vectors.rounded for part in self.parts)
         self.vectors = Spread(data, first.space, rounded, first.standard, on_disk=True)  # type: ignore[arg-type]
-        if client:
-            tasks.run(client, tasks.hold, [(at, (shard,)) for at, shard in enumerate(shards)])
+        if client is not None:
+            calls = [Call(shard.number, (shard,)) for shard in shards]
+            cluster.run_on_owners(client, worker.hold, calls)
 
     def resident(self) -> int:
         return sum(part.searcher.resident() for part in self.parts)
@@ -93,21 +113,23 @@ class Sharded(Kind):
         own: Array | None = None,
     ) -> Found:
         """The k nearest of every shard's k nearest."""
-        targets: list[Shard] | list[Snapshot] = self.shards if self.client else self.parts
         calls = []
         for part in chunks(len(queries), queries.shape[1], cells=MESSAGE):
             some = queries[part]  # one object for all shards, so that it is sent once
             for at, (start, stop) in enumerate(pairwise(self.starts)):
                 mask = None if allowed is None else np.packbits(allowed[start:stop])
                 rows = None if own is None else np.where(own[part] < stop, own[part] - start, -1)
-                calls.append((at, (targets[at], some, k, effort, mask, rows)))
+                calls.append(Call(at, (some, k, effort, mask, rows)))
         found = [
-            Found(np.where(rows < 0, -1, rows + self.starts[at]), distances)
-            for (at, _), (rows, distances) in zip(
-                calls, tasks.run(self.client, tasks.search, calls), strict=True
-            )
+            Found(np.where(rows < 0, -1, rows + self.starts[call.shard]), distances)
+            for call, (rows, distances) in zip(calls, self._answers(calls), strict=True)
         ]
-        parts = [
-            merged(found[at : at + len(targets)], k) for at in range(0, len(found), len(targets))
-        ]
+        count = len(self.shards)
+        parts = [merged(found[at : at + count], k) for at in range(0, len(found), count)]
         return Found.stacked(parts)
+
+    def _answers(self, calls: list[Call]) -> list[Found]:
+        if self.client is None:
+            return [tasks.search(self.parts[call.shard], *call.arguments) for call in calls]
+        remote = [Call(call.shard, (self.shards[call.shard], *call.arguments)) for call in calls]
+        return cluster.run_on_owners(self.client, worker.search, remote)

@@ -1,0 +1,106 @@
+"""One shard's file, and the ways to open it."""
+
+import mmap
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ann_knn import saving, storage
+from ann_knn.checks import Array
+from ann_knn.errors import FileError
+from ann_knn.snapshot import Snapshot
+
+
+class Stamp(NamedTuple):
+    """What tells one state of a file from another without reading it."""
+
+    inode: int
+    size: int
+    modified: int
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A file of a sharded index. With `mmap`, its checksums go unchecked."""
+
+    path: Path
+    number: int
+    rows: int
+    mmap: bool = False
+
+    def load(self) -> Snapshot:
+        """As `Index.load` would: it depends on the file afterwards only with `mmap`."""
+        self.stamp()
+        return self._restored(*storage.read(self.path, self.mmap))
+
+    def map(self) -> "MappedShard":
+        """Without a copy, whatever `mmap` says."""
+        stamp = self.stamp()
+        manifest, arrays = storage.read(self.path, mmap=True)
+        mappings = {_mapping(array) for array in arrays.values()}
+        shared = [mapping for mapping in mappings if mapping is not None]
+        return MappedShard(self, self._restored(manifest, arrays), stamp, shared)
+
+    def stamp(self) -> Stamp:
+        """The file's present state."""
+        try:
+            status = self.path.stat()
+        except OSError as error:
+            raise FileError(
+                f"The shard {self.path} is missing ({error.strerror}). Put it back where every "
+                "worker sees it, or build the index again."
+            ) from None
+        return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def verify(self) -> None:
+        """Check the checksums, a block at a time."""
+        with storage.damage_reported(self.path), zipfile.ZipFile(self.path) as archive:
+            if member := archive.testzip():
+                raise ValueError(f"{member} fails its checksum")
+
+    def _restored(self, manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
+        with storage.damage_reported(self.path):
+            snapshot = saving.restore(manifest, arrays)
+        if manifest.get("shard") != self.path.name or len(snapshot) != self.rows:
+            raise FileError(f"{self.path} is not the shard that was built. Build the index again.")
+        return snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class MappedShard:
+    """A shard whose arrays are views of its file."""
+
+    shard: Shard
+    snapshot: Snapshot
+    stamp: Stamp
+    mappings: list[mmap.mmap]
+
+    def overwritten(self) -> bool:
+        """Whether the file was written in place. A mapping outlasts a removal or a rename."""
+        try:
+            now = self.shard.stamp()
+        except FileError:
+            return False
+        return now.inode == self.stamp.inode and now != self.stamp
+
+    def check(self) -> None:
+        """Refuse an overwritten file, which could give wrong rows or crash the process."""
+        if self.overwritten():
+            raise FileError(
+                f"The shard {self.shard.path} was overwritten while in use. Load the index again."
+            )
+
+    def release_pages(self) -> None:
+        """Take the file's pages out of this process. The system's cache still has them."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            for mapping in self.mappings:
+                mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapping(array: Array) -> mmap.mmap | None:
+    """The read-only mapping that an array views. Releasing any other's pages could lose data."""
+    owner: Any = array
+    while owner is not None and not isinstance(owner, mmap.mmap):
+        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+    return owner if owner is not None and memoryview(owner).readonly else None
