@@ -1,7 +1,6 @@
 """A person's file to vectors, labels and ids."""
 
 import codecs
-import csv
 import lzma
 import zipfile
 import zlib
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from ann_knn.checks import Array
 from ann_knn.errors import AnnKnnError, FileError, InputError
-from ann_knn.readers import builtin, finishing, folders, formats, labels
+from ann_knn.readers import builtin, finishing, folders, formats, labels, targets
 from ann_knn.readers.table import Choices, Layout, Table
 from ann_knn.streams import Rows, Stream, batches
 
@@ -27,6 +26,7 @@ SMALL = 100_000_000  # bytes of rows that are read at once; more stay a stream
 def read(source: str, choices: Choices = Choices(), like: Layout | None = None) -> Table:  # noqa: B008
     """Read a file, a folder or a built-in set. `like` is the training file's layout."""
     path, choices = Path(source), _checked(choices)
+    is_training_file = like is None
     if source in builtin.NAMES and not path.is_file():
         if choices.columns:
             raise InputError(
@@ -37,7 +37,11 @@ def read(source: str, choices: Choices = Choices(), like: Layout | None = None) 
         paths, tables = _files(path), []
         for shard in paths:
             with _faults_reported(shard):
-                tables.append(finishing.shaped(formats.read_file(shard, choices, like), shard))
+                tables.append(
+                    finishing.shaped(
+                        formats.read_file(shard, choices, like), shard, choices.encoding
+                    )
+                )
             like = like or tables[0].layout
 
     sibling = path.parent / path.name.replace("images", "labels").replace("idx3", "idx1")
@@ -55,6 +59,14 @@ def read(source: str, choices: Choices = Choices(), like: Layout | None = None) 
     table = folders.joined(paths, tables) if path.is_dir() and paths != [path] else tables[0]
     if choices.no_label or choices.queries:
         table.labels = None
+    if (
+        is_training_file
+        and choices.wants_labels
+        and not choices.label
+        and table.numeric_label
+        and table.labels is not None
+    ):
+        targets.refuse_regression_target(table.labels, table.numeric_label, path)
     if table.X.nbytes <= SMALL:
         table.X = np.asarray(table.X)
     return table
@@ -97,7 +109,9 @@ def _label(tables: list[Table], source: Path, choices: Choices) -> None:
             values = values[
                 labels.places(folders.concatenated(wanted), folders.concatenated(known), source)
             ]
-        values = np.asarray(finishing.column(values, sum(sizes), "labels", source))
+        values = np.asarray(
+            finishing.column(values, sum(sizes), "labels", source, choices.encoding)
+        )
     for table, part in zip(tables, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
         table.labels = part
         table.roles.insert(0, f"label from {source.name}" + ", by id" * bool(known and wanted))
@@ -128,7 +142,6 @@ def _faults_reported(path: Path) -> Iterator[None]:
         OSError,
         EOFError,
         ValueError,
-        csv.Error,
         pa.ArrowException,
         zipfile.BadZipFile,
         zlib.error,

@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -13,11 +12,20 @@ import numpy as np
 from ann_knn import checks
 from ann_knn.checks import Array
 from ann_knn.errors import FileError, InputError
+from ann_knn.readers import metadata
 from ann_knn.readers.sources import extra, is_packed, open_bytes, unpacked_name
 from ann_knn.readers.table import Choices, Layout, Table
 from ann_knn.streams import Rows, Stream
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+BIN_TYPES = {".fbin": "<f4", ".u8bin": "u1", ".i8bin": "i1"}
+FLOAT8_TYPES = {
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
 VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 
 
@@ -53,7 +61,20 @@ def read_safetensors(path: Path, choices: Choices, like: Layout | None) -> Table
         with safetensors.safe_open(path, "numpy") as file:
             shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
             checks.check_size([sum(map(prod, shapes.values()))], 4, str(path))
-            return named(path, {name: file.get_tensor(name) for name in shapes}, choices)
+            types = {name: file.get_slice(name).get_dtype() for name in shapes}
+            for name, type_ in types.items():
+                if type_.startswith(("F4", "F6", "F8")) and type_ not in FLOAT8_TYPES:
+                    raise InputError(
+                        f"In {path}, {name!r} is of type {type_}, which cannot be read. "
+                        "Save it as float16 or float32."
+                    )
+            tensors = {n: file.get_tensor(n) for n in shapes if types[n] not in FLOAT8_TYPES}
+        if len(tensors) < len(shapes):  # the library has no float8 for NumPy, but gives the bytes
+            for name, tensor in safetensors.deserialize(path.read_bytes()):
+                if name not in tensors:
+                    values = np.frombuffer(tensor["data"], FLOAT8_TYPES[types[name]])
+                    tensors[name] = values.astype(np.float32).reshape(shapes[name])
+        return named(path, tensors, choices)
     except safetensors.SafetensorError as error:
         raise ValueError(error) from None
 
@@ -82,7 +103,9 @@ def named(path: Path, arrays: Mapping[str, Any], choices: Choices, usual: str = 
         return None if name is None else np.asarray(arrays[name])
 
     table = Table(column(vector), column(label), column(id_), groups=column(group))
-    table.metadata = {name: column(pick(name)) for name in choices.metadata}
+    table.metadata = {name: metadata.from_numpy(column(pick(name))) for name in choices.metadata}
+    if table.labels is not None and table.labels.dtype.kind in "iuf":
+        table.numeric_label = label
     taken = {"vectors": vector, "label": label, "id": id_}
     table.roles = [f"{role} {name!r}" for role, name in taken.items() if name]
     others = [name for name in arrays if name not in (*taken.values(), *choices.columns)]
@@ -118,19 +141,16 @@ def read_vecs(path: Path, choices: Choices, like: Layout | None) -> Table:
     return Table(_mapped(path, lambda: records()["values"].reshape(-1, width)))
 
 
-def read_libsvm(path: Path, choices: Choices, like: Layout | None) -> Table:
-    """A file does not say how wide it is, nor whether it counts from 0, so `like` settles that."""
-    from sklearn.datasets import load_svmlight_file  # slow to import
-
-    with open_bytes(path) as file:
-        X, y = load_svmlight_file(file, zero_based=True)
-    first = int(not X[:, 0].nnz)
-    if like and not like.vector:
-        first = first if like.counts_from is None else like.counts_from
-        X.resize(X.shape[0], first + len(like.features))  # other columns are ignored
-    table = Table(dense(X[:, first:], path), y, roles=["label from the start of each line"])
-    table.layout = replace(Layout.plain(X.shape[1] - first), counts_from=first)
-    return table
+def read_bin(path: Path, choices: Choices, like: Layout | None) -> Table:
+    """The numbers of rows and of dimensions, as two uint32, and then the values."""
+    if is_packed(path):
+        raise FileError(f"{path} is compressed, and this format is read in place. Unpack it.")
+    dtype = np.dtype(BIN_TYPES[path.suffix.lower()])
+    shape = tuple(np.fromfile(path, "<u4", 2).tolist())
+    if len(shape) != 2 or path.stat().st_size != 8 + prod(shape) * dtype.itemsize:
+        raise FileError(f"{path} is not the size that its header gives. Download it again.")
+    checks.check_shape(shape, str(path))
+    return Table(_mapped(path, partial(np.memmap, path.resolve(), dtype, "r", 8, shape)))
 
 
 def dense(sparse: Any, path: Path) -> Array:

@@ -7,11 +7,16 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ann_knn.readers.arrow_types import flat_lists, is_text
+
+BOOLEAN = "(?i:true|false)"
 MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none")
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 WHOLE = r"-?(0|[1-9]\d{0,17})"
 # A number with its unit, currency or grouping. It is a feature to correct, not text to pass over.
-DRESSED = re.compile(r"[-+−(]?[$€£]? ?[-+−]?\d[\d.,' \xa0\u202f]*[-)]? ?([%$€£]|[^\W\d]{1,3})?")  # noqa: RUF001
+DRESSED = re.compile(
+    r"[-+\u2212(]?[$€£]? ?[-+\u2212]?\d[\d.,' \xa0\u202f]*[-)]? ?([%$€£]|(?<!\.)[^\W\d]{1,3})?"
+)
 VECTOR = re.compile(rf"(\w+\()?[\[({{]+\s*(np\.\w+\()?{NUMBER}|{NUMBER}([\s,;|]+{NUMBER}){{3}}")
 FRACTION = re.compile(
     r"[-+]?(\d{1,3}(?P<group>[^\w])\d{3}(?=[.,]))?\d*(?!(?P=group))(?P<mark>[.,])\d+([eE][-+]?\d+)?"
@@ -19,6 +24,7 @@ FRACTION = re.compile(
 AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a thousand or one and a bit
 LABEL_NAME = re.compile(r"(?i)(labels?|class|target|category)([ _.]?(id|name))?")
 ID_NAME = re.compile(r"|(?i:id|idx|index|key|unnamed: 0|__index_level_0__|.*[ _.]id)|.*[a-z]I[dD]")
+SPLIT_NAMES = ("fold", "kfold", "split")
 SERIAL_NAME = re.compile(
     r"(?i).*(id|\bno\.?|_no|\bnr\.?|number|code)|id[ _.].*|sku|patient|subject"
 )
@@ -26,6 +32,19 @@ SERIAL_NAME = re.compile(
 
 def is_number(cell: str) -> bool:
     return bool(re.fullmatch(NUMBER, cell) or FRACTION.fullmatch(cell))
+
+
+def is_boolean(cell: str) -> bool:
+    return bool(re.fullmatch(BOOLEAN, cell))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_boolean(cell) or bool(VECTOR.match(cell))
+
+
+def folded(name: str) -> str:
+    """Sepal Length, sepal_length and SEPAL.LENGTH are one name."""
+    return re.sub(r"[\s_.]+", "", name).casefold()
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -37,6 +56,23 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 def matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.match_substring_regex(text, f"^({pattern})$")
+
+
+def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(matches(text, pattern)).as_py())
+
+
+def without_zero_fraction(text: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
+    zeros = r"^([-+]?\d+)\.0+$"
+    if decimal == ",":  # where 2.000 is two thousand
+        zeros = r"^([-+]?\d+)(?:,0+|\.0)$"
+    return pc.replace_substring_regex(text, zeros, r"\1")
+
+
+def booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """1 for TRUE and 0 for FALSE. Null where a cell is neither."""
+    words = pc.utf8_lower(trimmed(text))
+    return pc.index_in(words, pa.array(["false", "true"])).cast(pa.float64())
 
 
 def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -71,26 +107,9 @@ def numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
 def vectors(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Lists of values, from a list column or from text such as [0.1, 0.2] or [0.1 0.2]."""
     if not is_text(cells.type):
-        return cells
+        return flat_lists(cells)
     for wrapping in (r"np\.\w+\(|^\s*\w+\(|, *(dtype|device|grad_fn)=.*", r'[\[\](){}"]'):
         cells = pc.replace_substring_regex(cells, wrapping, "")
     for separator in ",;|":
         cells = pc.replace_substring(cells, separator, " ")
     return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(cells))
-
-
-def is_text(type_: pa.DataType) -> bool:
-    return bool(pa.types.is_string(type_) or pa.types.is_large_string(type_))
-
-
-def is_list(type_: pa.DataType) -> bool:
-    return isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not (
-        pa.types.is_map(type_)
-    )
-
-
-def is_narrow(type_: pa.DataType) -> bool:
-    """Whether float32 holds every value of this type."""
-    return bool(
-        pa.types.is_float32(type_) or (pa.types.is_primitive(type_) and type_.bit_width <= 16)
-    )

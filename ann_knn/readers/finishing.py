@@ -14,7 +14,7 @@ from ann_knn.readers.table import Table
 from ann_knn.streams import Rows, Stream
 
 
-def shaped(table: Table, path: Path) -> Table:
+def shaped(table: Table, path: Path, encoding: str | None) -> Table:
     X = table.X
     if not isinstance(X, Stream):
         X = checks.numbers(X, str(path))
@@ -23,17 +23,20 @@ def shaped(table: Table, path: Path) -> Table:
         X = X.reshape(1, -1) if X.ndim == 1 and X.size else X
         checks.check_shape(X.shape, str(path))
     labels, ids, groups = (
-        column(values, len(X), name, path)
+        column(values, len(X), name, path, encoding)
         for name, values in [("labels", table.labels), ("ids", table.ids), ("groups", table.groups)]
     )
-    metadata = {
-        name: np.asarray(column(values, len(X), repr(name), path))
-        for name, values in table.metadata.items()
-    }
-    return replace(table, X=X, labels=labels, ids=ids, groups=groups, metadata=metadata)
+    for name, values in table.metadata.items():
+        if len(values) != len(X):
+            raise InputError(
+                f"{path} has {len(values)} {name!r} for {len(X)} rows. Give one for each row."
+            )
+    return replace(table, X=X, labels=labels, ids=ids, groups=groups)
 
 
-def column(values: Array | None, rows: int, name: str, path: Path) -> Array | None:
+def column(
+    values: Array | None, rows: int, name: str, path: Path, encoding: str | None = None
+) -> Array | None:
     if values is None:
         return None
     values = values[:, 0] if values.shape[1:] == (1,) else values
@@ -41,7 +44,20 @@ def column(values: Array | None, rows: int, name: str, path: Path) -> Array | No
         count = len(values) if values.ndim == 1 else " x ".join(map(str, values.shape))
         raise InputError(f"{path} has {count} {name} for {rows} rows. Give one for each row.")
     if values.dtype.kind == "S" or (values.dtype == object and isinstance(values[0], bytes)):
-        return np.strings.decode(values.astype(bytes))
+        try:
+            return np.strings.decode(values.astype(bytes), encoding or "utf-8")
+        except UnicodeError:
+            raise InputError(
+                f"The {name} in {path} are bytes that are not {encoding or 'UTF-8'} text. "
+                "Name their --encoding, such as cp1252."
+            ) from None
+    if values.dtype.kind == "U":
+        points = values.astype(values.dtype.newbyteorder("=")).view(np.uint32)
+        if ((points >= 0xD800) & (points <= 0xDFFF)).any():
+            raise InputError(
+                f"The {name} in {path} hold bytes that were never decoded, and are not UTF-8 text. "
+                "Decode them, and save them again."
+            )
     whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any()
     return values.astype(np.int64) if whole else values
 
@@ -73,7 +89,7 @@ def complete(table: Table, path: Path, drop: bool) -> Table:
         labels=column(some(table.labels), len(rows), "labels", path),
         ids=some(table.ids),
         groups=some(table.groups),
-        metadata={name: values[rows] for name, values in table.metadata.items()},
+        metadata={name: values.take(rows) for name, values in table.metadata.items()},
         positions=rows,
         notes=[*table.notes, f"Left out {len(X) - len(rows):,} incomplete rows of {path}."],
     )

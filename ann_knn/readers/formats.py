@@ -7,32 +7,52 @@ from pathlib import Path
 
 from ann_knn import storage
 from ann_knn.errors import FileError, InputError
-from ann_knn.readers import arrays, delimited, frames, hdf5, roles
+from ann_knn.readers import (
+    arff,
+    arrays,
+    delimited,
+    frames,
+    hdf5,
+    libsvm,
+    parquet,
+    roles,
+    word_vectors,
+)
 from ann_knn.readers.sheet import Sheet
 from ann_knn.readers.sources import open_bytes, unpacked_name
 from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.text import TextFile
 
 Reader = Callable[[Path, Choices, Layout | None], Table | Sheet]
 
-LIBSVM = rb"(#.*\n|\s)*[-+]?[\d.]+([ \t]+(qid:\d+|\d+:[-+.\deE]+))+[ \t]*(#|\r|\n|$| \d)"
 STARTS: dict[bytes, Reader] = {
     rb"\x93NUMPY": arrays.read_npy,
     rb"\x89HDF": hdf5.read_hdf5,
     rb"(?s)....\0\0\0\0\{": arrays.read_safetensors,
     rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]": arrays.read_idx,
-    LIBSVM: arrays.read_libsvm,
-    rb"PAR1": frames.read_parquet,
+    libsvm.START: libsvm.read_libsvm,
+    rb"(?i)(\xef\xbb\xbf)?(\s|%.*\n)*@relation\s": arff.read_arff,
+    rb"PAR1": parquet.read_parquet,
     rb"ARROW1|FEA1|\xff{4}": frames.read_arrow,
     rb"\xd0\xcf\x11\xe0": frames.read_workbook,
     rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"': frames.read_json,
 }
-NO_COLUMNS = (arrays.read_npy, arrays.read_idx, arrays.read_vecs, arrays.read_libsvm)
+NO_COLUMNS = (
+    arrays.read_npy,
+    arrays.read_idx,
+    arrays.read_vecs,
+    arrays.read_bin,
+    libsvm.read_libsvm,
+)
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 
 
 def read_file(path: Path, choices: Choices, like: Layout | None) -> Table:
     reader = recognise(path, choices)
-    if choices.columns and reader in NO_COLUMNS:
+    names_libsvm_label = reader is libsvm.read_libsvm and choices.columns == [choices.label] == [
+        libsvm.LABEL_COLUMN
+    ]
+    if choices.columns and reader in NO_COLUMNS and not names_libsvm_label:
         raise InputError(
             f"{path} has no columns to choose, such as {choices.columns[0]!r}. "
             "Leave that out. Labels can come from a --label-file."
@@ -42,11 +62,15 @@ def read_file(path: Path, choices: Choices, like: Layout | None) -> Table:
 
 
 def recognise(path: Path, choices: Choices) -> Reader:
+    if path.is_dir():
+        return parquet.read_partitioned
     suffix = unpacked_name(path).suffix.lower()
     if storage.is_index(path):
         raise FileError(f"{path} is an index, not data. Give the file that holds the rows.")
     if suffix in arrays.VECS_TYPES:  # they have no mark of their own
         return arrays.read_vecs
+    if suffix in arrays.BIN_TYPES:
+        return arrays.read_bin
     with open_bytes(path) as file:
         start = file.read(4096)
     if reader := next((STARTS[mark] for mark in STARTS if re.match(mark, start)), None):
@@ -62,10 +86,21 @@ def recognise(path: Path, choices: Choices) -> Reader:
         )
     if members:
         return arrays.read_npz if members[0].endswith(".npy") else frames.read_workbook
+    if suffix == ".bin" and re.match(rb"\d+ \d+\n", start):
+        raise FileError(f"{path} is word2vec's binary format. Save it as text, with binary=False.")
     if b"\0" in start[:40] and not choices.encoding:
         raise FileError(
             f"{path} is neither UTF-8 text nor in a known format. If it is text, give its "
             "--encoding, such as utf-16. Otherwise save it as .npy, Parquet or CSV."
         )
-    is_json = suffix in (".jsonl", ".ndjson", ".json") and start.strip()
-    return frames.read_json if is_json else delimited.read_delimited
+    if suffix in (".jsonl", ".ndjson", ".json") and start.strip():
+        return frames.read_json
+    if suffix == ".arff":
+        return arff.read_arff
+    if suffix in libsvm.SUFFIXES and start.strip():
+        return libsvm.read_libsvm
+    if not choices.header and word_vectors.holds_word_vectors(
+        TextFile.from_path(path, choices.encoding)
+    ):
+        return word_vectors.read_word_vectors
+    return delimited.read_delimited

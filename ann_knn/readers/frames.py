@@ -1,55 +1,28 @@
-"""Tables whose format knows their columns: Parquet, Arrow, JSON and workbooks."""
+"""Tables whose format knows their columns: Arrow, JSON and workbooks."""
 
+import datetime
 import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import feather, ipc, parquet
+import pyarrow.compute as pc
+from pyarrow import feather, ipc
 
 from ann_knn.errors import InputError
+from ann_knn.readers import arrow_types
 from ann_knn.readers.cells import is_number
-from ann_knn.readers.delimited import Text, parse
-from ann_knn.readers.sheet import GLANCE, Sheet, plain
+from ann_knn.readers.delimited import parse
+from ann_knn.readers.sheet import Sheet
 from ann_knn.readers.sources import extra, open_bytes
 from ann_knn.readers.table import Choices, Layout
-
-BATCH_BYTES = 1 << 25
-
-
-def read_parquet(path: Path, choices: Choices, like: Layout | None) -> Sheet:
-    """Columns are read as they are needed, a batch at a time, so the file may be of any size."""
-    location = path.resolve()
-
-    def opened() -> parquet.ParquetFile:
-        return parquet.ParquetFile(location, buffer_size=1 << 20, pre_buffer=False)
-
-    with opened() as file:
-        groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-        sizes = [group.num_rows for group in groups]
-        if not sum(sizes):
-            return Sheet.of(path, file.read())
-        glance = plain(pa.table(next(file.iter_batches(GLANCE))))
-    names, step = glance.column_names, max(GLANCE, BATCH_BYTES * len(glance) // (glance.nbytes + 1))
-
-    def fetch(columns: list[int], start: int, stop: int) -> Iterator[pa.Table]:
-        wanted, first = [names[at] for at in columns], 0
-        with opened() as file:
-            for group, size in enumerate(sizes):
-                at, first = first, first + size
-                if first <= start or at >= stop:
-                    continue
-                for batch in file.iter_batches(step, [group], wanted):
-                    low, high, at = max(start - at, 0), min(stop - at, len(batch)), at + len(batch)
-                    if low < high:
-                        yield plain(pa.table(batch)).select(wanted).slice(low, high - low)
-
-    return Sheet(path, names, sum(sizes), glance, fetch)
+from ann_knn.readers.text import TextFile
 
 
 def read_arrow(path: Path, choices: Choices, like: Layout | None) -> Sheet:
@@ -65,7 +38,7 @@ def read_arrow(path: Path, choices: Choices, like: Layout | None) -> Sheet:
 
 def read_json(path: Path, choices: Choices, like: Layout | None) -> Sheet:
     """One record a line, or an array of records. PyArrow's reader would refuse NaN."""
-    text = Text(path, partial(open_bytes, path), choices.encoding or "utf-8", "")
+    text = TextFile.from_path(path, choices.encoding)
     columns: dict[str, list[Any]] = {}
     places: list[str] = []
     for place, record in _records(text):
@@ -81,7 +54,7 @@ def read_json(path: Path, choices: Choices, like: Layout | None) -> Sheet:
     return Sheet.of(path, table, place=places.__getitem__)
 
 
-def _records(text: Text) -> Iterator[tuple[str, Any]]:
+def _records(text: TextFile) -> Iterator[tuple[str, Any]]:
     number = 1
     try:
         top = list(islice((line.strip() for line in text.lines() if line.strip()), 2))
@@ -101,17 +74,25 @@ def _records(text: Text) -> Iterator[tuple[str, Any]]:
 
 def _floats(value: Any) -> Any:
     """A vector as an array, which takes a quarter of the memory."""
-    if isinstance(value, list):
-        with suppress(TypeError, ValueError, OverflowError):
-            return np.array(value, np.float64).ravel()
-    return value
+    if isinstance(value, list) and value and isinstance(value[0], float):
+        with suppress(ValueError):
+            array = np.array(value)
+            if array.dtype == np.float64:
+                return array
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _column(values: list[Any]) -> pa.Array:
     """Values of mixed types are all taken as text."""
+    if all(value is None or type(value) is int for value in values):
+        with suppress(OverflowError):
+            return pa.array(values)
+        with suppress(OverflowError, pa.ArrowException):
+            return pa.array(values, pa.uint64())
+    vectors = any(isinstance(value, np.ndarray) for value in values)
     try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError):
+        return pa.array(values, pa.large_list(pa.float64()) if vectors else None)
+    except (pa.ArrowException, OverflowError, TypeError):
         listed = (value.tolist() if isinstance(value, np.ndarray) else value for value in values)
         return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in listed])
 
@@ -136,7 +117,24 @@ def read_workbook(path: Path, choices: Choices, like: Layout | None) -> Sheet:
         raise InputError(f"{path} has the sheets {listed}. Name one with --sheet.")
     rows = sheets[names[0]].to_python(skip_empty_area=False)
     cells = ([_typed(cell) for cell in row] for row in rows)
-    return parse(Text.of_rows(path, cells, "row"), choices, like)
+    sheet = parse(TextFile.from_rows(path, cells, "row"), choices, like)
+    dates = {str(cell) for row in rows for cell in row if isinstance(cell, datetime.date)}
+    return _with_dates(sheet, dates) if dates and sheet.rows else sheet
+
+
+def _with_dates(sheet: Sheet, dates: set[str]) -> Sheet:
+    """Give back their type to the columns that held nothing but dates."""
+    table = next(sheet.fetch(list(range(len(sheet.columns))), 0, sheet.rows))
+    for at, column in enumerate(table.columns):
+        if not arrow_types.is_text(column.type):
+            continue
+        texts = set(column.to_pylist()) - {""}
+        if texts and texts <= dates:
+            type_ = pa.timestamp("us") if any(":" in text for text in texts) else pa.date32()
+            typed = pc.if_else(pc.equal(column, ""), None, column).cast(type_)
+            table = table.set_column(at, table.column_names[at], typed)
+    dated = Sheet.of(sheet.path, table)
+    return replace(sheet, glance=dated.glance, fetch=dated.fetch)
 
 
 def _holds_a_table(rows: list[list[object]]) -> bool:

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from ann_knn.errors import InputError
-from ann_knn.readers.cells import ID_NAME, LABEL_NAME, SERIAL_NAME
+from ann_knn.readers.arrow_types import is_uuid
+from ann_knn.readers.cells import ID_NAME, LABEL_NAME, SERIAL_NAME, SPLIT_NAMES
 from ann_knn.readers.sheet import Column
 
 ENOUGH_ROWS = 10  # fewer may count up, or all differ, by chance
@@ -27,7 +28,9 @@ def is_nameless(column: Column) -> bool:
 def is_id(column: Column) -> bool:
     """Distinct values that are named like ids, or that no measurement would give by chance."""
     rows = column.sheet.rows
-    if is_named_id(column):
+    if column.sheet.id_column not in (None, column.at):
+        return False
+    if is_named_id(column) or column.at == column.sheet.id_column:
         return column.distinct == rows
     if not column.discrete or is_named_label(column):
         return False
@@ -90,7 +93,8 @@ def label(free: list[Column], beside_vectors: bool) -> Column | None:
     named = [column for column in free if is_named_label(column)]
     if "x" not in titles:  # beside it, y is a coordinate
         named = named or [c for c in free if c.title.lower() == "y" and _holds_classes(c)]
-    likely = named or _repeating([column for column in free if column.sort == "text"])
+    named = named or [column for column in free if column.at == column.sheet.label_column]
+    likely = named or _repeating([column for column in free if _may_name_classes(column)])
     sure = any("category" not in column.title.lower() for column in named)
     last = likely and likely[-1] is free[-1] and likely[-1].distinct > 1
     if not (sure or last or (likely and beside_vectors and likely[0].distinct > 1)):
@@ -108,7 +112,12 @@ def label(free: list[Column], beside_vectors: bool) -> Column | None:
 
 
 def is_split(column: Column) -> bool:
-    return column.title.lower() in ("fold", "kfold", "split") and column.discrete
+    return column.title.lower() in SPLIT_NAMES and column.discrete
+
+
+def _may_name_classes(column: Column) -> bool:
+    type_ = column.sheet.glance[column.at].type
+    return column.sort == "text" and not (pa.types.is_temporal(type_) or is_uuid(type_))
 
 
 def _repeating(texts: list[Column]) -> list[Column]:

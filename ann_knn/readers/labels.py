@@ -1,6 +1,6 @@
-"""A file that holds only labels."""
+"""A file that holds only labels, or labels and the ids that they belong to."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,53 +8,119 @@ import pyarrow as pa
 
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.readers import delimited, formats, guesses
+from ann_knn.readers import cells, delimited, formats, guesses
 from ann_knn.readers.cells import LABEL_NAME
 from ann_knn.readers.sheet import Sheet
-from ann_knn.readers.sources import open_bytes
 from ann_knn.readers.table import Choices
+from ann_knn.readers.text import TextFile, split_lines, unquoted
+
+PADDING = " \t\r\n"  # other white space, such as U+0085, is a word in some vocabularies
 
 
 def read_labels(path: Path, rows: int, choices: Choices) -> tuple[Array, Array | None]:
-    """The labels, and the ids beside them if there are some."""
+    """The labels, and the ids beside them if there are some. About `rows` are expected."""
     choices = Choices(encoding=choices.encoding)
     reader = formats.recognise(path, choices)
-    sheet = _list(path, rows, choices) if reader is delimited.read_delimited else None
-    content = sheet or reader(path, choices, None)
-    if not isinstance(content, Sheet):
-        return np.asarray(content.X if content.labels is None else content.labels), content.ids
-    ids = [c for c in content.columns if len(content.columns) > 1 and guesses.is_id(c)]
-    columns = [column for column in content.columns if guesses.is_named_label(column)]
-    columns = columns or [column for column in content.columns if column not in ids]
-    if len(columns) != 1:
-        raise InputError(f"{path} has several columns. Name the right one label, or remove others.")
-    values, gaps = columns[0].values()
-    if gaps.any():
-        raise InputError(f"{columns[0].where(int(gaps.argmax()))}: a label is missing. Fill it in.")
-    return values, min(ids, key=guesses.is_nameless).values()[0] if ids else None
+    if reader is delimited.read_delimited:
+        return _labels_and_ids(_read_text(path, rows, choices))
+    content = reader(path, choices, None)
+    if isinstance(content, Sheet):
+        return _labels_and_ids(content)
+    labels = content.X if content.labels is None else content.labels
+    return np.asarray(labels), content.ids
 
 
 def places(wanted: Array, known: Array, path: Path) -> Array:
-    place = {str(id_): at for at, id_ in enumerate(known.tolist())}
+    """Where each of the wanted ids is among the known ones."""
+    position_of = {str(id_): position for position, id_ in enumerate(known.tolist())}
     try:
-        return np.array([place[str(id_)] for id_ in wanted.tolist()])
+        return np.array([position_of[str(id_)] for id_ in wanted.tolist()])
     except KeyError as error:
         raise InputError(
             f"{path} has no label for the id {error}. Add it, or remove that file's id column."
         ) from None
 
 
-def _list(path: Path, expected: int, choices: Choices) -> Sheet | None:
-    """One label a line. A first line unlike the rest is a header, by its name or by the count."""
-    text = delimited.Text(path, partial(open_bytes, path), choices.encoding or "utf-8", "\t")
-    lines = ["\t".join(row).strip() for _, row in text.records()]
-    if len(set(lines)) == len(lines) > 2 and any(mark in lines[-1] for mark in ",;\t"):
-        return None  # a table, with ids beside the labels
-    header = len(lines) == expected + 1 or any(map(LABEL_NAME.fullmatch, lines[:1]))
-    if header and lines[0] in lines[1:] and len(lines) > expected:
+def _labels_and_ids(sheet: Sheet) -> tuple[Array, Array | None]:
+    ids = []
+    if len(sheet.columns) > 1:
+        ids = [column for column in sheet.columns if guesses.is_id(column)]
+    candidates = [column for column in sheet.columns if guesses.is_named_label(column)]
+    if not candidates:
+        candidates = [column for column in sheet.columns if column not in ids]
+    if len(candidates) != 1:
         raise InputError(
-            f"{path} has {len(lines)} labels for {expected} rows. "
-            f"If its first line, {lines[0]!r}, is a header, remove it."
+            f"{sheet.path} has several columns. Name the right one label in a first line, or "
+            "remove the others. If each line is one label, put a line that says label above them."
         )
-    lines = lines[header and lines[0] not in lines[1:] :]
-    return Sheet.of(path, pa.table({"label": pa.array(lines, pa.string())}), header=None)
+    labels, gaps = candidates[0].values()
+    if gaps.any():
+        place = candidates[0].where(int(gaps.argmax()))
+        raise InputError(f"{place}: a label is missing. Fill it in.")
+    if not ids:
+        return labels, None
+    id_values, _ = min(ids, key=guesses.is_nameless).values()
+    return labels, id_values
+
+
+def _read_text(path: Path, expected: int, choices: Choices) -> Sheet:
+    text = TextFile.from_path(path, choices.encoding)
+    lines = [line for line in text.lines() if line.strip(PADDING)]
+    for delimiter in delimited.DELIMITERS:
+        rows = _as_columns(lines, delimiter)
+        if not rows:
+            continue
+        one_too_many = len(rows) == expected + 1 and not any(map(cells.is_number, rows[0]))
+        if _names_the_label(rows) or one_too_many:
+            choices = replace(choices, header=True)
+        return delimited.parse(TextFile.from_rows(path, rows), choices, None)
+    return _as_list(path, [unquoted(line.strip(PADDING)) for line in lines], expected)
+
+
+def _as_columns(lines: list[str], delimiter: str) -> list[list[str]] | None:
+    """The cells, if this delimiter makes a table of the lines and is not just part of labels."""
+    if not lines or delimiter not in lines[0].strip(" \r\n"):
+        return None
+    rows = [record.cells for record in split_lines(lines, delimiter)]
+    if len(rows[0]) == 1 or len(rows) == 1:
+        return None
+    if _names_the_label(rows):
+        return rows
+    if any(len(row) != len(rows[0]) for row in rows):
+        return None
+    if delimiter == " ":
+        # Labels often have spaces, so only an id before a label that repeats shows two columns.
+        first_differs = len({row[0] for row in rows}) == len(rows)
+        last_repeats = len({row[-1] for row in rows}) <= len(rows) / 2
+        return rows if first_differs and last_repeats else None
+    return rows
+
+
+def _names_the_label(rows: list[list[str]]) -> bool:
+    """Whether the first row is a header with a name such as `label`, unlike `class 1`."""
+    if len(rows[0]) != len(rows[1]):
+        return False
+    below = {cell.strip() for row in rows[1:] for cell in row}
+    names = [cell.strip() for cell in rows[0]]
+    return any(LABEL_NAME.fullmatch(name) and name not in below for name in names)
+
+
+def _as_list(path: Path, labels: list[str], expected: int) -> Sheet:
+    """One label a line. A first line unlike the rest is a header, by its name or by the count."""
+    if labels and (len(labels) == expected + 1 or LABEL_NAME.fullmatch(labels[0])):
+        if labels[0] not in labels[1:]:
+            labels = labels[1:]
+        elif len(labels) > expected:
+            raise InputError(
+                f"{path} has {len(labels)} labels for {expected} rows. "
+                f"If its first line, {labels[0]!r}, is a header, remove it."
+            )
+    # Padding goes as it does in a table, except from labels that are nothing else.
+    labels = [label.strip() or label for label in labels]
+    only_words = any(label.isspace() or label.startswith('"') for label in labels)
+    return Sheet.of(
+        path,
+        pa.table({"label": pa.array(labels, pa.string())}),
+        header=None,
+        text_columns=frozenset({0}) if only_words else frozenset(),
+    )

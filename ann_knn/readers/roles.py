@@ -1,16 +1,16 @@
 """A sheet to a table, by the roles of its columns: as chosen, as in training, or as is evident."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import guesses
-from ann_knn.readers.cells import MISSING
+from ann_knn.readers.cells import MISSING, folded
 from ann_knn.readers.sheet import Column, Sheet
 from ann_knn.readers.table import Choices, Layout, Table
 
@@ -52,6 +52,9 @@ def read_sheet(sheet: Sheet, choices: Choices, like: Layout | None) -> Table:
     table.layout = Layout(
         len(sheet.columns), features, label, id_, sheet.header, cast.vector, metadata
     )
+    table.notes += sheet.notes
+    if any(column.at == sheet.id_column for column in cast.metadata) and not choices.metadata:
+        table.notes.append(f"Some words of {sheet.path} repeat, so the ids are row numbers.")
     table.fault = partial(replace(sheet).fault, features, cast.vector)
 
     def values(column: Column | None) -> Array | None:
@@ -71,11 +74,8 @@ def read_sheet(sheet: Sheet, choices: Choices, like: Layout | None) -> Table:
         cast.id and not choices.id and guesses.is_nameless(cast.id) and cast.id.sort == "number"
     )
     if cast.label and choices.wants_labels:
-        if not cast.label.discrete and cast.label.distinct > max(20, sheet.rows // 2):
-            raise InputError(
-                f"In {sheet.path}, {cast.label} holds measurements, not classes. "
-                "Give another --label, or --no-label."
-            )
+        if cast.label.sort == "number" and len(cast.label.sample):
+            table.numeric_label = cast.label.title or str(cast.label.at + 1)
         table.labels = values(cast.label)
         marks = pc.unique(cast.label.cells).to_pylist() if cast.label.sort == "number" else []
         table.notes += [
@@ -111,15 +111,10 @@ def _listed(columns: Sequence[Column]) -> str:
     return ", ".join(map(str, columns[:5])) + f" and {len(columns) - 5} more" * (len(columns) > 5)
 
 
-def _folded(name: str) -> str:
-    """Sepal Length, sepal_length and SEPAL.LENGTH are one name."""
-    return re.sub(r"[\s_.]+", "", name).casefold()
-
-
 def _named(sheet: Sheet, choice: str) -> Column:
     readings = [column for column in sheet.columns if column.title == choice]
     readings = readings or [
-        c for c in sheet.columns if c.title and _folded(c.title) == _folded(choice)
+        c for c in sheet.columns if c.title and folded(c.title) == folded(choice)
     ]
     if choice.isdecimal() and 1 <= int(choice) <= len(sheet.columns):
         readings = list(dict.fromkeys([*readings, sheet.columns[int(choice) - 1]]))
@@ -173,8 +168,8 @@ def _follow(sheet: Sheet, cast: Cast, choices: Choices, like: Layout) -> bool:
     places: Sequence[Column | None]  # where each of the training file's columns is in this one
     if sheet.header and like.header:
         exact = {column.title: column for column in sheet.columns}
-        folded = {_folded(column.title): column for column in sheet.columns}
-        named = [exact.get(name) or folded.get(_folded(name)) for name in like.header]
+        alike = {folded(column.title): column for column in sheet.columns}
+        named = [exact.get(name) or alike.get(folded(name)) for name in like.header]
         places = sheet.columns if sheet.header == like.header else named  # names may repeat
         if like.vector and places[like.features[0]] is None:
             return False
@@ -250,23 +245,43 @@ def _guess_id(cast: Cast, queries: bool = False) -> None:
 
 
 def _guess(sheet: Sheet, cast: Cast, choices: Choices, like: Layout | None) -> None:
-    for column in [column for column in cast.free if column.sort in ("empty", "other")]:
-        cast.left_out[cast.take(column)] = "empty" if column.sort == "empty" else "nested"
     vectors = [column for column in cast.free if column.sort == "vector"]
+    ragged = (
+        [column for column in vectors if column.is_ragged]
+        if choices.vector or len(vectors) > 1
+        else []
+    )
+    if len(ragged) == len(vectors) and not choices.vector:
+        ragged = []
+    vectors = [column for column in vectors if column not in ragged]
+    vector = bool(vectors or choices.vector)
+    for column in [c for c in cast.free if c.sort in ("empty", "other") or c in ragged]:
+        cast.take(column)
+        if column.sort == "empty":
+            # Another shard, or a later file, may fill it.
+            if vector and sheet.typed and not pa.types.is_null(column.stored.type):
+                cast.metadata.append(column)
+            else:
+                cast.left_out[column] = "empty"
+        elif column.is_small:
+            cast.metadata.append(column)
+        else:
+            cast.left_out[column] = "large or nested; --metadata keeps it"
     if len(vectors) > 1 and not choices.vector:
         raise InputError(f"{sheet.path} has vectors in {_listed(vectors)}. Name one with --vector.")
     for column in map(cast.take, vectors):
-        if choices.vector:
+        if choices.vector and column.is_small:
+            cast.metadata.append(column)
+        elif choices.vector:
             cast.left_out[column] = "other vectors"
         else:
             cast.features = [column]
-    vector = bool(vectors or choices.vector)
     if vector or len(cast.free) > 1:
         _guess_id(cast)
 
     numeric = [column for column in cast.free if column.sort == "number"]
     enough = like and not like.vector and len(numeric) + len(cast.features) == len(like.features)
-    if cast.label is None and not choices.no_label:
+    if cast.label is None and not choices.no_label and sheet.id_column is None:
         candidates = [column for column in cast.free if not (enough and column.sort == "number")]
         if choices.label_file or (choices.queries and (vector or enough)):
             candidates = [column for column in candidates if guesses.is_named_label(column)][:1]

@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 from ann_knn import checks
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.readers import cells
+from ann_knn.readers import arrow_types, cells, metadata
 from ann_knn.streams import Stream
 
+SMALL_BYTES = 64
+SMALL_LIST_BYTES = 256
 GLANCE = 200  # rows to look at when guessing
 CELLS = 1_250_000  # turned at once: they fit the cache, and no power of two crowds one set of it
 
@@ -30,11 +32,16 @@ class Sheet:
     fetch: Callable[[list[int], int, int], Iterator[pa.Table]]  # these columns, from start to stop
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     decimal: str | None = None  # the mark, if the file or the user has shown it
+    typed: bool = True  # the format knows its columns' types, as text does not
+    text_columns: frozenset[int] = frozenset()  # text to take as it is, whatever it looks like
+    id_column: int | None = None  # by the format's convention
+    label_column: int | None = None
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, path: Path, table: pa.Table, **more: Any) -> Self:
         """A table that is in memory."""
-        table = plain(table)
+        table = arrow_types.simplified(table)
 
         def fetch(columns: list[int], start: int, stop: int) -> Iterator[pa.Table]:
             yield table.select(columns).slice(start, stop - start)
@@ -59,20 +66,29 @@ class Sheet:
         else:
             width, types = len(features), sample.schema.types
         checks.check_shape((self.rows, width), str(self.path))
-        narrow = all(cells.is_narrow(type_) for type_ in types)
+        narrow = all(arrow_types.fits_float32(type_) for type_ in types)
         dtype, bare = np.dtype(np.float32 if narrow else np.float64), replace(self)  # no caches
+
+        booleans = [self.columns[at].is_boolean_text for at in features]
 
         def read(start: int, stop: int) -> Iterator[Array]:
             for table in bare.fetch(features, start, stop):
                 for batch in table.to_batches(max(16, CELLS // width)):
                     if len(batch):
-                        rows = _spread(batch[0], width) if vector else bare._side_by_side(batch)
+                        rows = (
+                            _spread(batch[0], width)
+                            if vector
+                            else bare._side_by_side(batch, booleans)
+                        )
                         yield np.ascontiguousarray(rows, dtype)
 
         return Stream((self.rows, width), dtype, read)
 
-    def _side_by_side(self, batch: pa.RecordBatch) -> Array:
-        columns = [cells.numbers(column, self.decimal) for column in batch.columns]
+    def _side_by_side(self, batch: pa.RecordBatch, booleans: list[bool]) -> Array:
+        columns = [
+            cells.booleans(column) if boolean else cells.numbers(column, self.decimal)
+            for column, boolean in zip(batch.columns, booleans, strict=True)
+        ]
         batch = pa.RecordBatch.from_arrays(columns, batch.schema.names)
         # NumPy turns columns into rows several times as fast as Arrow does.
         return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
@@ -119,25 +135,92 @@ class Column:
         return f"{self.sheet.path}, {self.sheet.place(row)}, {self}"
 
     @cached_property
-    def cells(self) -> pa.ChunkedArray:
+    def stored(self) -> pa.ChunkedArray:
         whole = pa.concat_tables(self.sheet.fetch([self.at], 0, self.sheet.rows))[0]
-        return cells.trimmed(whole) if cells.is_text(whole.type) else whole
+        return self._validated(whole)
+
+    def _validated(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Parquet and Arrow files are not checked for UTF-8 as they are read."""
+        try:
+            values.validate(full=True)
+        except pa.ArrowInvalid:
+            raise self._not_text() from None
+        return values
+
+    def _not_text(self) -> InputError:
+        return InputError(
+            f"In {self.sheet.path}, {self} has bytes that are not UTF-8 text. "
+            "Save it as UTF-8, or leave it out with --ignore."
+        )
+
+    @cached_property
+    def cells(self) -> pa.ChunkedArray:
+        whole = self.stored
+        if arrow_types.is_uuid(whole.type):
+            return arrow_types.uuids_as_text(whole)
+        if arrow_types.is_text(whole.type) and self.at not in self.sheet.text_columns:
+            return cells.trimmed(whole)
+        return whole
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        glance = cells.trimmed(self._validated(self.sheet.glance[self.at]))
+        return [text for text in glance.to_pylist() if text and text not in cells.MISSING]
+
+    @cached_property
+    def is_boolean_text(self) -> bool:
+        if not arrow_types.is_text(self.sheet.glance[self.at].type):
+            return False
+        texts = self._texts
+        return 2 * sum(map(cells.is_boolean, texts)) > len(texts)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether bytes or lists are small enough to keep as metadata unasked."""
+        glance = self.sheet.glance[self.at]
+        if arrow_types.is_list(glance.type):
+            values = pc.list_flatten(glance)
+            size = values.nbytes / max(1, len(glance) - glance.null_count)
+            return not pa.types.is_nested(values.type) and size <= SMALL_LIST_BYTES
+        if arrow_types.is_bytes(glance.type):
+            longest = pc.max(pc.binary_length(glance)).as_py()
+            return longest is not None and longest <= SMALL_BYTES
+        return False
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether lists vary in length, as tags and tokens do, by more than a few faulty rows."""
+        sizes = pc.list_value_length(cells.vectors(self.sheet.glance[self.at])).drop_null()
+        return bool(pc.mode(sizes)[0]["count"].as_py() <= 0.75 * len(sizes))
 
     @cached_property
     def sort(self) -> str:
         """number, vector, text, empty, or other."""
         glance = self.sheet.glance[self.at]
-        if cells.is_list(glance.type):
-            return "vector" if np.isfinite(self._floats(pc.list_flatten(glance))).any() else "other"
-        if pa.types.is_nested(glance.type) or pa.types.is_binary(glance.type):
+        if self.at in self.sheet.text_columns or arrow_types.is_uuid(glance.type):
+            return "text"
+        if arrow_types.is_list(glance.type):
+            values = pc.list_flatten(cells.vectors(self._validated(glance)))
+            finite = np.isfinite(self._floats(values))
+            numeric = finite.all() if arrow_types.is_text(values.type) else True
+            return "vector" if numeric and finite.any() else "other"
+        if arrow_types.is_bytes(glance.type):
+            if cells.LABEL_NAME.fullmatch(self.title):
+                return "text"
+            try:
+                glance.cast(pa.large_binary()).cast(pa.large_string())
+            except pa.ArrowInvalid:
+                return "other"
+            return "text" if self.is_small and cells.ID_NAME.fullmatch(self.title) else "other"
+        if pa.types.is_nested(glance.type):
             return "other"
-        if not cells.is_text(glance.type):
+        if not arrow_types.is_text(glance.type):
             if glance.null_count == len(glance) and self.cells.null_count == self.sheet.rows:
                 return "empty"
             return "text" if pa.types.is_temporal(glance.type) else "number"
-        texts = [
-            text for text in cells.trimmed(glance).to_pylist() if text and text not in cells.MISSING
-        ]
+        texts = self._texts
+        if self.is_boolean_text:
+            return "number"
         if not texts:
             return "number" if pc.any(pc.not_equal(self.cells, "")).as_py() else "empty"
         if 2 * sum(bool(cells.VECTOR.match(text)) for text in texts) > len(texts):
@@ -148,6 +231,8 @@ class Column:
         return "number" if numeric else "text"
 
     def _floats(self, values: pa.ChunkedArray) -> Array:
+        if self.is_boolean_text:
+            values = cells.booleans(values)
         return np.asarray(cells.numbers(values, self.sheet.decimal).to_numpy(False), np.float64)
 
     @cached_property
@@ -176,14 +261,22 @@ class Column:
 
         They are integers where that changes none of them, as it would 007.
         """
-        if self.sort in ("vector", "other"):
+        is_bytes = arrow_types.is_bytes(self.cells.type)
+        if self.sort in ("vector", "other") and not is_bytes:
             raise InputError(f"In {self.sheet.path}, {self} has no single values. Name another.")
         if pa.types.is_boolean(self.cells.type) or pa.types.is_integer(self.cells.type):
             filled = self.cells.fill_null(pa.scalar(0).cast(self.cells.type))
             return filled.to_numpy(), self.cells.is_null().to_numpy()
-        encoded = (
-            self.cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
-        )
+        try:
+            text = (self.cells.cast(pa.large_binary()) if is_bytes else self.cells).cast(
+                pa.large_string()
+            )
+        except pa.ArrowInvalid:
+            raise self._not_text() from None
+        text = text.fill_null("")
+        if self.at in self.sheet.text_columns:
+            return text.to_numpy(), pc.equal(text, "").to_numpy()
+        encoded = text.combine_chunks().dictionary_encode()
         zeros = r"^([-+]?\d+)[.,]0+$" if self.sheet.decimal == "," else r"^([-+]?\d+)\.0+$"
         words = pc.replace_substring_regex(encoded.dictionary, zeros, r"\1")
         # Among numbers these can only be gaps. NA and None may be classes, and stay.
@@ -198,26 +291,15 @@ class Column:
         distinct = (words.cast(pa.int64()) if whole else words).to_numpy(False)
         return distinct[codes], gaps.to_numpy(False)[codes]
 
-    def metadata(self) -> Array:
-        """Measurements stay numbers, and a gap is None."""
-        if self.sort == "number" and not self.discrete:
-            return self.numbers
-        values, gaps = self.values()
-        return np.where(gaps, np.array(None), values.astype(object)) if gaps.any() else values
-
-
-def plain(table: pa.Table) -> pa.Table:
-    """With records spread into columns, and special encodings undone."""
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    for at, field in enumerate(table.schema):
-        type_ = getattr(field.type, "storage_type", field.type)
-        type_ = type_.value_type if pa.types.is_dictionary(type_) else type_
-        type_ = pa.large_string() if pa.types.is_string_view(type_) else type_
-        type_ = pa.float32() if pa.types.is_float16(type_) else type_
-        if type_ != field.type:
-            table = table.set_column(at, field.name, table[at].cast(type_))
-    return table
+    def metadata(self) -> pa.Array:
+        """In the type that the file gives it, or that its text shows."""
+        if (
+            self.sheet.typed
+            or self.at in self.sheet.text_columns
+            or not arrow_types.is_text(self.stored.type)
+        ):
+            return self.stored.combine_chunks()
+        return metadata.from_text(self.cells.combine_chunks(), self.sheet.decimal)
 
 
 def _spread(column: pa.Array, width: int) -> Array:

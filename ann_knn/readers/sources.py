@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import zipfile
 from importlib import import_module
@@ -13,7 +14,7 @@ import pyarrow as pa
 from ann_knn.errors import FileError
 
 PACKINGS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-PACKINGS |= {".zst": lambda path: pa.input_stream(str(path), "zstd", 1 << 16)}
+PACKINGS |= {".zst": lambda path: io.BufferedReader(pa.input_stream(str(path), "zstd"), 1 << 16)}
 PACKINGS |= {".zip": lambda path: _only_member(path)}
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pyarrow as pa
+
 from ann_knn.checks import Array
 from ann_knn.streams import Rows
 
@@ -79,7 +81,7 @@ class Table:
     X: Rows  # as a format returns it, NaN stands for a missing or unreadable value
     labels: Array | None = None
     ids: Array | None = None
-    metadata: dict[str, Array] = field(default_factory=dict)
+    metadata: dict[str, pa.Array] = field(default_factory=dict)
     groups: Array | None = None
     layout: Layout | None = None
     roles: list[str] = field(default_factory=list)  # what each column was taken for
@@ -88,3 +90,5 @@ class Table:
     fault: Callable[[int, int], str] | None = None  # where a NaN of X is, and what stands there
     counted: bool = False  # the ids are a nameless index, which starts again in every file
     positions: Array | None = None  # the rows' numbers in the file, if some were left out
+    metric: str | None = None  # the one that the file was made for, if it says
+    numeric_label: str | None = None  # what --label would call the labels, if they are numbers

@@ -1,0 +1,51 @@
+import h5py
+import numpy as np
+import pytest
+
+from ann_knn import AnnKnnError
+from tests.readers.helpers import X, load
+
+
+def benchmark(rows=X, **attributes):
+    with h5py.File("t.hdf5", "w") as file:
+        file["train"] = rows
+        file["test"] = rows[:3]
+        file.attrs.update(attributes)
+    return "t.hdf5"
+
+
+@pytest.mark.parametrize("spell", [str, np.bytes_, lambda name: np.array([name], "S")])
+@pytest.mark.parametrize(
+    ("distance", "metric"),
+    [
+        ("angular", "cosine"),
+        ("cosine", "cosine"),
+        ("normalized", "cosine"),
+        ("euclidean", "euclidean"),
+        ("ip", "dot"),
+    ],
+)
+def test_the_distance_gives_the_metric(spell, distance, metric):
+    assert load(benchmark(distance=spell(distance))).metric == metric
+
+
+def test_no_distance_gives_no_metric():
+    table = load(benchmark())
+    assert (table.metric, table.notes) == (None, [])
+
+
+def test_hamming_distance_is_manhattan_on_bits():
+    bits = np.tile(X > 50, 4)
+    assert load(benchmark(bits, distance="hamming", point_type="bit")).metric == "manhattan"
+    path = benchmark(np.packbits(bits, axis=1), distance="hamming", point_type="binary")
+    assert load(path).metric == "manhattan"
+    assert load(path).X.tolist() == bits.tolist()
+    assert load(path, queries=True).X.tolist() == bits[:3].tolist()
+
+
+def test_a_distance_that_is_lacking_is_named():
+    table = load(benchmark(distance="jaccard"))
+    assert table.metric is None
+    assert "'jaccard', which ann-knn lacks" in table.notes[0]
+    with pytest.raises(AnnKnnError, match="Jaccard"):
+        load(benchmark(np.arange(9), distance="jaccard", type="sparse"))
