@@ -26,8 +26,7 @@ def from_text(text: pa.Array, decimal: str | None) -> pa.Array:
     if cells.all_match(values, cells.BOOLEAN):
         return pc.equal(pc.utf8_lower(values), "true")
 
-    # pandas writes the integers of a column with gaps as 1.0.
-    integers = cells.without_zero_fraction(values, decimal)
+    integers = _without_zero_fraction(values, decimal)
     if cells.all_match(integers, INTEGER):
         for type_ in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
@@ -35,7 +34,7 @@ def from_text(text: pa.Array, decimal: str | None) -> pa.Array:
         return text
     if pc.any(cells.matches(values, CODE)).as_py():
         return text
-    floats = cells.numbers(values, decimal)
+    floats = cells.parse_numbers(values, decimal)
     return floats if floats.null_count == values.null_count else text
 
 
@@ -68,6 +67,13 @@ def concatenated(parts: list[pa.Array], name: str, folder: Path) -> pa.Array:
     )
 
 
+def _without_zero_fraction(text: pa.Array, decimal: str | None) -> pa.Array:
+    """pandas writes the integers of a column with gaps as 1.0."""
+    # Beside decimal commas, 2.000 is two thousand.
+    zeros = r"(?:,0+|\.0)" if decimal == "," else r"\.0+"
+    return pc.replace_substring_regex(text, rf"^([-+]?\d+){zeros}$", r"\1")
+
+
 def _common_types(types: list[pa.DataType]) -> list[pa.DataType]:
     """The types worth trying for values of all these types, the best first."""
     if len(types) == 1:
@@ -79,7 +85,7 @@ def _common_types(types: list[pa.DataType]) -> list[pa.DataType]:
         return types  # instants, whichever zone shows them
     with suppress(pa.ArrowException):
         schemas = [pa.schema({"column": type_}) for type_ in types]
-        return pa.unify_schemas(schemas, promote_options="permissive").types  # type: ignore[no-any-return]
+        return list(pa.unify_schemas(schemas, promote_options="permissive").types)
     # Where one file's 7 meets another's 007, all are text.
     return [pa.large_string()] if any(map(arrow_types.is_text, types)) else []
 

@@ -1,18 +1,29 @@
 """What every reader returns, and the choices that a user can make about reading."""
 
+import codecs
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 
 from ann_knn.checks import Array
+from ann_knn.errors import InputError
 from ann_knn.streams import Rows
 
 
 @dataclass(frozen=True)
 class Choices:
-    """A column goes by its name or by its position from 1."""
+    """What the user has said about reading a file. Each field is the option of the same name.
+
+    A column goes by its name or by its position from 1. What is left unset is inferred.
+
+    Examples
+    --------
+    >>> Choices(label="species", ignore=("1",)).columns
+    ['species', '1']
+    """
 
     label: str | None = None
     label_file: Path | None = None
@@ -32,12 +43,37 @@ class Choices:
 
     @property
     def wants_labels(self) -> bool:
+        """Whether labels are to come from the data file itself."""
         return not (self.no_label or self.queries or self.label_file)
 
     @property
     def columns(self) -> list[str]:
+        """Every column that an option names."""
         named = (self.label, self.id, self.vector, self.group, *self.metadata)
         return [name for name in (*named, *self.ignore, *self.keep) if name is not None]
+
+    def checked(self) -> Self:
+        """The same choices with the encoding under its standard name, if they are valid."""
+        label_options = [
+            option for option in (self.label, self.label_file, self.no_label) if option
+        ]
+        if len(label_options) > 1:
+            raise InputError(
+                "--label, --label-file and --no-label each decide the labels. Give one."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is {self.decimal!r}. Give . or ,")
+        if not self.encoding:
+            return self
+        try:
+            # Unlike a look-up, these also refuse codecs that are not for text, such as hex.
+            "".encode(self.encoding)
+            b" ".decode(self.encoding, "ignore")
+        except LookupError:
+            raise InputError(
+                f"Unknown --encoding {self.encoding!r}. Try cp1252 or utf-16."
+            ) from None
+        return replace(self, encoding=codecs.lookup(self.encoding).name)
 
     def of_form(self, queries: bool = False, label_file: Path | None = None) -> "Choices":
         """Those that hold for a second file too. Its columns follow the first file's layout."""
@@ -53,7 +89,10 @@ class Choices:
 
 @dataclass(frozen=True)
 class Layout:
-    """The roles of a training file's columns, so that later files are read the same way."""
+    """The roles of a training file's columns, so that later files are read the same way.
+
+    Columns go by their position from 0. Index files store these fields by name.
+    """
 
     width: int
     features: list[int]
@@ -66,11 +105,12 @@ class Layout:
 
     @classmethod
     def plain(cls, width: int, header: list[str] | None = None) -> "Layout":
+        """The layout of a table whose every column is a feature."""
         return cls(width, list(range(width)), header=header)
 
     @property
     def names(self) -> list[str] | None:
-        """Of the dimensions."""
+        """The names of the dimensions, if each is a column with a name."""
         if self.header is None or self.vector:
             return None
         return [self.header[column] for column in self.features]
@@ -78,6 +118,8 @@ class Layout:
 
 @dataclass
 class Table:
+    """What was read. Labels, ids, groups and each metadata column have one value for each row."""
+
     X: Rows  # as a format returns it, NaN stands for a missing or unreadable value
     labels: Array | None = None
     ids: Array | None = None
@@ -87,7 +129,7 @@ class Table:
     roles: list[str] = field(default_factory=list)  # what each column was taken for
     notes: list[str] = field(default_factory=list)
     incomplete: list[Array] = field(default_factory=list)  # masks of rows that lack a label or id
-    fault: Callable[[int, int], str] | None = None  # where a NaN of X is, and what stands there
+    explain_nan: Callable[[int, int], str] | None = None  # the message for a NaN in X
     counted: bool = False  # the ids are a nameless index, which starts again in every file
     positions: Array | None = None  # the rows' numbers in the file, if some were left out
     metric: str | None = None  # the one that the file was made for, if it says

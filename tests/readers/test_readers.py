@@ -18,7 +18,7 @@ def text(tmp_path):
         (tmp_path / "t.csv").write_bytes(
             content if isinstance(content, bytes) else content.encode()
         )
-        return read(str(tmp_path / "t.csv"), Choices(**choices), like=like)
+        return read(str(tmp_path / "t.csv"), Choices(**choices), like)
 
     return write_and_read
 

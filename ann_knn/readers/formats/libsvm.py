@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ann_knn import checks
 from ann_knn.errors import InputError
-from ann_knn.readers.arrays import dense
+from ann_knn.readers.formats.arrays import dense
 from ann_knn.readers.sources import open_bytes
 from ann_knn.readers.table import Choices, Layout, Table
 
@@ -23,7 +23,7 @@ LINE_WITH_PAIRS = rb"([ \t]*" + LABELS + rb")?([ \t]+" + PAIR + rb")+[ \t]*(#|\r
 START = rb"(\xef\xbb\xbf)?(" + LINE_WITHOUT_PAIRS + rb")*" + LINE_WITH_PAIRS
 
 
-def read_libsvm(path: Path, choices: Choices, like: Layout | None) -> Table:
+def read_libsvm(path: Path, choices: Choices, layout: Layout | None) -> Table:
     """A file says neither its width nor whether it counts from 0, so the layout settles both."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
@@ -44,11 +44,11 @@ def read_libsvm(path: Path, choices: Choices, like: Layout | None) -> Table:
         raise
 
     first_column = 0 if X[:, 0].nnz else 1
-    if like and not like.vector:
-        if like.counts_from is not None:
-            first_column = like.counts_from
+    if layout and not layout.vector:
+        if layout.counts_from is not None:
+            first_column = layout.counts_from
         # Columns that the training file lacked are ignored.
-        X.resize(X.shape[0], first_column + len(like.features))
+        X.resize(X.shape[0], first_column + len(layout.features))
     rows = dense(X[:, first_column:], path)
     return Table(
         rows,
@@ -62,9 +62,12 @@ def read_libsvm(path: Path, choices: Choices, like: Layout | None) -> Table:
 def _refuse_multi_label(path: Path) -> None:
     with open_bytes(path) as file:
         for number, line in enumerate(file, 1):
-            several = re.match(rb"\s*[-+.\d]+,[-+.\d]", line)
-            if several or re.match(rb"\s*\d+:", line):
-                raise InputError(
-                    f"{path} is multi-label libsvm: line {number} has "
-                    f"{'several labels' if several else 'no label'}. Give each row one label."
-                ) from None
+            if re.match(rb"\s*[-+.\d]+,[-+.\d]", line):
+                fault = "several labels"
+            elif re.match(rb"\s*\d+:", line):
+                fault = "no label"
+            else:
+                continue
+            raise InputError(
+                f"{path} is multi-label libsvm: line {number} has {fault}. Give each row one label."
+            ) from None

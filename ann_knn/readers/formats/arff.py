@@ -12,15 +12,16 @@ import pyarrow as pa
 
 from ann_knn import checks
 from ann_knn.errors import InputError
-from ann_knn.readers.sheet import Sheet
+from ann_knn.readers.formats.text import TextFile
+from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.table import Choices, Layout
-from ann_knn.readers.text import TextFile
 
 # A quoted value, a comment, a brace or a bare value. Commas and white space both separate them.
 TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|%.*|[{}]|[^ \t\r\n,{}%]+""")
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 NUMERIC_TYPES = ("numeric", "real", "integer")
 BATCH_CELLS = 2_000_000  # held as Python strings at once, which is about 100 MB
+FLOAT64_BYTES = 8
 
 Row = list[str | None]
 
@@ -34,7 +35,7 @@ class Attribute:
     default: str | None  # its value in a sparse row that leaves it out
 
 
-def read_arff(path: Path, choices: Choices, like: Layout | None) -> Sheet:
+def read_arff(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
     """The attributes as columns of text. The last is the label if it is nominal, as in Weka."""
     lines = _tokenized(TextFile.from_path(path, choices.encoding))
     attributes = _read_header(lines, path)
@@ -48,17 +49,19 @@ def read_arff(path: Path, choices: Choices, like: Layout | None) -> Sheet:
         rows.append(_read_row(tokens, defaults, f"{path}, line {number}"))
         line_numbers.append(number)
         if len(rows) * len(attributes) >= BATCH_CELLS:
-            checks.check_size((len(line_numbers), len(attributes)), 8, f"{path}, made dense,")
+            checks.check_size(
+                (len(line_numbers), len(attributes)), FLOAT64_BYTES, f"{path}, made dense,"
+            )
             batches.append(_as_table(rows, attributes))
             rows = []
     batches.append(_as_table(rows, attributes))
 
     types = [attribute.type for attribute in attributes]
-    return Sheet.of(
+    return RawTable.in_memory(
         path,
         pa.concat_tables(batches),
         typed=False,
-        place=lambda row: f"line {line_numbers[row]}",
+        locate=lambda row: f"line {line_numbers[row]}",
         decimal=".",
         text_columns=frozenset(position for position, type_ in enumerate(types) if type_ == "text"),
         label_column=len(types) - 1 if types[-1] == "nominal" else None,

@@ -14,9 +14,9 @@ from pyarrow import csv as arrow_csv
 from ann_knn import checks
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
-from ann_knn.readers.sheet import Sheet
+from ann_knn.readers.formats.text import LONGEST_LINE, TextFile
+from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.table import Choices, Layout
-from ann_knn.readers.text import LONGEST_LINE, TextFile
 
 SIZES = re.compile(r"(?P<words>\d+) (?P<dimensions>\d+)\s*")
 VALUE = re.compile(rf"{cells.NUMBER}|-?(?i:nan|inf)")
@@ -31,7 +31,7 @@ def holds_word_vectors(text: TextFile) -> bool:
     return _declared_sizes(head) is not None or _looks_like_glove(head)
 
 
-def read_word_vectors(path: Path, choices: Choices, like: Layout | None) -> Sheet:
+def read_word_vectors(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
     """The words, exactly as they are spelled, and a column for each dimension."""
     text = TextFile.from_path(path, choices.encoding)
     head = text.head()
@@ -57,12 +57,12 @@ def read_word_vectors(path: Path, choices: Choices, like: Layout | None) -> Shee
             f"The first line of {path} says {sizes[0]:,} words, and it has {len(words):,}."
         )
     table = _parse_values(values, dimensions)
-    return Sheet.of(
+    return RawTable.in_memory(
         path,
         table.add_column(0, "word", pa.array(words, pa.large_string())),
         header=None,
         typed=False,
-        place=lambda row: f"line {line_numbers[row]}",
+        locate=lambda row: f"line {line_numbers[row]}",
         decimal=".",
         text_columns=frozenset({0}),
         id_column=0,
@@ -115,9 +115,11 @@ def _looks_like_glove(head: list[str]) -> bool:
         return True  # a table would take it for padding
     if len(words) < FEWEST_WORDS or len(set(words)) <= half:
         return False
-    if sum(map(cells.is_number, words)) > MOST_NUMERIC_WORDS * len(words):
+    numbers = [word for word in words if cells.is_number(word)]
+    if len(numbers) > MOST_NUMERIC_WORDS * len(words):
         return False
-    if sum(1 for word in words if TABLE_CELL.fullmatch(word)) > half:
+    table_cells = [word for word in words if TABLE_CELL.fullmatch(word)]
+    if len(table_cells) > half:
         return False
     # Whole numbers in the last column may be labels, which only a table has.
     return any(re.search(r"\.\d*[1-9]", row[-1]) for row in rows)

@@ -8,29 +8,65 @@ import pyarrow as pa
 
 from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.readers import cells, delimited, formats, guesses
+from ann_knn.readers import cells, folders, validation
 from ann_knn.readers.cells import LABEL_NAME
-from ann_knn.readers.sheet import Sheet
-from ann_knn.readers.table import Choices
-from ann_knn.readers.text import TextFile, split_lines, unquoted
+from ann_knn.readers.formats import delimited, detection, dialect
+from ann_knn.readers.formats.text import TextFile, split_lines, unquoted
+from ann_knn.readers.inference import ids, values
+from ann_knn.readers.inference.column import Column
+from ann_knn.readers.inference.labels import is_named_label
+from ann_knn.readers.raw_table import RawTable
+from ann_knn.readers.sources import reporting_errors
+from ann_knn.readers.table import Choices, Table
 
 PADDING = " \t\r\n"  # other white space, such as U+0085, is a word in some vocabularies
 
 
-def read_labels(path: Path, rows: int, choices: Choices) -> tuple[Array, Array | None]:
-    """The labels, and the ids beside them if there are some. About `rows` are expected."""
+def beside_images(path: Path) -> Path | None:
+    """The label file that goes with an IDX file of images, named as MNIST's are."""
+    if "idx3" not in path.name:
+        return None
+    sibling = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    return sibling if sibling.is_file() else None
+
+
+def attach(tables: list[Table], source: Path, choices: Choices) -> None:
+    """Label the shards from a file or a folder: by id where both have ids, or else by position."""
+    sizes = [len(table.X) for table in tables]
+    paths = folders.files_of(source)
+    expected = sizes if len(paths) == len(sizes) else [sum(sizes)] * len(paths)
+    role = f"label from {source.name}"
+    with reporting_errors(source):
+        parts = [_read(path, rows, choices) for path, rows in zip(paths, expected, strict=True)]
+        labels = folders.concatenated([part_labels for part_labels, _ in parts])
+        label_ids = [part_ids for _, part_ids in parts if part_ids is not None]
+        row_ids = [table.ids for table in tables if table.ids is not None and not table.counted]
+        if label_ids and row_ids:
+            wanted = folders.concatenated(row_ids)
+            labels = labels[_positions(wanted, folders.concatenated(label_ids), source)]
+            role += ", by id"
+        labels = validation.as_column(labels, sum(sizes), "labels", source, choices.encoding)
+
+    boundaries = np.cumsum(sizes)[:-1]
+    for table, shard_labels in zip(tables, np.split(labels, boundaries), strict=True):
+        table.labels = shard_labels
+        table.roles.insert(0, role)
+
+
+def _read(path: Path, expected: int, choices: Choices) -> tuple[Array, Array | None]:
+    """The labels, and the ids beside them if there are some."""
     choices = Choices(encoding=choices.encoding)
-    reader = formats.recognise(path, choices)
-    if reader is delimited.read_delimited:
-        return _labels_and_ids(_read_text(path, rows, choices))
-    content = reader(path, choices, None)
-    if isinstance(content, Sheet):
+    parser = detection.parser_for(path, choices)
+    if parser is delimited.read_delimited:
+        return _labels_and_ids(_read_text(path, expected, choices))
+    content = parser(path, choices, None)
+    if isinstance(content, RawTable):
         return _labels_and_ids(content)
     labels = content.X if content.labels is None else content.labels
     return np.asarray(labels), content.ids
 
 
-def places(wanted: Array, known: Array, path: Path) -> Array:
+def _positions(wanted: Array, known: Array, path: Path) -> Array:
     """Where each of the wanted ids is among the known ones."""
     position_of = {str(id_): position for position, id_ in enumerate(known.tolist())}
     try:
@@ -41,32 +77,33 @@ def places(wanted: Array, known: Array, path: Path) -> Array:
         ) from None
 
 
-def _labels_and_ids(sheet: Sheet) -> tuple[Array, Array | None]:
-    ids = []
-    if len(sheet.columns) > 1:
-        ids = [column for column in sheet.columns if guesses.is_id(column)]
-    candidates = [column for column in sheet.columns if guesses.is_named_label(column)]
+def _labels_and_ids(raw: RawTable) -> tuple[Array, Array | None]:
+    columns = Column.all_of(raw)
+    id_columns = []
+    if len(columns) > 1:
+        id_columns = [column for column in columns if ids.is_id(column)]
+    candidates = [column for column in columns if is_named_label(column)]
     if not candidates:
-        candidates = [column for column in sheet.columns if column not in ids]
+        candidates = [column for column in columns if column not in id_columns]
     if len(candidates) != 1:
         raise InputError(
-            f"{sheet.path} has several columns. Name the right one label in a first line, or "
+            f"{raw.path} has several columns. Name the right one label in a first line, or "
             "remove the others. If each line is one label, put a line that says label above them."
         )
-    labels, gaps = candidates[0].values()
+    labels, gaps = values.as_keys(candidates[0])
     if gaps.any():
-        place = candidates[0].where(int(gaps.argmax()))
-        raise InputError(f"{place}: a label is missing. Fill it in.")
-    if not ids:
+        location = candidates[0].locate(int(gaps.argmax()))
+        raise InputError(f"{location}: a label is missing. Fill it in.")
+    if not id_columns:
         return labels, None
-    id_values, _ = min(ids, key=guesses.is_nameless).values()
+    id_values, _ = values.as_keys(min(id_columns, key=ids.is_frame_index))
     return labels, id_values
 
 
-def _read_text(path: Path, expected: int, choices: Choices) -> Sheet:
+def _read_text(path: Path, expected: int, choices: Choices) -> RawTable:
     text = TextFile.from_path(path, choices.encoding)
     lines = [line for line in text.lines() if line.strip(PADDING)]
-    for delimiter in delimited.DELIMITERS:
+    for delimiter in dialect.DELIMITERS:
         rows = _as_columns(lines, delimiter)
         if not rows:
             continue
@@ -105,7 +142,7 @@ def _names_the_label(rows: list[list[str]]) -> bool:
     return any(LABEL_NAME.fullmatch(name) and name not in below for name in names)
 
 
-def _as_list(path: Path, labels: list[str], expected: int) -> Sheet:
+def _as_list(path: Path, labels: list[str], expected: int) -> RawTable:
     """One label a line. A first line unlike the rest is a header, by its name or by the count."""
     if labels and (len(labels) == expected + 1 or LABEL_NAME.fullmatch(labels[0])):
         if labels[0] not in labels[1:]:
@@ -118,7 +155,7 @@ def _as_list(path: Path, labels: list[str], expected: int) -> Sheet:
     # Padding goes as it does in a table, except from labels that are nothing else.
     labels = [label.strip() or label for label in labels]
     only_words = any(label.isspace() or label.startswith('"') for label in labels)
-    return Sheet.of(
+    return RawTable.in_memory(
         path,
         pa.table({"label": pa.array(labels, pa.string())}),
         header=None,

@@ -14,7 +14,7 @@ from pyarrow import parquet
 
 from ann_knn.errors import InputError
 from ann_knn.readers import arrow_types, folders, metadata
-from ann_knn.readers.sheet import GLANCE, Sheet
+from ann_knn.readers.raw_table import SAMPLE_ROWS, RawTable
 from ann_knn.readers.table import Choices, Layout
 
 BATCH_BYTES = 32 * 2**20  # decoded at once, which bounds the memory that a stream takes
@@ -72,13 +72,13 @@ class Fragment:
         return pa.table(columns, schema.names)
 
 
-def read_parquet(path: Path, choices: Choices, like: Layout | None) -> Sheet:
+def read_parquet(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
     """One file."""
     fragment = _fragment(path)
     return _as_table(path, [fragment], fragment.schema)
 
 
-def read_partitioned(folder: Path, choices: Choices, like: Layout | None) -> Sheet:
+def read_partitioned(folder: Path, choices: Choices, layout: Layout | None) -> RawTable:
     """All the files under folders such as `year=2024`, with a last column for each key."""
     paths = folders.partition_files(folder)
     fragments = [_fragment(path) for path in paths]
@@ -133,19 +133,21 @@ def _partition_keys(folder: Path, paths: list[Path]) -> dict[str, pa.Array]:
     }
 
 
-def _as_table(path: Path, fragments: list[Fragment], schema: pa.Schema) -> Sheet:
+def _as_table(path: Path, fragments: list[Fragment], schema: pa.Schema) -> RawTable:
     fragments = [fragment for fragment in fragments if fragment.rows]
     if not fragments:
         raise InputError(f"{path} has no rows. Give a file with one row of numbers a line.")
     # A partition holds one value of its key, so the sample draws on many.
-    sampled = fragments[:: 1 + len(fragments) // GLANCE]
-    rows_each = GLANCE // len(sampled)
+    sampled = fragments[:: 1 + len(fragments) // SAMPLE_ROWS]
+    rows_each = SAMPLE_ROWS // len(sampled)
     parts = [part for each in sampled for part in each.read(schema, 0, rows_each, rows_each)]
     sample = pa.concat_tables(parts).combine_chunks()
 
-    batch_rows = max(GLANCE, BATCH_BYTES * len(sample) // (sample.nbytes + 1))
+    batch_rows = max(SAMPLE_ROWS, BATCH_BYTES * len(sample) // (sample.nbytes + 1))
     rows = sum(fragment.rows for fragment in fragments)
-    return Sheet(path, schema.names, rows, sample, partial(_fetch, fragments, schema, batch_rows))
+    return RawTable(
+        path, schema.names, rows, sample, partial(_fetch, fragments, schema, batch_rows)
+    )
 
 
 def _fetch(

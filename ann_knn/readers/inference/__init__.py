@@ -1,0 +1,1 @@
+"""The roles of a raw table's columns: features, label, id and metadata."""

@@ -1,0 +1,128 @@
+"""The feature columns of a raw table as a matrix."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ann_knn import checks
+from ann_knn.checks import Array
+from ann_knn.readers import arrow_types, cells
+from ann_knn.readers.inference.column import Column, Kind
+from ann_knn.readers.raw_table import RawTable
+from ann_knn.streams import Stream
+
+# Cells turned from columns to rows at once. They fit the cache, and since this is no power of
+# two, the columns do not crowd one set of it.
+BATCH_CELLS = 1_250_000
+FEWEST_BATCH_ROWS = 16  # so that a very wide table still has several rows for each call
+QUOTED_CHARACTERS = 40  # of a faulty cell, so that its message fits a line or two
+
+
+@dataclass(frozen=True)
+class FeatureMatrix:
+    """Rows of numbers, in which NaN stands for each cell that is no number.
+
+    It holds no `Column`, whose cached cells would travel with a stream to a worker.
+    """
+
+    table: RawTable
+    positions: list[int]
+    is_boolean_text: list[bool]  # for each of the positions
+    holds_vectors: bool  # the one column has a whole vector in each cell
+    width: int
+    dtype: np.dtype[np.floating]
+
+    @classmethod
+    def from_columns(cls, columns: list[Column]) -> Self:
+        """From one column of vectors, or from a column for each dimension."""
+        table = columns[0].table
+        holds_vectors = columns[0].kind is Kind.VECTOR
+        if holds_vectors:
+            lists = cells.split_vectors(columns[0].sample)
+            lengths = pc.list_value_length(lists).drop_null()
+            width = pc.mode(lengths)[0]["mode"].as_py() if len(lengths) else 0
+            types = [cells.parse_numbers(pc.list_flatten(lists), ".").type]
+        else:
+            width = len(columns)
+            types = [column.sample.type for column in columns]
+        checks.check_shape((table.rows, width), str(table.path))
+        fits_float32 = all(map(arrow_types.fits_float32, types))
+        return cls(
+            table,
+            positions=[column.position for column in columns],
+            is_boolean_text=[column.is_boolean_text for column in columns],
+            holds_vectors=holds_vectors,
+            width=width,
+            dtype=np.dtype(np.float32 if fits_float32 else np.float64),
+        )
+
+    def stream(self) -> Stream:
+        """The rows, which are converted as they are read."""
+        return Stream((self.table.rows, self.width), self.dtype, self._read)
+
+    def explain_nan(self, row: int, dimension: int) -> str:
+        """The message for a NaN: where its cell is, what stands there, and what to do."""
+        position = self.positions[0 if self.holds_vectors else dimension]
+        cell = next(self.table.fetch([position], row, row + 1))[0]
+        value = cell[0].as_py()
+        text = "" if value is None else str(value).strip()
+        other_remedies = (
+            f"use --drop-incomplete, or leave the column out with --ignore {position + 1}"
+        )
+        if text in cells.MISSING:
+            problem = f"a value is missing. Fill it in, {other_remedies}"
+        elif self.holds_vectors:
+            problem = self._explain_vector(cell, text, dimension)
+        elif re.fullmatch(cells.AMBIGUOUS_NUMBER, text):
+            problem = f"{text!r} can be read in two ways, so name the decimal mark with --decimal"
+        else:
+            quoted = repr(text[:QUOTED_CHARACTERS])
+            problem = f"{quoted} is not a plain, finite number. Correct it, {other_remedies}"
+        return f"{Column(self.table, position).locate(row)}: {problem}."
+
+    def _explain_vector(self, cell: pa.ChunkedArray, text: str, dimension: int) -> str:
+        if "..." in text:
+            return "the vector is cut short by '...', so save it again with .tolist()"
+        length = len(cells.split_vectors(cell)[0])
+        if length == self.width:
+            fault = f"lacks a number at place {dimension + 1}"
+        else:
+            fault = f"has {length} values, not {self.width}"
+        return f"the vector {fault}. Correct it, or use --drop-incomplete"
+
+    def _read(self, start: int, stop: int) -> Iterator[Array]:
+        convert = self._rows_from_vectors if self.holds_vectors else self._rows_from_columns
+        batch_rows = max(FEWEST_BATCH_ROWS, BATCH_CELLS // self.width)
+        for table in self.table.fetch(self.positions, start, stop):
+            for batch in table.to_batches(batch_rows):
+                if len(batch):
+                    yield np.ascontiguousarray(convert(batch), self.dtype)
+
+    def _rows_from_columns(self, batch: pa.RecordBatch) -> Array:
+        columns = []
+        for values, is_boolean_text in zip(batch.columns, self.is_boolean_text, strict=True):
+            if is_boolean_text:
+                columns.append(cells.parse_booleans(values))
+            else:
+                columns.append(cells.parse_numbers(values, self.table.decimal))
+        numbers = pa.RecordBatch.from_arrays(columns, batch.schema.names)
+        # NumPy turns columns into rows several times as fast as Arrow does.
+        return np.asarray(numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy())
+
+    def _rows_from_vectors(self, batch: pa.RecordBatch) -> Array:
+        lists = cells.split_vectors(batch[0])
+        fits = pc.equal(pc.list_value_length(lists), self.width).fill_null(False)
+        if pc.all(fits).as_py():
+            return self._stacked(lists)
+        rows = np.full((len(lists), self.width), np.nan)
+        rows[fits.to_numpy(zero_copy_only=False)] = self._stacked(lists.filter(fits))
+        return rows
+
+    def _stacked(self, lists: pa.Array) -> Array:
+        values = cells.parse_numbers(pc.list_flatten(lists), ".")
+        return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(-1, self.width)

@@ -1,0 +1,106 @@
+"""Giving columns their roles by their names and values, where no layout says what they are."""
+
+import pyarrow as pa
+
+from ann_knn.errors import InputError
+from ann_knn.readers.inference import ids, labels
+from ann_knn.readers.inference.column import Column, Kind
+from ann_knn.readers.inference.roles import Roles, listed
+from ann_knn.readers.table import Choices, Layout
+
+
+def assign(roles: Roles, choices: Choices, layout: Layout | None) -> None:
+    """Give every unassigned column a role. Of a layout, only the number of features counts."""
+    vectors = _vector_columns(roles, choices)
+    has_vectors = bool(vectors or choices.vector)
+    _assign_unsearchable(roles, vectors, has_vectors)
+    _assign_vectors(roles, vectors, choices)
+    if has_vectors or len(roles.unassigned) > 1:
+        roles.take_ids()
+
+    numeric = [column for column in roles.unassigned if column.kind is Kind.NUMBER]
+    needs_all_numbers = (
+        layout is not None
+        and not layout.vector
+        and len(numeric) + len(roles.features) == len(layout.features)
+    )
+    if roles.label is None and not choices.no_label and roles.table.id_column is None:
+        _assign_label(roles, choices, has_vectors, needs_all_numbers)
+
+    for column in roles.unassigned:
+        is_only_feature = not roles.features and column is roles.unassigned[-1]
+        can_be_spared = not (is_only_feature or needs_all_numbers)
+        if roles.label and can_be_spared and labels.repeats_label(column, roles.label):
+            roles.left_out[column] = "repeats the label"
+        elif has_vectors or _describes_rows(column, is_only_feature):
+            roles.metadata.append(column)
+        elif not needs_all_numbers and ids.is_code(column, numeric):
+            roles.left_out[column] = "a code number; --keep makes it a feature"
+        else:
+            roles.features.append(column)
+    roles.features.sort(key=lambda column: column.position)
+
+
+def _vector_columns(roles: Roles, choices: Choices) -> list[Column]:
+    """The unassigned columns of vectors. Ragged lists count only if nothing else could."""
+    columns = [column for column in roles.unassigned if column.kind is Kind.VECTOR]
+    if len(columns) == 1 and not choices.vector:
+        return columns
+    regular = [column for column in columns if not column.is_ragged]
+    return regular if regular or choices.vector else columns
+
+
+def _assign_unsearchable(roles: Roles, vectors: list[Column], has_vectors: bool) -> None:
+    """Empty columns, bytes, and lists that are no vectors."""
+    for column in list(roles.unassigned):
+        if column.kind in (Kind.NUMBER, Kind.TEXT) or column in vectors:
+            continue
+        roles.take(column)
+        if column.kind is not Kind.EMPTY:
+            _keep_if_small(roles, column, "large or nested; --metadata keeps it")
+        elif has_vectors and roles.table.typed and not pa.types.is_null(column.sample.type):
+            roles.metadata.append(column)  # another shard, or a later file, may fill it
+        else:
+            roles.left_out[column] = "empty"
+
+
+def _assign_vectors(roles: Roles, vectors: list[Column], choices: Choices) -> None:
+    if len(vectors) > 1 and not choices.vector:
+        raise InputError(
+            f"{roles.table.path} has vectors in {listed(vectors)}. Name one with --vector."
+        )
+    for column in vectors:
+        roles.take(column)
+        if choices.vector:
+            _keep_if_small(roles, column, "other vectors")
+        else:
+            roles.features = [column]
+
+
+def _keep_if_small(roles: Roles, column: Column, reason_otherwise: str) -> None:
+    if column.is_small:
+        roles.metadata.append(column)
+    else:
+        roles.left_out[column] = reason_otherwise
+
+
+def _assign_label(
+    roles: Roles, choices: Choices, has_vectors: bool, needs_all_numbers: bool
+) -> None:
+    candidates = roles.unassigned
+    if needs_all_numbers:
+        candidates = [column for column in candidates if column.kind is not Kind.NUMBER]
+    if choices.label_file or (choices.queries and (has_vectors or needs_all_numbers)):
+        # No label is wanted from here, but one that is named so must stay out of the features.
+        candidates = [column for column in candidates if labels.is_named_label(column)][:1]
+    has_other_features = has_vectors or len(candidates) < len(roles.unassigned)
+    roles.label = labels.find_label(candidates, has_other_features)
+    if roles.label is not None:
+        roles.take(roles.label)
+
+
+def _describes_rows(column: Column, is_only_feature: bool) -> bool:
+    """Whether it is metadata: text, a split, or an id that repeats."""
+    if column.kind is Kind.TEXT or labels.is_split(column):
+        return True
+    return ids.is_named_id(column) and not is_only_feature

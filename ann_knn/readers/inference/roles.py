@@ -1,0 +1,151 @@
+"""The role of each column, starting from those that the user has named."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from ann_knn.errors import InputError
+from ann_knn.readers.cells import normalized_name
+from ann_knn.readers.inference import ids
+from ann_knn.readers.inference.column import Column, Kind
+from ann_knn.readers.raw_table import RawTable
+from ann_knn.readers.table import Choices, Layout
+
+# How many a message lists, so that it stays a few lines long.
+LISTED_COLUMNS = 5
+LISTED_NAMES = 12
+
+
+@dataclass
+class Roles:
+    """The columns of a table by role. They move out of `unassigned` as their roles are found."""
+
+    table: RawTable
+    columns: list[Column]
+    unassigned: list[Column]
+    features: list[Column] = field(default_factory=list)
+    label: Column | None = None
+    id: Column | None = None
+    group: Column | None = None
+    metadata: list[Column] = field(default_factory=list)
+    left_out: dict[Column, str] = field(default_factory=dict)  # with the reason
+
+    @classmethod
+    def from_choices(cls, table: RawTable, choices: Choices) -> Self:
+        """With the roles that the user's options give, and no others."""
+        columns = Column.all_of(table)
+        chosen = {choice: _find_column(columns, choice) for choice in choices.columns}
+
+        def optional(choice: str | None) -> Column | None:
+            return None if choice is None else chosen[choice]
+
+        features = [chosen[choice] for choice in choices.keep]
+        if choices.vector:
+            features = [chosen[choices.vector]]
+            if features[0].kind is not Kind.VECTOR:
+                raise InputError(
+                    f"In {table.path}, {features[0]} holds no vectors. Give another --vector."
+                )
+        return cls(
+            table,
+            columns,
+            unassigned=[column for column in columns if column not in chosen.values()],
+            features=features,
+            label=optional(choices.label),
+            id=optional(choices.id),
+            group=optional(choices.group),
+            metadata=[chosen[choice] for choice in choices.metadata],
+            left_out={chosen[choice]: "as asked" for choice in choices.ignore},
+        )
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether the features are one column of whole vectors."""
+        return self.features[0].kind is Kind.VECTOR
+
+    def take(self, column: Column) -> Column:
+        """Remove a column from the unassigned ones, and return it."""
+        self.unassigned.remove(column)
+        return column
+
+    def take_ids(self, may_repeat: bool = False) -> None:
+        """Take the best id, and leave any other out. Those of queries only name their results."""
+        found = [
+            column
+            for column in self.unassigned
+            if ids.is_id(column) or (may_repeat and ids.is_named_id(column))
+        ]
+        for column in sorted(found, key=ids.is_frame_index):
+            self.take(column)
+            if self.id is None:
+                self.id = column
+            else:
+                self.left_out[column] = "another id"
+
+    def layout(self) -> Layout:
+        """The roles by position, for later files to follow."""
+        return Layout(
+            width=len(self.columns),
+            features=[column.position for column in self.features],
+            label=self.label.position if self.label else None,
+            id=self.id.position if self.id else None,
+            header=self.table.header,
+            vector=self.has_vectors,
+            metadata=[column.position for column in self.metadata],
+        )
+
+    def describe(self, choices: Choices) -> list[str]:
+        """What each column was taken for, in phrases for the user."""
+        phrases = []
+        left_out = dict(self.left_out)
+        if self.has_vectors:
+            phrases.append(f"vectors from {self.features[0]}")
+        if self.label and choices.wants_labels:
+            phrases.append(f"label from {self.label}")
+        elif self.label:
+            left_out[self.label] = "a label"
+        if self.id:
+            phrases.append(f"id from {self.id}")
+        if self.group:
+            phrases.append(f"group from {self.group}")
+        if self.metadata and not choices.queries:
+            phrases.append(f"metadata from {listed(self.metadata)}")
+        for reason in dict.fromkeys(left_out.values()):
+            columns = [column for column in left_out if left_out[column] == reason]
+            phrases.append(f"left out {listed(columns)} ({reason})")
+        return phrases
+
+
+def listed(columns: Sequence[Column]) -> str:
+    """The first few columns, and how many more there are."""
+    text = ", ".join(map(str, columns[:LISTED_COLUMNS]))
+    if len(columns) > LISTED_COLUMNS:
+        text += f" and {len(columns) - LISTED_COLUMNS} more"
+    return text
+
+
+def _find_column(columns: list[Column], choice: str) -> Column:
+    """The column that an option names, by its name or by its position from 1."""
+    table = columns[0].table
+    found = [column for column in columns if column.name == choice]
+    if not found:
+        wanted = normalized_name(choice)
+        named = [column for column in columns if column.name]
+        found = [column for column in named if normalized_name(column.name) == wanted]
+    if choice.isdecimal() and 1 <= int(choice) <= len(columns):
+        by_position = columns[int(choice) - 1]
+        if by_position not in found:
+            found.append(by_position)
+
+    if len(found) > 1:
+        numbers = sorted(column.position + 1 for column in found)
+        raise InputError(
+            f"{choice!r} could mean column {' or '.join(map(str, numbers))} of {table.path}. "
+            "Rename the column."
+        )
+    if not found:
+        remedy = f"Give a position from 1 to {len(columns)}"
+        if table.header:
+            remedy += f", or one of {', '.join(map(repr, table.header[:LISTED_NAMES]))}"
+        raise InputError(f"{table.path} has no column {choice!r}. {remedy}.")
+    return found[0]
