@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import feather, parquet
 
@@ -10,6 +11,10 @@ from ann_knn.readers import Choices, read
 
 X = (np.random.default_rng(0).integers(1, 200, (40, 6)) / 2).astype(np.float32)
 y = np.arange(40) % 3
+WIDE = pd.DataFrame(X).add_prefix("f").assign(label=y)
+ROWS = [[1.5, 2.0], [3.25, -4.0], [5.0, 6.5]]
+CLEAN = "a,b,kind\n1.5,2,x\n3.25,-4,y\n5,6.5,x\n"
+BARE = CLEAN.split("\n", 1)[1]
 BIG = 2**60 + 1  # no float holds it
 
 
@@ -31,3 +36,9 @@ def write_columns(path, **columns):
 
 def joined(row, delimiter=" "):
     return delimiter.join(map(str, row))
+
+
+def csv_text(header, row, count=60):
+    return "\n".join(
+        [*[header] * bool(header), *(",".join(map(str, row(n))) for n in range(count))]
+    )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from ann_knn import AnnKnnError
+from ann_knn.readers import Choices, read
 from tests.readers.helpers import load, write_lines
 
 CONTENT = b"1 1:0.5 3:2\n-1 2:4\n"
@@ -57,3 +58,11 @@ def test_several_labels_a_row_are_refused(lines):
 def test_a_huge_column_number_is_refused(column):
     with pytest.raises(AnnKnnError, match="the limit is"):
         load(write_lines("t.svm", [f"1 1:1 {column}:1"]))
+
+
+def test_libsvm_queries_line_up_with_the_training_columns(tmp_path):
+    for first in (0, 1):
+        (tmp_path / "a").write_text(f"1 {first}:1 {first + 2}:3\n-1 {first + 1}:2\n")
+        (tmp_path / "q").write_text(f"0 {first + 1}:5\n")
+        layout = read(str(tmp_path / "a")).layout
+        assert read(str(tmp_path / "q"), Choices(queries=True), layout).X.tolist() == [[0, 5, 0]]

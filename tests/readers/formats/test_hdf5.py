@@ -1,9 +1,12 @@
+import anndata
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from ann_knn import AnnKnnError
-from tests.readers.helpers import X, load
+from ann_knn.readers import Choices, read
+from tests.readers.helpers import X, load, y
 
 
 def benchmark(rows=X, **attributes):
@@ -49,3 +52,12 @@ def test_a_distance_that_is_lacking_is_named():
     assert "'jaccard', which ann-knn lacks" in table.notes[0]
     with pytest.raises(AnnKnnError, match="Jaccard"):
         load(benchmark(np.arange(9), distance="jaccard", type="sparse"))
+
+
+def test_anndata_with_an_embedding(tmp_path):
+    frame = pd.DataFrame({"cell_type": np.array(["B", "T", "NK"])[y]}, [f"c{n}" for n in range(40)])
+    anndata.AnnData(X, frame, obsm={"X_pca": X[:, :2]}).write_h5ad(path := tmp_path / "a.h5ad")
+    with pytest.raises(AnnKnnError, match=r"obsm/X_pca. Name one with --vector"):
+        read(str(path))
+    table = read(str(path), Choices(vector="obsm/X_pca", label="cell_type"))
+    assert (table.X.tolist(), table.labels[2], table.ids[2]) == (X[:, :2].tolist(), "NK", "c2")

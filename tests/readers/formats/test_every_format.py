@@ -20,11 +20,8 @@ from sklearn.datasets import dump_svmlight_file
 
 from ann_knn import AnnKnnError, Index, KNNClassifier
 from ann_knn.readers import Choices, read
-from ann_knn.streams import Stream
+from tests.readers.helpers import WIDE, X, y
 
-X = (np.random.default_rng(0).integers(1, 200, (40, 6)) / 2).astype(np.float32)
-y = np.arange(40) % 3
-WIDE = pd.DataFrame(X).add_prefix("f").assign(label=y)
 LISTS = pd.DataFrame({"embedding": X.tolist(), "label": pd.Categorical(y)})
 
 
@@ -79,91 +76,9 @@ def test_half_a_file_is_refused(tmp_path, name):
         read(str(path))
 
 
-@pytest.mark.parametrize("dtype", [">f8", "<f2", ">i2", "u1", "i8", "?", np.longdouble])
-@pytest.mark.parametrize("order", "CF")
-def test_npy_of_any_real_type_and_layout(tmp_path, dtype, order):
-    images = np.array(X.reshape(40, 2, 3), dtype, order=order)
-    np.save(tmp_path / "a.npy", images)
-    assert read(str(tmp_path / "a.npy")).X.tolist() == images.reshape(40, 6).astype(float).tolist()
-
-
-@pytest.mark.parametrize(("suffix", "dtype"), [("fvecs", "<f4"), ("bvecs", "u1")])
-def test_vecs(tmp_path, suffix, dtype):
-    rows, path = X.astype(dtype), tmp_path / f"a.{suffix}"
-    path.write_bytes(b"".join(b"\6\0\0\0" + row.tobytes() for row in rows))
-    assert read(str(path)).X.tolist() == rows.tolist()
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(AnnKnnError, match="not whole rows"):
-        read(str(path))
-
-
-def test_libsvm_queries_line_up_with_the_training_columns(tmp_path):
-    for first in (0, 1):
-        (tmp_path / "a").write_text(f"1 {first}:1 {first + 2}:3\n-1 {first + 1}:2\n")
-        (tmp_path / "q").write_text(f"0 {first + 1}:5\n")
-        like = read(str(tmp_path / "a")).layout
-        assert read(str(tmp_path / "q"), Choices(queries=True), like).X.tolist() == [[0, 5, 0]]
-
-
 def test_ann_benchmarks_queries_are_its_test_rows(tmp_path):
     hdf5(tmp_path / "a.hdf5")
     assert read(str(tmp_path / "a.hdf5"), Choices(queries=True)).X.tolist() == X[:3].tolist()
-
-
-def test_anndata_with_an_embedding(tmp_path):
-    frame = pd.DataFrame({"cell_type": np.array(["B", "T", "NK"])[y]}, [f"c{n}" for n in range(40)])
-    anndata.AnnData(X, frame, obsm={"X_pca": X[:, :2]}).write_h5ad(path := tmp_path / "a.h5ad")
-    with pytest.raises(AnnKnnError, match=r"obsm/X_pca. Name one with --vector"):
-        read(str(path))
-    table = read(str(path), Choices(vector="obsm/X_pca", label="cell_type"))
-    assert (table.X.tolist(), table.labels[2], table.ids[2]) == (X[:, :2].tolist(), "NK", "c2")
-
-
-def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
-        WIDE.to_excel(book, sheet_name="train")
-        WIDE[:20].to_excel(book, sheet_name="test")
-    with pytest.raises(AnnKnnError, match=r"'train', 'test'. Name one with --sheet"):
-        read(str(path))
-    assert len(read(str(path), Choices(sheet="test")).X) == 20
-
-
-@pytest.mark.parametrize("suffix", ["npy", "parquet", "csv"])
-def test_shards_come_in_natural_order_and_stream(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr("ann_knn.readers.SMALL", 0)
-    (tmp_path / "_SUCCESS").touch()
-    for number, rows in zip((2, 10, 100), np.split(np.arange(40), [20, 35]), strict=True):
-        path, frame = tmp_path / f"part-{number}.{suffix}", WIDE.iloc[rows]
-        if suffix == "npy":
-            np.save(path, X[rows])
-        else:
-            getattr(frame.iloc[:, :: 1 if number == 2 else -1], f"to_{suffix}")(path, index=False)
-    table = read(str(tmp_path))
-    assert isinstance(table.X, Stream)
-    assert np.asarray(table.X).tolist() == X.tolist()
-    assert np.asarray(table.X[18:37][1:]).tolist() == X[19:37].tolist()
-    assert table.X[np.array([39, 0, 21])].tolist() == X[[39, 0, 21]].tolist()
-    assert suffix == "npy" or table.labels.tolist() == y.tolist()
-
-
-def test_one_class_however_each_shard_spells_it(tmp_path):
-    (tmp_path / "1.csv").write_text("a,label\n0.5,1.0\n1.5,2.0\n")
-    (tmp_path / "2.csv").write_text("a,label\n0.5,1\n1.5,007\n")
-    assert read(str(tmp_path)).labels.tolist() == ["1", "2", "1", "007"]
-
-
-@pytest.mark.parametrize(
-    ("lines", "message"),
-    [
-        ('{"v": [1, 2]}\n\n{"v": [NaN, 2]}', "line 3, column 'v'.*place 1"),
-        ('{"v": [1, 2]}\n{"v": [1, 2]\n', "line 2 is not JSON"),
-        ('{"a": 1.5}\n{"a": 2.5}\n{"a": "n/k"}', "line 3, column 'a': 'n/k'"),
-    ],
-)
-def test_faults_in_json_lines_are_placed(tmp_path, lines, message):
-    (tmp_path / "a.jsonl").write_text(lines)
-    with pytest.raises(AnnKnnError, match=message):
-        read(str(tmp_path / "a.jsonl"))
 
 
 @pytest.mark.parametrize("name", ["a.pkl", "a.bin", "a.pt"])
