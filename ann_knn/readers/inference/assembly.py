@@ -86,8 +86,15 @@ def _add_labels(column: Column, table: Table, choices: Choices) -> None:
 
 def _read_metadata(columns: list[Column], layout: Layout | None) -> dict[str, pa.Array]:
     names = [column.name_or_number for column in columns]
-    if layout and layout.header and len(layout.metadata) == len(columns):
+    if layout and layout.header:
         # The index knows them as the training file spelled them.
         trained = [layout.header[position] for position in layout.metadata]
-        names = [old or new for old, new in zip(trained, names, strict=True)]
+        if any(column.name for column in columns):
+            spelling = {cells.normalized_name(name): name for name in trained}
+            names = [
+                name if name in trained else spelling.get(cells.normalized_name(name), name)
+                for name in names
+            ]
+        elif len(trained) == len(names):
+            names = [old or new for old, new in zip(trained, names, strict=True)]
     return {name: values.as_metadata(column) for name, column in zip(names, columns, strict=True)}

@@ -38,3 +38,10 @@ def test_query_columns_match_by_name_in_any_case_and_order(text):
 def test_an_id_that_training_lacked_does_not_shift_the_features(text, queries):
     layout = text(csv_text("", lambda n: (n * 7 % 31, n * 5 % 29, n % 2))).layout
     assert text(queries, layout, queries=True).X.tolist() == [[7, 8], [9, 3]]
+
+
+def test_metadata_goes_by_name_when_the_vectors_are_named(text):
+    layout = text("v,Shop,Town\n[1 2],a,b\n", no_label=True).layout
+    table = text("town,shop,v\nb,a,[1 2]\n", layout, no_label=True, vector="v")
+    metadata = {name: column.to_pylist() for name, column in table.metadata.items()}
+    assert metadata == {"Shop": ["a"], "Town": ["b"]}
