@@ -124,20 +124,19 @@ def has_stray_quotes(lines: Iterable[str], delimiter: str) -> bool:
     They are if each line that has one is a whole row by itself. The lines of a quoted cell that
     really spans several are not.
     """
-    widths: Counter[int] = Counter()
+    head: list[str] = []
     unpaired: list[list[str]] = []
-    for number, line in enumerate(lines):
-        is_unpaired = line.count('"') % 2 == 1 and not line.startswith("#")
-        if not line.strip() or not (is_unpaired or number < HEAD_LINES):
-            continue
-        row = next(split_lines([line], delimiter)).cells
-        widths[len(row)] += 1
-        if is_unpaired:
+    for line in lines:
+        if len(head) < HEAD_LINES and line.strip():
+            head.append(line)
+        if line.count('"') % 2 == 1 and not line.startswith("#"):
+            row = next(split_lines([line], delimiter)).cells
             if not any(cells.is_value(cell.strip()) for cell in row):
                 return False
             unpaired.append(row)
     if not unpaired:
         return False
+    widths = Counter(len(record.cells) for record in split_lines(head, delimiter))
     width = widths.most_common(1)[0][0]
     return width > 1 and all(len(row) == width for row in unpaired)
 
