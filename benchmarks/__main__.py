@@ -1,7 +1,7 @@
 """Run the benchmarks, and rewrite the tables and the plot in docs/.
 
-`python -m benchmarks` runs every job. Naming jobs runs only those, and takes the rest from the
-cache; `python -m benchmarks none` only writes the docs again.
+`python -m benchmarks` runs every job, and naming jobs runs only those. A table is written from the
+cached results of its jobs, and is left as it is while any of those is missing.
 """
 
 import json
@@ -12,6 +12,7 @@ from benchmarks import (
     classify,
     cluster,
     datasets,
+    growth,
     living,
     promise,
     reading,
@@ -25,19 +26,19 @@ JOBS = {name: partial(search.run, name) for name in report.SETS}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
 JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
 JOBS |= {"living": living.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
+JOBS |= {"growth": growth.run}
 
 
 def main(wanted):
-    if unknown := set(wanted) - {*JOBS, "none"}:
+    if unknown := set(wanted) - set(JOBS):
         sys.exit(f"There is no job {unknown.pop()}. Choose from {', '.join(JOBS)}.")
     files = {name: datasets.CACHE / "results" / f"{name}.json" for name in JOBS}
     for name, path in files.items():
         if name in wanted:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(JOBS[name](), indent=1))
-    if missing := [name for name, path in files.items() if not path.exists()]:
-        sys.exit(f"Results are in {datasets.CACHE}. The docs also need: {', '.join(missing)}.")
-    report.write({name: json.loads(path.read_text()) for name, path in files.items()})
+    done = {name: path for name, path in files.items() if path.exists()}
+    report.write({name: json.loads(path.read_text()) for name, path in done.items()})
 
 
 if __name__ == "__main__":  # Dask's workers import this module too

@@ -14,6 +14,19 @@ from benchmarks.tables import SETS
 
 DOCS = Path(__file__).parent.parent / "docs"
 LIBRARIES = ("faiss-cpu", "scikit-learn", "hnswlib", "scann", "lorann", "rabitqlib")
+SECTIONS = {
+    "votes": (tables.votes_table, "votes"),
+    "compact": (tables.compact_table, "compact"),
+    "worst-case": (tables.noise_table, "worst-case"),
+    "auto": (tables.auto_table, "auto", "sweep"),
+    "fitting": (tables.fitting_table, "fitting"),
+    "filters": (tables.filters_table, "living"),
+    "trust": (tables.trust_table, "living"),
+    "reading": (tables.reading_table, "reading"),
+    "scale": (tables.scale_table, "scale"),
+    "cluster": (tables.cluster_table, "cluster"),
+    "growth": (tables.growth_table, "growth"),
+}
 
 
 def machine():
@@ -27,29 +40,23 @@ def machine():
     )
 
 
+def sections(results):
+    """Each table of the page whose jobs have results."""
+    if all(name in results for name in SETS):
+        yield from ((name, tables.search_table(results[name])) for name in SETS)
+        yield "machine", machine()
+        yield "ratios", tables.ratios_table(results)
+        yield "promises", tables.promises(results)
+        plot(results, DOCS / "recall-throughput.png")
+    for section, (make_table, *jobs) in SECTIONS.items():
+        if all(job in results for job in jobs):
+            yield section, make_table(*(results[job] for job in jobs))
+
+
 def write(results):
-    sections = {name: tables.search_table(results[name]) for name in SETS} | {
-        "machine": machine(),
-        "ratios": tables.ratios_table(results),
-        "promises": tables.promises(results),
-        "votes": tables.votes_table(results["votes"]),
-        "compact": tables.compact_table(results["compact"]),
-        "worst-case": tables.noise_table(results["worst-case"]),
-        "auto": tables.auto_table(results["auto"], results["sweep"]),
-        "fitting": tables.fitting_table(results["fitting"]),
-        "filters": tables.filters_table(results["living"]),
-        "trust": tables.trust_table(results["living"]),
-        "reading": tables.reading_table(results["reading"]),
-        "scale": tables.scale_table(results["scale"]),
-        "cluster": tables.cluster_table(results["cluster"]),
-    }
     page = DOCS / "benchmarks.md"
-    page.write_text(
-        re.sub(
-            r"<!-- ([\w-]+) -->\n.*?<!-- /\1 -->",
-            lambda found: f"<!-- {found[1]} -->\n{sections[found[1]]}\n<!-- /{found[1]} -->",
-            page.read_text(),
-            flags=re.DOTALL,
-        )
-    )
-    plot(results, DOCS / "recall-throughput.png")
+    text = page.read_text()
+    for name, table in sections(results):
+        start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+        text = f"{text.partition(start)[0]}{start}{table}\n{end}{text.partition(end)[2]}"
+    page.write_text(text)

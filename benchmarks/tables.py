@@ -44,46 +44,39 @@ def search_table(results):
     return f"{count:,} × {width}, {results['metric']}.\n\n{table(header, rows)}"  # noqa: RUF001
 
 
+def against_fastest_peer(results, ours, target, figure="qps"):
+    """Our speed over that of whichever other library is the fastest for this cell."""
+    peers = {e["name"] for e in results["entries"] if not e["name"].startswith("ann-knn")}
+    rates = {peer: best(results, peer, target, figure) or 0 for peer in sorted(peers)}
+    fastest = max(rates, key=rates.get)
+    own = best(results, f"ann-knn {ours}", target, figure)
+    return f"{own / rates[fastest]:.2f} ({fastest})" if own else "not reached"
+
+
 def ratios_table(results):
-    def across(job, against, figure, digits=1):
-        return [job, against, *(f"{figure(results[name]):.{digits}f}" for name in SETS)]
+    def across(job, figure):
+        return [job, *(figure(results[name]) for name in SETS)]
 
-    def speed(ours, theirs, target, figure="qps"):
-        def ratio(results):
-            rates = (
-                best(results, f"ann-knn {ours}", target, figure),
-                best(results, theirs, target, figure),
-            )
-            return rates[0] / rates[1] if all(rates) else float("nan")
-
-        return ratio
+    def speed(ours, target, figure="qps"):
+        return lambda results: against_fastest_peer(results, ours, target, figure)
 
     def build(results):
-        return build_time(results, "ann-knn int8") / build_time(results, "SymphonyQG")
+        return f"{build_time(results, 'ann-knn int8') / build_time(results, 'SymphonyQG'):.2f}"
 
     rows = [
-        across("`int8` speed, batch, recall 0.95", "SymphonyQG", speed("int8", "SymphonyQG", 0.95)),
-        across("`int8` speed, batch, recall 0.99", "SymphonyQG", speed("int8", "SymphonyQG", 0.99)),
+        across("`int8` speed, batch, recall 0.95", speed("int8", 0.95)),
+        across("`int8` speed, batch, recall 0.99", speed("int8", 0.99)),
+        across("`int8` speed, alone, recall 0.95", speed("int8", 0.95, "single_qps")),
+        across("`ivfpq` speed, batch, recall 0.95", speed("ivfpq", 0.95)),
+        across("`pruned` speed, batch, exact", speed("pruned", 1)),
+        across("`flat` speed, batch, exact", speed("flat", 1)),
+        across("`int8` build time, calibrated, over SymphonyQG's", build),
         across(
-            "`int8` speed, alone, recall 0.95",
-            "SymphonyQG",
-            speed("int8", "SymphonyQG", 0.95, "single_qps"),
-            2,
+            "`int8` size over the float32 rows",
+            lambda r: f"{best(r, 'ann-knn int8', 0, 'size'):.2f}",
         ),
-        across(
-            "`int8` speed, alone, recall 0.95",
-            "hnswlib",
-            speed("int8", "hnswlib", 0.95, "single_qps"),
-        ),
-        across("`int8` build time, calibrated", "SymphonyQG", build, 2),
-        across("`int8` size", "float32 rows", lambda r: best(r, "ann-knn int8", 0, "size"), 2),
-        across(
-            "`ivfpq` speed, batch, recall 0.95", "Faiss Flat", speed("ivfpq", "Faiss Flat", 0.95)
-        ),
-        across("`pruned` speed, batch, exact", "Faiss Flat", speed("pruned", "Faiss Flat", 1)),
-        across("`flat` speed, batch, exact", "Faiss Flat", speed("flat", "Faiss Flat", 1), 2),
     ]
-    return table(["ratio of", "to", *SETS.values()], rows)
+    return table(["speed over the fastest peer's", *SETS.values()], rows)
 
 
 def promises(results):
@@ -269,6 +262,11 @@ def cluster_table(results):
         "over one unsharded index",
     ]
     return table(header, rows)
+
+
+def growth_table(results):
+    rows = [[r["name"], f"{r['seconds']:.2f}", f"{r['ratio']:.2f}"] for r in results]
+    return table(["", "seconds", "over the ordinary input's"], rows)
 
 
 def rate(value):

@@ -10,6 +10,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from uuid import UUID
 
 import anndata
 import h5py
@@ -185,12 +186,17 @@ def test_kinds_are_saved_and_loaded(kind, mmap):
 
 def test_metadata_from_arrow():
     metadata = {"owner": pa.array([2**60 + 1, 2**60 + 2, 3]), "note": pa.array(["a", None, "c"])}
+    metadata |= {"key": [UUID(int=1), None, UUID(int=2)], "mixed": [2**70, "a", [1]]}
+    metadata |= {"at": pa.array([0, 1, None], pa.timestamp("s", "UTC"))}
     Index.build(X[:3], metadata=metadata).save("i.knn")
     with Index.editing("i.knn") as index:
         index.add(X[3:6], metadata=metadata)
     index = Index.load("i.knn")
     assert index.ids(where={"owner": 2**60 + 1}).tolist() == [0, 3]
     assert index.get([0, 1]).metadata["note"].tolist() == ["a", None]
+    assert index.get([3, 4, 5]).metadata["mixed"].tolist() == [2**70, "a", [1]]
+    assert index.ids(where={"key": UUID(int=2)}).tolist() == [2, 5]
+    assert index.ids(where={"at": "1970-01-01 00:00:01"}).tolist() == [1, 4]
 
 
 def test_estimators():

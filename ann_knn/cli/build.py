@@ -76,6 +76,7 @@ def build(
             files.protect_changes(output)
         table = files.read(data, choices)
         (rows, width), layout = table.X.shape, table.layout
+        metric = metric or table.metric
         ballot = o.given(weights=weights, temperature=temperature, agreement=agreement)
         if ballot or k == "auto":
             files.labels_of(table, data, "--label-file")

@@ -167,6 +167,8 @@ def _of_data(
         tested = files.read(test, choices.of_form(y is None, labels), like)
         X_test = tested.X
         y_test = None if y is None else files.labels_of(tested, test, "--test-label-file")
+    if table.metric:
+        options = {"metric": table.metric} | options
     report = evaluation.evaluate(table.X, y, X_test, y_test, groups=table.groups, **options)
     if "metric" not in options:
         note(f"Took the {report.metric} metric; --metric changes that.")

@@ -21,8 +21,8 @@ Metric = Annotated[
     str | None,
     Option(
         metavar="M",
-        help="cosine, euclidean, manhattan or dot. By default cosine, unless the labels show "
-        "euclidean to be clearly more accurate.",
+        help="cosine, euclidean, manhattan or dot. By default the one that an HDF5 file names, "
+        "or else cosine, unless the labels show euclidean to be clearly more accurate.",
     ),
 ]
 Weights = Annotated[

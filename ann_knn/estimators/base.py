@@ -42,7 +42,7 @@ def as_refusals() -> Iterator[None]:
 def _as_table(X: Any) -> Any:
     """Named columns that scikit-learn does not know as such, as a table whose names it checks."""
     names = named_columns.feature_names(X)
-    if names is None or hasattr(X, "columns") or hasattr(X, "iloc"):
+    if names is None or hasattr(X, "iloc") or hasattr(X, "to_arrow"):
         return X
     import pyarrow as pa
 

@@ -78,7 +78,7 @@ def parsed_as(values: pa.Array, target: pa.DataType) -> pa.Array:
     """Return a text file's values in the `target` type, or as they are if they do not fit it."""
     is_text = values.type in (pa.string(), pa.large_string())
     with suppress(*CONVERSION_ERRORS):
-        if target == pa.large_string() and is_number(values.type):
+        if target == pa.large_string() and not isinstance(values, pa.ExtensionArray):
             return values.cast(target)
         if is_text and target == pa.uuid():
             return _array_of_one_type([text and UUID(text) for text in values.to_pylist()])

@@ -25,7 +25,7 @@ from ann_knn.snapshot import Snapshot
 from ann_knn.tuning import Tuned
 from ann_knn.vectors import standard_of
 
-SHARD = re.compile(r"\.?(?P<build>[0-9a-f]{12})-\d+\.knn(\.\w+\.tmp)?")
+SHARD = re.compile(r"(?P<build>[0-9a-f]{12})-\d+\.knn")
 
 
 def build(job: Job, path: atomic_files.PathLike, count: int, client: Any) -> Snapshot:
@@ -86,6 +86,7 @@ def _folder(path: Path) -> Path:
 
 def _remove(folder: Path, of: Callable[[str], bool]) -> None:
     with suppress(OSError):
+        atomic_files.remove_abandoned(folder)
         for path in list(folder.iterdir()):
             if (found := SHARD.fullmatch(path.name)) and of(found["build"]):
                 path.unlink()

@@ -61,7 +61,7 @@ class Shard:
 
     def _restored(self, manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
         with storage.damage_reported(self.path):
-            snapshot = saving.restore(manifest, arrays)
+            snapshot = saving.restore(manifest, arrays, shared=self.mmap)
         if manifest.get("shard") != self.path.name or len(snapshot) != self.rows:
             raise FileError(f"{self.path} is not the shard that was built. Build the index again.")
         return snapshot

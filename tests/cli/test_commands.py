@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -260,3 +261,11 @@ def test_evaluate_says_when_an_index_missed_its_promise(run):
     (miss,) = json.loads(run("evaluate missed.knn --test test.npz --json").stdout)["missed"]
     assert (miss["figure"], miss["promised"], miss["significant"]) == ("recall", 0.999, True)
     assert "missed its promise" in run("evaluate missed.knn --test test.npz").stdout
+
+
+def test_the_metric_that_a_file_names_is_the_default(cli):
+    with h5py.File("a.hdf5", "w") as file:
+        file["train"], file["test"], file.attrs["distance"] = X[:100], Q, "euclidean"
+    for command in ("build a.hdf5 --json", "evaluate a.hdf5 --kind flat --json"):
+        assert json.loads(cli(command).stdout)["metric"] == "euclidean"
+        assert json.loads(cli(f"{command} --metric dot").stdout)["metric"] == "dot"
