@@ -144,7 +144,7 @@ def test_queries_beyond_float32_keep_their_direction(kind):
 @pytest.mark.parametrize("kind", EXACT)
 @pytest.mark.parametrize("k", [1, 10, 700])
 def test_of_many_equal_rows_the_earliest_come_back(kind, k):
-    X = noise(2000, 8)
+    X = noise(2000, 8).astype(np.float32)
     X[::3] = 0
     index, same = Index.build(X, "euclidean", kind), np.arange(0, 2000, 3)
     check_hits(index.search(X[:50], k), X, X[:50], "euclidean")
