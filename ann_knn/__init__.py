@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 from ann_knn.errors import AnnKnnError
 
 if TYPE_CHECKING:
-    from ann_knn.auditing import Audit, audit
+    from ann_knn.config import VoteOptions
     from ann_knn.estimators.classifier import Explanation, KNNClassifier
     from ann_knn.estimators.regressor import KNNRegressor
     from ann_knn.estimators.transformer import KNNTransformer
-    from ann_knn.evaluation import Report, evaluate
+    from ann_knn.evaluation.auditing import Audit, audit
+    from ann_knn.evaluation.comparison import evaluate
+    from ann_knn.evaluation.report import Report
     from ann_knn.index import Index
-    from ann_knn.results import Hits, Records
+    from ann_knn.results import Hits, Predictions, Records
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,32 +26,36 @@ __all__ = [
     "KNNClassifier",
     "KNNRegressor",
     "KNNTransformer",
+    "Predictions",
     "Records",
     "Report",
+    "VoteOptions",
     "audit",
     "evaluate",
 ]
 
-_HOMES = {
-    "Audit": "auditing",
+_MODULES = {
+    "Audit": "evaluation.auditing",
     "Explanation": "estimators.classifier",
     "Hits": "results",
     "Index": "index",
     "KNNClassifier": "estimators.classifier",
     "KNNRegressor": "estimators.regressor",
     "KNNTransformer": "estimators.transformer",
+    "Predictions": "results",
     "Records": "results",
-    "Report": "evaluation",
-    "audit": "auditing",
-    "evaluate": "evaluation",
+    "Report": "evaluation.report",
+    "VoteOptions": "config",
+    "audit": "evaluation.auditing",
+    "evaluate": "evaluation.comparison",
 }
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `ann-knn --help` does not wait for Faiss and scikit-learn.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'ann_knn' has no attribute {name!r}")
-    return getattr(import_module(f"ann_knn.{_HOMES[name]}"), name)
+    return getattr(import_module(f"ann_knn.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -2,27 +2,52 @@
 
 from dataclasses import dataclass
 
-from ann_knn.checks import Array
-from ann_knn.columns import Columns
+import numpy as np
+
+from ann_knn.data.columns import Columns
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.support.types import Array
 
 
 class Hits:
-    """Neighbours as (n_queries, k) arrays, nearest first."""
+    """The neighbours of some queries, nearest first.
+
+    Attributes
+    ----------
+    ids : ndarray of shape (n_queries, k)
+    distances : ndarray of shape (n_queries, k)
+        True float64 distances. Equal ones come in row order.
+
+    Examples
+    --------
+    >>> from ann_knn import Index
+    >>> hits = Index.build([[0], [3], [9]], "euclidean", labels=["a", "b", "c"]).search([2], k=2)
+    >>> hits.ids.tolist(), hits.distances.tolist(), hits.labels.tolist()
+    ([[1, 0]], [[1.0, 2.0]], [['b', 'a']])
+    """
 
     __slots__ = ("_columns", "_rows", "distances", "ids")
 
-    def __init__(self, rows: Array, distances: Array, columns: Columns) -> None:
-        self.ids = columns.ids_of(rows)
-        self.distances = distances
-        self._rows, self._columns = rows, columns
+    def __init__(self, found: Neighbors, columns: Columns) -> None:
+        self._rows, self.distances = found
+        self._columns = columns
+        self.ids = columns.ids_at(self._rows)
 
     @property
     def labels(self) -> Array | None:
-        return self._columns.labels_of(self._rows)
+        """The neighbours' labels, of shape (n_queries, k), if the index has labels."""
+        return self._columns.labels_at(self._rows)
 
     @property
     def metadata(self) -> dict[str, Array]:
-        return self._columns.metadata_of(self._rows)
+        """Each metadata column's values, of shape (n_queries, k)."""
+        return self._columns.metadata_at(self._rows)
+
+    @property
+    def positions(self) -> Array:
+        """Where the neighbours are in `Index.ids()`, of shape (n_queries, k)."""
+        live = self._columns.live
+        return self._rows if live is None else np.cumsum(live)[self._rows] - 1
 
     def __repr__(self) -> str:
         return f"Hits(ids={self.ids!r}, distances={self.distances!r})"
@@ -30,9 +55,59 @@ class Hits:
 
 @dataclass(frozen=True)
 class Records:
-    """Stored rows, in the order asked for."""
+    """Stored rows, in the order asked for.
+
+    Attributes
+    ----------
+    ids : ndarray of shape (n_rows,)
+    vectors : ndarray of shape (n_rows, dimensions)
+        In the units in which they were given.
+    labels : ndarray of shape (n_rows,) or None
+    metadata : dict of str to ndarray of shape (n_rows,)
+
+    Examples
+    --------
+    >>> from ann_knn import Index
+    >>> Index.build([[0, 1], [2, 3]], ids=["a", "b"]).get("b").vectors.tolist()
+    [[2.0, 3.0]]
+    """
 
     ids: Array
     vectors: Array
     labels: Array | None
     metadata: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The labels that the neighbours of some queries voted for.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n_queries,)
+        With `abstain`, this and `confidence` are masked arrays, in which outliers are masked.
+    confidence : ndarray of shape (n_queries,)
+        The winning class's share of the vote.
+    classes : ndarray of shape (n_classes,)
+    probabilities : ndarray of shape (n_queries, n_classes) or None
+        Each class's share of the vote, with `probabilities` or `explain`.
+    neighbors : Hits or None
+        The very rows that voted, with `explain`.
+    novelty : ndarray of shape (n_queries,) or None
+        With `abstain`.
+
+    Examples
+    --------
+    >>> from ann_knn import Index
+    >>> index = Index.build([[0], [1], [9]], "euclidean", labels=["a", "a", "b"], k=2)
+    >>> predictions = index.predict([[0.5]])
+    >>> predictions.labels.tolist(), predictions.confidence.tolist()
+    (['a'], [1.0])
+    """
+
+    labels: Array
+    confidence: Array
+    classes: Array
+    probabilities: Array | None = None
+    neighbors: Hits | None = None
+    novelty: Array | None = None

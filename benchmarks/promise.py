@@ -8,8 +8,10 @@ from itertools import takewhile
 import numpy as np
 
 from ann_knn import Index, KNNClassifier
-from ann_knn.indexes import KINDS
-from ann_knn.measuring import recalls
+from ann_knn.calibration.bounds import recalls
+from ann_knn.calibration.tuner import Calibration
+from ann_knn.kinds.params import EXACT, SearchParams
+from ann_knn.kinds.registry import KINDS
 from benchmarks import datasets
 from benchmarks.timing import race, timed
 
@@ -77,10 +79,12 @@ def sweep():
 def _settings(data, kind, Q, truth, quality, patience):
     """Efforts 19% apart. A line of the grid ends once it reaches the quality or is far too slow."""
     built = Index.build(data.X, data.metric, kind, recall=0.5).snapshot
-    knobs = built.searcher.kind.knobs(10)
+    ranges = built.segments.kind.param_ranges(10)
 
     def at(effort):
-        return Index(replace(built, tuned=replace(built.tuned, effort=effort or None)))
+        return Index(
+            replace(built, calibration=Calibration(SearchParams(**effort) if effort else EXACT))
+        )
 
     def steps(least, most, ratio):
         count = int(np.log(most / least) / np.log(ratio)) + 2
@@ -93,15 +97,15 @@ def _settings(data, kind, Q, truth, quality, patience):
     def recall(index):
         return recalls(truth, index.search(Q).distances).mean()
 
-    if not knobs:
+    if not ranges:
         yield from [] if too_slow(at(None)) else [at(None)]
         return
-    first, *others = knobs
-    lines = [{knob: value} for knob in others for value in steps(*knobs[knob], 1.25)] or [{}]
-    values = steps(*knobs[first], 1.19)
+    first, *others = ranges
+    lines = [{name: value} for name in others for value in steps(*ranges[name], 1.25)] or [{}]
+    values = steps(*ranges[first], 1.19)
     for line in lines[:16]:
         affordable = list(takewhile(lambda v: not too_slow(at(line | {first: v})), values))  # noqa: B023
         place = bisect_left(affordable, quality, key=lambda v: recall(at(line | {first: v})))
         if place < len(affordable):
             yield at(line | {first: values[place]})
-        values = values[:place]  # with more of the other knob, only less of this one can win
+        values = values[:place]  # with more of the other name, only less of this one can win

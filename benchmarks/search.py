@@ -8,7 +8,9 @@ from itertools import pairwise
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from ann_knn import Index, tuning
+from ann_knn import Index
+from ann_knn.calibration.tuner import calibrate
+from ann_knn.calibration.validation import GroundTruth
 from benchmarks import datasets, peers
 from benchmarks.peers import K
 from benchmarks.timing import race, timed
@@ -47,11 +49,12 @@ def own_entries(data, kinds, Q):
             "size": index.nbytes / data.X.nbytes,
         }
         built = index.snapshot
-        exact, examiner = built.searcher.kind.exact, built.examiner()
+        exact = not built.segments.kind.approximates
+        truth = GroundTruth(built.segments, built.config)
         for target in [1.0] if exact else RECALLS:
             if not exact:  # what Index.build(recall=target) gives, without training again
-                tuned = tuning.calibrate(built.searcher, examiner, K, target)
-                index = Index(replace(built, tuned=tuned))
+                calibration = calibrate(built.segments, truth, K, target)
+                index = Index(replace(built, calibration=calibration))
             setting = ", ".join(
                 f"{name}={value}" for name, value in index.info()["settings"].items()
             )

@@ -1,6 +1,6 @@
 """Results as Markdown tables."""
 
-from ann_knn.memory import in_words
+from ann_knn.support.sizes import format_size
 
 SETS = {
     "fashion-mnist": "Fashion-MNIST",
@@ -213,7 +213,7 @@ def reading_table(results):
     rows = [
         [
             r["name"],
-            in_words(r["bytes"]),
+            format_size(r["bytes"]),
             *(f"{r[name]:.2f}" for name in ("bare", "matrix", "ours")),
             *(f"{r['ours'] / r[name]:.2f}" for name in ("bare", "matrix")),
             f"{r['ours'] / r['tenth']:.1f}",
@@ -230,11 +230,11 @@ def scale_table(results):
             r["name"],
             f"{r['rows']:,}",
             f"`{r['kind']}`",
-            in_words(r["bytes"]),
+            format_size(r["bytes"]),
             f"{1e6 * r['build_seconds'] / r['rows']:.1f}",
-            in_words(r["build_peak"]),
+            format_size(r["build_peak"]),
             f"{1e6 * r['query_seconds']:.1f}",
-            in_words(r["search_peak"]),
+            format_size(r["search_peak"]),
             f"{r['recall']:.4f}",
             f"{1000 * r['open_seconds']:.0f}",
         ]

@@ -5,11 +5,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from ann_knn import kernel
-from ann_knn.indexes import KINDS
+from ann_knn.kinds.registry import KINDS
 
-AVAILABLE = [name for name, kind in KINDS.items() if not kind.unavailable]
-EXACT = [name for name in AVAILABLE if KINDS[name].exact]
-APPROXIMATE = [name for name in AVAILABLE if not KINDS[name].exact]
+AVAILABLE = [name for name, kind in KINDS.items() if not kind.why_unavailable]
+EXACT = [name for name in AVAILABLE if not KINDS[name].approximates]
+APPROXIMATE = [name for name in AVAILABLE if KINDS[name].approximates]
 PAIRS = [(name, metric) for name in AVAILABLE for metric in KINDS[name].metrics]
 
 needs_kernel = pytest.mark.skipif(not kernel.native, reason="installed without the kernel")

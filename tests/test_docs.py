@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ann_knn.indexes import KINDS
+from ann_knn.kinds.registry import KINDS
 from tests.reference import needs_kernel
 
 ROOT = Path(__file__).parent.parent

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from ann_knn import AnnKnnError, Index, KNNClassifier, evaluate, kernel, progress
-from ann_knn.space import METRICS
+from ann_knn import AnnKnnError, Index, KNNClassifier, evaluate, kernel
+from ann_knn.data.metrics import METRICS
+from ann_knn.support import progress
 from tests.reference import AVAILABLE, check_hits, clustered
 
 X, y, Q, _ = clustered(1500, 20)
@@ -136,7 +137,7 @@ def test_auto_approximates_on_many_rows():
     index = Index.build(rows)
     assert index.kind == ("int8" if kernel.native else "ivfpq")
     check_hits(index.search(queries), rows, queries, "cosine", 0.985)
-    assert Index.build(rows, recall=1).snapshot.tuned.effort is None
+    assert Index.build(rows, recall=1).info()["evidence"]["effort"] is None
 
 
 @pytest.mark.parametrize("kind", AVAILABLE)
@@ -167,10 +168,10 @@ assert os.wait()[1] == 0
 def test_ctrl_c_stops_a_build_between_its_steps():
     steps_taken = []
 
-    def interrupt(items, doing):
+    def interrupt(items, title):
         for item in items:
-            steps_taken.append(doing)
-            if doing == "Adding rows":
+            steps_taken.append(title)
+            if title == "Adding rows":
                 signal.raise_signal(signal.SIGINT)
             yield item
 

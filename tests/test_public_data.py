@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from ann_knn import KNNClassifier, readers
-from ann_knn.selection import Survey
+from ann_knn import Index, KNNClassifier, readers
 from benchmarks.datasets import images, tutorial_split
 
 
@@ -35,7 +34,8 @@ def test_the_mnist_tutorial(tutorial):
 
 @pytest.mark.parametrize("k", [5, "sqrt"])
 def test_mnist_takes_cosine(tutorial, k):
-    assert Survey.of(*tutorial[:2], seed=0).metric(k, standardize=False) == "cosine"
+    X, y, *_ = tutorial
+    assert Index.build(X, "auto", "flat", labels=y, k=k).metric == "cosine"
 
 
 def test_iris_over_twenty_splits(public_data, cli):
@@ -66,7 +66,9 @@ def test_iris_over_twenty_splits(public_data, cli):
     ],
 )
 def test_files_as_published(public_data, name, shape, classes):
-    table = readers.read(str(public_data / name), readers.Choices(drop_incomplete="breast" in name))
+    table = readers.read(
+        str(public_data / name), readers.ReadOptions(drop_incomplete="breast" in name)
+    )
     assert (table.X.shape, len(set(() if table.labels is None else table.labels))) == (
         shape,
         classes,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ann_knn import __version__
-from ann_knn.cli import audit, build, change, evaluate, info, predict, search
+from ann_knn.cli.commands import audit, build, change, evaluate, info, predict, search
 
 app = typer.Typer(
     add_completion=False,
@@ -15,9 +15,18 @@ app = typer.Typer(
     # With no default for its own flag, Typer imports Pydantic on the way to a command's --help.
     context_settings={"help_option_names": ["-h", "--help"], "default_map": {"help": False}},
 )
-for command in (build.build, evaluate.evaluate, predict.predict, search.search, info.info):
-    app.command()(command)
-for command in (change.add, change.remove, change.rebuild, audit.audit):
+COMMANDS = (
+    build.build,
+    evaluate.evaluate,
+    predict.predict,
+    search.search,
+    info.info,
+    change.add,
+    change.remove,
+    change.rebuild,
+    audit.audit,
+)
+for command in COMMANDS:
     app.command()(command)
 
 

@@ -9,6 +9,7 @@ from ann_knn.errors import InputError
 
 DATA = "A table or array file, a folder of them, or iris, digits, mnist or fashion-mnist."
 KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
+SEARCH_K = 10
 
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file that `ann-knn build` wrote.")]
 Queries = Annotated[str, Argument(metavar="QUERIES", help="Rows with the index's columns.")]
@@ -65,8 +66,8 @@ Seed = Annotated[int, Option(metavar="N", help="Seed for every random choice.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use; all cores by default.")]
 
 
-def neighbours(text: str) -> int | str:
-    """-k is a number or a word."""
+def parse_k(text: str) -> int | str:
+    """Read -k, which is a number or a word."""
     try:
         return int(text)
     except ValueError:
@@ -74,6 +75,7 @@ def neighbours(text: str) -> int | str:
 
 
 def one_promise(recall: float | None, agreement: float | None) -> None:
+    """Refuse both promises at once."""
     if recall is not None and agreement is not None:
         raise InputError(
             "--recall and --agreement were both given. Give the one that matters to you."
@@ -81,7 +83,7 @@ def one_promise(recall: float | None, agreement: float | None) -> None:
 
 
 def given(**options: object) -> dict[str, Any]:
-    """The options that the user set, so that defaults stay in one place."""
+    """Return the options that the user set, so that defaults stay in one place."""
     return {
         name: value for name, value in options.items() if value is not None and value is not False
     }

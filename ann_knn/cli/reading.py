@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from ann_knn.readers import ReadOptions
 
 Command = Callable[..., None]
 
@@ -53,20 +56,22 @@ ALWAYS = {
 
 
 def reads(*groups: dict[str, Any]) -> Callable[[Command], Command]:
-    """Add these options to a command, which gets them as its `choices`."""
+    """Add these options to a command, which gets them as its `reading`."""
     options = {name: option for group in (*groups, ALWAYS) for name, option in group.items()}
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**arguments: Any) -> None:
-            from ann_knn.readers import Choices
+            from ann_knn.readers import ReadOptions
 
-            given = {name: arguments.pop(name) for name in options}
-            given = {n: tuple(v) if isinstance(v, list) else v for n, v in given.items()}
-            choices = Choices(**{name: value for name, value in given.items() if value is not None})
-            command(choices=choices, **arguments)
+            given: dict[str, Any] = {}
+            for name in options:
+                value = arguments.pop(name)
+                if value is not None:
+                    given[name] = tuple(value) if isinstance(value, list) else value
+            command(reading=ReadOptions(**given), **arguments)
 
-        own = [p for p in signature(command).parameters.values() if p.name != "choices"]
+        own = [p for p in signature(command).parameters.values() if p.name != "reading"]
         added = [
             Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
             for name, (annotation, default) in options.items()
@@ -78,19 +83,19 @@ def reads(*groups: dict[str, Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def as_words(choices: Any) -> list[str]:
-    """The options that gave these choices, for a command to paste."""
+def as_words(reading: "ReadOptions") -> list[str]:
+    """Return the words that gave these options, for a command to paste."""
     words = []
     for name in (*LABELS, *METADATA, *ALWAYS):
-        flag, value = f"--{name.replace('_', '-')}", getattr(choices, name)
+        flag = f"--{name.replace('_', '-')}"
+        value = getattr(reading, name)
         if name == "header" and value is False:
             words.append("--no-header")
         elif value is True:
             words.append(flag)
         elif value:
-            words += [
-                w
-                for each in (value if isinstance(value, tuple) else [value])
-                for w in (flag, str(each))
-            ]
-    return words + (["--ignore", choices.group] if choices.group else [])
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [flag, str(each)]
+    if reading.group:
+        words += ["--ignore", reading.group]
+    return words

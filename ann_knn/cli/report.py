@@ -6,28 +6,30 @@ from rich.table import Table
 from rich.text import Text
 
 from ann_knn.cli.output import plain
-from ann_knn.evaluation import Report, Result, verdict
-from ann_knn.memory import in_words
+from ann_knn.evaluation.report import Report, Result
+from ann_knn.evaluation.reports import verdict
+from ann_knn.support.sizes import format_size
 
 SHARES = {"acc.": "accuracy", "F1": "f1_macro", "recall": "recall", "agree": "agreement"}
 MOST_CLASSES = 10
+WIDTH = 80
 
 
 def print_report(report: Report) -> None:
+    """Print the results, the classes, and the conclusion."""
     console = Console(highlight=False, markup=False, emoji=False)
-    console.width = max(console.width, 80)  # wrapped lines read better than cut figures
+    console.width = max(console.width, WIDTH)  # wrapped lines read better than cut figures
     console.print(f"{verdict.subject(report)}\n")
     console.print(_results(report))
-    notes = ["F1 is the macro mean; agree, the share of predictions equal to flat's."]
-    notes = notes * report.labelled + [
-        "q/s is queries a second in a batch; speed, that against flat; ms, one alone."
-    ]
+    notes = ["q/s is queries a second in a batch; speed, that against flat; ms, one alone."]
+    if report.labelled:
+        notes.insert(0, "F1 is the macro mean; agree, the share of predictions equal to flat's.")
     if any(result.fell_back for result in report.results):
         notes += ["Not listed: settings that had to search exactly to keep their target."]
     console.print("\n".join(notes), style="dim")
     if report.labelled:
         console.print("", _classes(report))
-    if sum(at.asked for at in report.by_k) > 1:
+    if len([at for at in report.by_k if at.asked]) > 1:
         console.print("", _by_k(report))
 
     console.print(f"\n* {verdict.headline(report)}", style="bold")
@@ -62,7 +64,7 @@ def _results(report: Report) -> Table:
             f"{_short(result.speedup, 1)}x",
             _short(result.latency_ms, 2),
             f"{_short(result.build_seconds, 1)}s" if result.build_seconds else "-",
-            in_words(result.bytes, gap=""),
+            format_size(result.bytes, gap=""),
             style="bold green" if best else None,
         )
     return table
@@ -70,7 +72,9 @@ def _results(report: Report) -> Table:
 
 def _classes(report: Report) -> Table:
     table = _table()
-    results: list[Result] = [report.results[0], *[report.best] * (not report.best.exact)]
+    results: list[Result] = report.results[:1]
+    if not report.best.exact:
+        results.append(report.best)
     table.add_column("", no_wrap=True, max_width=56)
     for result in results:
         table.add_column(result.kind, justify="right", min_width=9)
@@ -96,7 +100,7 @@ def _by_k(report: Report) -> Table:
     for at in report.by_k:
         if at.asked:
             figures = (f"{share:.4f}" for share in (at.accuracy, at.f1_macro, at.training_accuracy))
-            table.add_row(f"{'* ' * (at.k == report.k)}{at.k}", *figures)
+            table.add_row(f"* {at.k}" if at.k == report.k else str(at.k), *figures)
     return table
 
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import typer
 
-from ann_knn import progress
-from ann_knn.cli.output import held_notes, say
+from ann_knn.cli.output import as_flag, held_notes, say
 from ann_knn.errors import AnnKnnError
+from ann_knn.support import progress
 
 REFUSED = 2
 KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
@@ -22,10 +22,11 @@ KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
 
 @contextmanager
 def running(threads: int | None = None) -> Iterator[None]:
+    """Run a command's body. An error becomes one message and exit status 2."""
     _prepare_output()
     try:
         if threads is not None:
-            from ann_knn.threads import limit
+            from ann_knn.support.threads import limit
 
             limit(threads)
             # Libraries that load later read these.
@@ -37,7 +38,7 @@ def running(threads: int | None = None) -> Iterator[None]:
         for message in held_notes:
             say(message)
     except AnnKnnError as error:
-        say(f"Error: {error}")
+        say(f"Error: {error.message(as_flag)}")
         raise typer.Exit(REFUSED) from None
     except MemoryError:
         say("Error: Out of memory. Use fewer rows or queries at once, or a smaller k.")
@@ -95,11 +96,12 @@ class _Bars:
             refresh_per_second=4,
         )
 
-    def __call__(self, items: Iterable[Any], doing: str) -> Iterator[Any]:
-        display, count = self.display, length_hint(items)
+    def __call__(self, items: Iterable[Any], title: str) -> Iterator[Any]:
+        display = self.display
+        count = length_hint(items)
         if not display.tasks:
             display.start()
-        task = display.add_task(doing, total=count if count > 1 else None)
+        task = display.add_task(title, total=count if count > 1 else None)
         try:
             for item in items:
                 yield item

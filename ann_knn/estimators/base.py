@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,18 +9,17 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
-from ann_knn import checks, named_columns, novelty
-from ann_knn.checks import Array
+from ann_knn.config import resolve_k
 from ann_knn.errors import AnnKnnError, InputError, InputTypeError
 from ann_knn.index import Index
-from ann_knn.job import Job
-from ann_knn.snapshot import Snapshot
-from ann_knn.values import weights_of
-from ann_knn.vectors import Found
-from ann_knn.votes import Vote, resolve_k
+from ann_knn.support import named_columns, validation
+from ann_knn.support.types import Array, VectorsLike
+
+RandomState = int | np.random.RandomState | None
+LARGEST_SEED = 2**31 - 1
 
 
 class NotFittedError(AnnKnnError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -29,8 +27,8 @@ class NotFittedError(AnnKnnError, exceptions.NotFittedError):  # type: ignore[mi
 
 
 @contextmanager
-def as_refusals() -> Iterator[None]:
-    """scikit-learn's checks, raising the project's errors."""
+def as_own_errors() -> Iterator[None]:
+    """Run scikit-learn's checks, raising the project's errors."""
     try:
         yield
     except TypeError as error:
@@ -39,29 +37,13 @@ def as_refusals() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def _as_table(X: Any) -> Any:
-    """Named columns that scikit-learn does not know as such, as a table whose names it checks."""
-    names = named_columns.feature_names(X)
-    if names is None or hasattr(X, "iloc") or hasattr(X, "to_arrow"):
-        return X
-    import pyarrow as pa
+class NeighborsBase(BaseEstimator):  # type: ignore[misc]
+    """The neighbour queries that every estimator offers, over its `index_`."""
 
-    return pa.table(list(np.atleast_2d(checks.numbers(X, "X")).T), names)
-
-
-def weighted_rows(sample_weight: Any, rows: int) -> Array:
-    """The training rows that have a say."""
-    weights = weights_of(sample_weight, rows)
-    if weights is not None and not weights.any():
-        raise InputError("The sample weights are all zero. Give some row a weight.")
-    return np.arange(rows) if weights is None else np.flatnonzero(weights)
-
-
-class Neighbours(BaseEstimator):  # type: ignore[misc]
     n_neighbors: int | str
     metric: str
     kind: str
-    random_state: Any
+    random_state: RandomState
     recall: float
     standardize: bool
     memory: int | str | None
@@ -69,97 +51,116 @@ class Neighbours(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_neighbors_(self) -> int:
-        return resolve_k(self.n_neighbors, len(self._snapshot().weighted))
+        """The number that `n_neighbors` stands for."""
+        return resolve_k(self.n_neighbors, self._index().n_voters)
 
     @property
     def n_samples_fit_(self) -> int:
-        return len(self._snapshot())
+        """The number of training rows."""
+        return len(self._index())
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: VectorsLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
     ) -> tuple[Array, Array] | Array:
-        """Distances and row positions. With no `X`, each training row's neighbours but itself."""
-        now = self._snapshot()
-        rows, distances = self._search(now, X, n_neighbors)
-        if now.columns.live is not None:  # removed rows leave no gaps
-            rows = np.cumsum(now.columns.live)[rows] - 1
-        return (distances, rows) if return_distance else rows
+        """Find the nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            By default the training rows, each leaving itself out.
+        n_neighbors : int, optional
+        return_distance : bool
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only if `return_distance`.
+        positions : ndarray of shape (n_queries, n_neighbors)
+        """
+        index = self._index()
+        k = self.n_neighbors_ if n_neighbors is None else resolve_k(n_neighbors, index.n_voters)
+        hits = index.search_voters(None if X is None else self._queries(X), k)
+        return (hits.distances, hits.positions) if return_distance else hits.positions
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self,
+        X: VectorsLike | None = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
     ) -> csr_matrix:
-        """The neighbours as a sparse matrix, of ones or of distances."""
-        checks.choice(mode, "mode", ("connectivity", "distance"))
-        distances, rows = self.kneighbors(X, n_neighbors)
-        values = distances.ravel() if mode == "distance" else np.ones(rows.size)
-        starts = np.arange(0, rows.size + 1, rows.shape[1])
-        return csr_matrix((values, rows.ravel(), starts), (len(rows), self.n_samples_fit_))
+        """Return the neighbours as a sparse matrix of shape (n_queries, n_samples_fit_).
 
-    def novelty(self, X: Any) -> Array:
-        """The mean distance to the two nearest training rows: higher is less like any of them."""
-        now = self._snapshot()
-        return novelty.novelty(now, self._queries(now, X))
+        It holds ones, or with `mode="distance"`, distances.
+        """
+        validation.choice(mode, "mode", ("connectivity", "distance"))
+        distances, positions = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(positions.size)
+        starts = np.arange(0, positions.size + 1, positions.shape[1])
+        shape = len(positions), self.n_samples_fit_
+        return csr_matrix((values, positions.ravel(), starts), shape)
+
+    def novelty(self, X: VectorsLike) -> Array:
+        """Return the mean distance to the two nearest training rows, of shape (n_queries,)."""
+        return self._index().novelty(self._queries(X))
 
     def novelty_threshold(self, rate: float) -> float:
-        """The novelty that this share of ordinary queries exceeds."""
-        return novelty.threshold(self._snapshot(), rate)
+        """Return the novelty that this share of ordinary queries exceeds."""
+        return self._index().novelty_threshold(rate)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True  # it is made dense
         return tags
 
-    def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
-        if options.get("reset", True):  # should this fit fail, the last must not half remain
-            self.__dict__.pop("index_", None)
-        with as_refusals():
-            X = checks.unwrapped(_as_table(X), "X")
-            return validate_data(self, X, y, ensure_all_finite=False, **options)
+    def _index(self) -> Index:
+        if not hasattr(self, "index_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.index_
 
-    def _metric(self) -> str:
-        """The index's, whatever the parameter has become since."""
-        return self.index_.metric if hasattr(self, "index_") else self.metric
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        with as_refusals():
-            return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _build(self, X: Array, k: int, seed: int, vote: Vote | None = None, **more: Any) -> None:
+    def _build(self, X: Array, k: int | str, **options: Any) -> None:
         names = getattr(self, "feature_names_in_", None)
-        job = Job.checked(
+        self.index_ = Index.build(
             X,
             self.metric,
             self.kind,
             k=k,
             recall=self.recall,
-            seed=seed,
+            seed=self._seed(),
             standardize=self.standardize,
             memory=self.memory,
             features=None if names is None else names.tolist(),
-            **more,
+            **options,
         )
-        self.index_ = Index(replace(job, vote=vote).run())
 
-    def _snapshot(self) -> Snapshot:
-        if not hasattr(self, "index_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.index_.snapshot
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        with as_own_errors():
+            return int(check_random_state(self.random_state).randint(LARGEST_SEED))
 
-    def _search(self, now: Snapshot, X: Any, k: int | None = None) -> Found:
-        searcher = now.weighted
-        k = self.n_neighbors_ if k is None else resolve_k(k, len(searcher))
-        if X is not None:
-            queries, k = self._queries(now, X), checks.neighbours(k, len(searcher))
-            return searcher.search(queries, k, now.effort(k))
-        if now.goal.compact:
-            raise InputError("A compact index keeps no rows to query with. Give vectors.")
-        k = checks.neighbours(k, len(searcher) - 1)
-        return searcher.search_stored(now.columns.live_rows(), k, now.effort(k))
+    def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+        if options.get("reset", True):  # should this fit fail, the last must not half remain
+            self.__dict__.pop("index_", None)
+        with as_own_errors():
+            X = validation.unwrap(_as_table(X), "X")
+            return validate_data(self, X, y, ensure_all_finite=False, **options)
 
-    def _queries(self, now: Snapshot, X: Any) -> Array:
-        plain = type(X) is np.ndarray and X.dtype in checks.NATIVE and X.size
-        if not (plain and X.shape[1:] == (self.n_features_in_,)):  # validating outlasts a search
-            X = self._validated(X, reset=False)
-        return now.vectors.admit(X)
+    def _queries(self, X: Any) -> Any:
+        """scikit-learn's validation outlasts a search, so a plain array skips it."""
+        is_plain = type(X) is np.ndarray and X.dtype in validation.NATIVE_DTYPES and X.size > 0
+        if is_plain and X.shape[1:] == (self.n_features_in_,):
+            return X
+        return self._validated(X, reset=False)
+
+
+def _as_table(X: Any) -> Any:
+    """Named columns that scikit-learn may not know as such, as a table whose names it checks."""
+    names = named_columns.feature_names(X)
+    if names is None or hasattr(X, "iloc") or hasattr(X, "to_arrow"):
+        return X
+    import pyarrow as pa
+
+    return pa.table(list(np.atleast_2d(validation.numbers(X, "X")).T), names)

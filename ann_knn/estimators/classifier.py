@@ -1,39 +1,62 @@
 """A vote among the neighbours."""
 
-from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from ann_knn.atomic_files import PathLike
-from ann_knn.checks import Array
+from ann_knn.config import (
+    DEFAULT_AGREEMENT,
+    DEFAULT_RECALL,
+    DEFAULT_TEMPERATURE,
+    ClassWeight,
+    VoteOptions,
+    Weights,
+)
 from ann_knn.errors import InputError
-from ann_knn.estimators.base import Neighbours, as_refusals, weighted_rows
-from ann_knn.goal import RECALL
+from ann_knn.estimators.base import NeighborsBase, RandomState, as_own_errors
 from ann_knn.index import Index
-from ann_knn.selection import Survey
-from ann_knn.snapshot import Snapshot
-from ann_knn.values import encode, is_text
-from ann_knn.votes import AGREEMENT, TEMPERATURE, Vote, Weights, resolve_k
+from ann_knn.results import Predictions
+from ann_knn.support.types import Array, PathLike, VectorsLike
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why each query got its prediction. Neighbours are (n_queries, k), nearest first."""
+    """Why each query got its prediction.
+
+    Attributes
+    ----------
+    predictions : ndarray of shape (n_queries,)
+    ids, labels, distances : ndarray of shape (n_queries, n_neighbors)
+        Of the rows that voted, nearest first.
+    classes : ndarray of shape (n_classes,)
+    votes : ndarray of shape (n_queries, n_classes)
+        Each class's share.
+
+    Examples
+    --------
+    >>> from ann_knn import KNNClassifier
+    >>> why = KNNClassifier(2).fit([[0], [1], [9]], ["a", "a", "b"]).explain([[0.2]])
+    >>> why.ids.tolist(), why.votes.tolist()
+    ([[0, 1]], [[1.0, 0.0]])
+    """
 
     predictions: Array
     ids: Array
     labels: Array
     distances: Array
     classes: Array
-    votes: Array  # each class's share, (n_queries, n_classes)
+    votes: Array
 
 
-class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
+class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
     """A k-nearest-neighbour classifier that is as fast as its promise allows.
 
     Parameters
@@ -66,11 +89,21 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
     Attributes
     ----------
     index_ : Index
-    classes_ : ndarray
-    n_neighbors_, weights_ : those of the vote
-    n_features_in_, n_samples_fit_, feature_names_in_ : as in scikit-learn
+    classes_ : ndarray of shape (n_classes,)
+    n_neighbors_, weights_
+        Those of the vote.
+    n_features_in_, n_samples_fit_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from ann_knn import KNNClassifier
+    >>> classifier = KNNClassifier(n_neighbors=3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+    >>> classifier.predict([[0.5]]).tolist()
+    ['a']
     """
 
+    # Users' pickles hold these names.
     _declared: Array | None  # classes that `partial_fit` was told of
     _asked: tuple[Any, ...]  # the parameters that the index's vote was calibrated for
 
@@ -80,12 +113,12 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
         metric: str = "euclidean",
         weights: Weights = "uniform",
         kind: str = "auto",
-        agreement: float | None = AGREEMENT,
-        random_state: Any = 0,
+        agreement: float | None = DEFAULT_AGREEMENT,
+        random_state: RandomState = 0,
         *,
-        recall: float = RECALL,
-        temperature: float = TEMPERATURE,
-        class_weight: Any = None,
+        recall: float = DEFAULT_RECALL,
+        temperature: float = DEFAULT_TEMPERATURE,
+        class_weight: ClassWeight = None,
         standardize: bool = False,
         compact: bool = False,
         memory: int | str | None = None,
@@ -105,158 +138,174 @@ class KNNClassifier(ClassifierMixin, Neighbours):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
-        return self._classes(self._snapshot())
+        """The labels in order, with any that `partial_fit` was told of."""
+        return self._with_declared(self._index().classes)
 
     @property
     def n_neighbors_(self) -> int:
-        return self._snapshot().voter.vote.k
+        """The number of neighbours that vote."""
+        return self._index().vote[0]
 
     @property
-    def weights_(self) -> Weights:
-        return self._snapshot().voter.vote.weights
+    def weights_(self) -> Weights | None:
+        """The weights of the vote, which `n_neighbors="auto"` may have chosen."""
+        return self._index().vote[1].weights
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, queries: Any = None) -> Self:
-        """Index the rows and calibrate the vote, on held-out rows or else on `queries`."""
-        (X, y), seed = self._labelled(X, y), self._seed()
+    def fit(
+        self,
+        X: VectorsLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        queries: VectorsLike | None = None,
+    ) -> Self:
+        """Index the rows and calibrate the vote.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            What each row's vote is multiplied by. Rows of weight zero are left out.
+        queries : array-like of shape (n_queries, n_features), optional
+            Real queries to calibrate on, in place of held-out rows.
+        """
+        rows, labels = self._labelled(X, y)
         if isinstance(self.class_weight, dict):
-            _check_names(self.class_weight, y)
-        rows = weighted_rows(sample_weight, len(X))
-        kept = slice(None) if len(rows) == len(X) else rows
-        vote = self._vote(len(rows), lambda: Survey.of(X[kept], y[kept], seed))
-        more = {"labels": y, "sample_weight": sample_weight, "compact": self.compact}
-        self._build(X, vote.k, seed, vote, queries=queries, **more)
-        self._asked, self._declared = self._parameters_of_the_vote(), None
+            _check_class_names(self.class_weight, labels)
+        self._build(
+            rows,
+            self.n_neighbors,
+            labels=labels,
+            sample_weight=sample_weight,
+            vote=self._vote_options(),
+            compact=self.compact,
+            queries=queries,
+        )
+        self._asked = self._vote_parameters()
+        self._declared = None
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: VectorsLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Add rows, of new classes too. `classes` get a column of probabilities from the start."""
         if hasattr(self, "index_"):
-            X, y = self._labelled(X, y, reset=False)
-            self.index_.add(X, labels=y, sample_weight=sample_weight)
+            rows, labels = self._labelled(X, y, reset=False)
+            self.index_.add(rows, labels=labels, sample_weight=sample_weight)
             if isinstance(self.n_neighbors, str):  # it is worked out again when next needed
                 self._asked = ()
         else:
             self.fit(X, y, sample_weight)
         if classes is not None:
-            known = self._classes(self.index_.snapshot)
-            if is_text(classes := encode(classes, len(classes))[0]) != is_text(known):
+            known = self._with_declared(self.index_.classes)
+            declared = np.array(np.asarray(classes).tolist())
+            if len(known) and isinstance(declared.item(0), str) != isinstance(known.item(0), str):
                 raise InputError("classes and y mix strings and numbers. Use one or the other.")
-            self._declared = np.union1d(known, classes)
+            self._declared = np.union1d(known, declared)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The class with the most votes; the first in `classes_` if several tie."""
-        now = self._snapshot()
-        return now.voter.predict(self._queries(now, X))
+    def predict(self, X: VectorsLike) -> Array:
+        """Return the class with the most votes, or the first in `classes_` if several tie."""
+        return self._index().predict(self._queries(X)).labels
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the vote, in the order of `classes_`."""
-        now = self._snapshot()
-        ballots = now.voter.ballots(self._queries(now, X))
-        return self._widened(
-            now, np.vstack([tally.dense(len(now.voter.classes)) for tally, _ in ballots])
-        )
+    def predict_proba(self, X: VectorsLike) -> Array:
+        """Return each class's share of the vote, of shape (n_queries, n_classes)."""
+        return self._shares(self._index().predict(self._queries(X), probabilities=True))
 
-    def explain(self, X: Any) -> Explanation:
-        """The very neighbours and votes that `predict` goes by."""
-        now = self._snapshot()
-        ballots = now.voter.ballots(self._queries(now, X), ranked=True)
-        parts = [(tally.dense(len(now.voter.classes)), *found) for tally, found in ballots]
-        votes, rows, distances = map(np.vstack, zip(*parts, strict=True))
-        classes, codes = now.voter.classes, now.voter.electorate.codes
+    def explain(self, X: VectorsLike) -> Explanation:
+        """Return the very neighbours and votes that `predict` goes by."""
+        predictions = self._index().predict(self._queries(X), explain=True)
+        neighbors = predictions.neighbors
+        assert neighbors is not None
         return Explanation(
-            classes[votes.argmax(axis=1)],
-            now.columns.ids_of(rows),
-            classes[codes[rows]],
-            distances,
-            self._classes(now),
-            self._widened(now, votes),
+            predictions.labels,
+            ids=neighbors.ids,
+            labels=np.asarray(neighbors.labels),
+            distances=neighbors.distances,
+            classes=self._with_declared(predictions.classes),
+            votes=self._shares(predictions),
         )
 
     def save(self, path: PathLike) -> None:
         """Write the file that `ann-knn predict`, `Index.load` and `KNNClassifier.load` open."""
-        self._snapshot()
-        self.index_.save(path)
+        self._index().save(path)
 
     @classmethod
-    def load(cls, path: PathLike, mmap: bool = False, client: Any = None) -> Self:
+    def load(cls, path: PathLike, mmap: bool = False, client: "Client | None" = None) -> Self:
         """Open any saved index that has labels. The options are those of `Index.load`."""
         index = Index.load(path, mmap, client)
-        now = index.snapshot
-        goal, vote = now.goal, now.voter.vote
+        index.set_vote()  # one that was built without a vote keeps the default from now on
+        (k, vote), config = index.vote, index.config
         classifier = cls(
-            vote.k,
-            now.vectors.space.metric,
-            vote.weights,
-            goal.kind,
-            vote.agreement,
-            goal.seed,
-            recall=goal.recall,
+            n_neighbors=k,
+            metric=index.metric,
+            weights=vote.weights or "uniform",
+            kind=config.kind,
+            agreement=vote.agreement,
+            random_state=config.seed,
+            recall=config.recall,
             temperature=vote.temperature,
-            class_weight=dict(pairs) if isinstance(pairs := vote.class_weight, list) else pairs,
-            standardize=now.vectors.standard is not None,
-            compact=goal.compact,
-            memory=goal.memory,
+            class_weight=copy(vote.class_weight),
+            standardize=index.standardizes,
+            compact=config.compact,
+            memory=config.memory,
         )
-        index.update(lambda _: replace(now, vote=vote, plan=now.voter.plan))
         classifier.index_ = index
-        classifier.n_features_in_ = now.vectors.dimensions
-        if now.features is not None:
-            classifier.feature_names_in_ = np.array(now.features, object)
-        classifier._asked, classifier._declared = classifier._parameters_of_the_vote(), None
+        classifier.n_features_in_ = index.dimensions
+        if index.schema.features is not None:
+            classifier.feature_names_in_ = np.array(index.schema.features, object)
+        classifier._asked = classifier._vote_parameters()
+        classifier._declared = None
         return classifier
 
+    def _index(self) -> Index:
+        """As in scikit-learn, the vote's parameters may change after `fit`. That recalibrates."""
+        index = super()._index()
+        if self._asked != self._vote_parameters():
+            index.set_vote(self.n_neighbors, self._vote_options())
+            self._asked = self._vote_parameters()
+        return index
+
+    def _vote_parameters(self) -> tuple[Any, ...]:
+        class_weight = copy(self.class_weight)
+        return self.n_neighbors, self.agreement, self.weights, self.temperature, class_weight
+
+    def _vote_options(self) -> VoteOptions:
+        is_default = isinstance(self.weights, str) and self.weights == "uniform"
+        weights = None if is_default else self.weights
+        return VoteOptions(weights, self.temperature, self.agreement, self.class_weight)
+
     def _labelled(self, X: Any, y: Any, reset: bool = True) -> tuple[Array, Array]:
-        if hasattr(y, "isna") and y.ndim == 1:
-            encode(y, len(y))  # names a missing label's row, which scikit-learn does not
+        if hasattr(y, "isna") and y.ndim == 1 and y.isna().any():  # scikit-learn names no row
+            row = np.argmax(np.asarray(y.isna()))
+            raise InputError(f"Row {row} (counting from 0) has no label. Give it one or drop it.")
         X, y = self._validated(X, y, reset=reset)
-        with as_refusals():
+        with as_own_errors():
             check_classification_targets(y)
         return X, y
 
-    def _classes(self, now: Snapshot) -> Array:
-        classes = now.voter.classes
+    def _with_declared(self, classes: Array) -> Array:
         return classes if self._declared is None else np.union1d(classes, self._declared)
 
-    def _widened(self, now: Snapshot, shares: Array) -> Array:
+    def _shares(self, predictions: Predictions) -> Array:
+        """With a column for each declared class too."""
+        shares = predictions.probabilities
+        assert shares is not None
         if self._declared is None:
             return shares
-        wide = np.zeros((len(shares), len(classes := self._classes(now))))
-        wide[:, np.searchsorted(classes, now.voter.classes)] = shares
-        return wide
-
-    def _parameters_of_the_vote(self) -> tuple[Any, ...]:
-        weights = self.weights, self.temperature, copy(self.class_weight)
-        return self.n_neighbors, self.agreement, *weights
-
-    def _vote(self, rows: int, survey: Callable[[], Survey]) -> Vote:
-        auto = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
-        k = 1 if auto else resolve_k(self.n_neighbors, rows)
-        vote = Vote.checked(
-            self._metric(), k, self.weights, self.temperature, self.agreement, self.class_weight
-        )
-        if auto:
-            return survey().vote(self._metric(), self.standardize, vote, vote.needs_distances)
-        return vote
-
-    def _snapshot(self) -> Snapshot:
-        """As in scikit-learn, the vote's parameters may change after `fit`. That recalibrates."""
-        now = super()._snapshot()
-        if self._asked != self._parameters_of_the_vote():
-
-            def survey() -> Survey:
-                rows = now.columns.weighted_rows()
-                X, y = now.vectors.originals(rows), now.columns.labels_of(rows)
-                return Survey.of(X, y, now.goal.seed)
-
-            vote = self._vote(len(now.columns.weighted_rows()), survey)
-            self.index_.update(lambda latest: latest.voting(vote))
-            self._asked = self._parameters_of_the_vote()
-        return self.index_.snapshot
+        classes = self._with_declared(predictions.classes)
+        widened = np.zeros((len(shares), len(classes)))
+        widened[:, np.searchsorted(classes, predictions.classes)] = shares
+        return widened
 
 
-def _check_names(class_weight: dict[Any, float], y: Array) -> None:
+def _check_class_names(class_weight: dict[Any, float], y: Array) -> None:
     """A class may come later, but a stray name beside a class left out is a slip."""
     classes = set(np.unique(y).tolist())
-    if (stray := class_weight.keys() - classes) and classes - class_weight.keys():
+    stray = class_weight.keys() - classes
+    if stray and classes - class_weight.keys():
         raise InputError(f"class_weight names {stray.pop()!r}, which is no class. Check its type.")

@@ -1,22 +1,40 @@
 """The mean of the neighbours' targets."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
-from ann_knn import checks
-from ann_knn.checks import Array
+from ann_knn.config import DEFAULT_RECALL, DEFAULT_TEMPERATURE, VoteOptions, Weights
 from ann_knn.errors import InputError
-from ann_knn.estimators.base import Neighbours, weighted_rows
-from ann_knn.goal import RECALL
-from ann_knn.votes import TEMPERATURE, Vote, Weights, resolve_k
+from ann_knn.estimators.base import NeighborsBase, RandomState
+from ann_knn.support import validation
+from ann_knn.support.types import Array, VectorsLike
+
+ONLY_TARGET = "y"
 
 
-class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
+class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
     """A k-nearest-neighbour regressor, with one target or several. Its promise is `recall`.
 
-    The parameters are those of `KNNClassifier`, but `n_neighbors` cannot be "auto".
+    Parameters
+    ----------
+    n_neighbors : int or "sqrt"
+    metric, weights, kind, random_state, recall, temperature, standardize, memory
+        As for `KNNClassifier`.
+
+    Attributes
+    ----------
+    index_ : Index
+        The targets are its metadata: `y`, or `y0`, `y1` and so on.
+
+    Examples
+    --------
+    >>> from ann_knn import KNNRegressor
+    >>> KNNRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.4]]).tolist()
+    [15.0]
     """
 
     def __init__(
@@ -25,10 +43,10 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
         metric: str = "euclidean",
         weights: Weights = "uniform",
         kind: str = "auto",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         *,
-        recall: float = RECALL,
-        temperature: float = TEMPERATURE,
+        recall: float = DEFAULT_RECALL,
+        temperature: float = DEFAULT_TEMPERATURE,
         standardize: bool = False,
         memory: int | str | None = None,
     ) -> None:
@@ -42,48 +60,64 @@ class KNNRegressor(RegressorMixin, Neighbours):  # type: ignore[misc]
         self.standardize = standardize
         self.memory = memory
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, queries: Any = None) -> Self:
-        """Index the rows. Their targets are the index's metadata, `y` or `y0`, `y1` and so on."""
-        X, y = self._validated(X, y, multi_output=True, y_numeric=True)
-        rows = len(weighted_rows(sample_weight, len(X)))
-        k, targets = self._vote(resolve_k(self.n_neighbors, rows)).k, _named(y)
+    def fit(
+        self,
+        X: VectorsLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        queries: VectorsLike | None = None,
+    ) -> Self:
+        """Index the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight, queries
+            As for `KNNClassifier.fit`.
+        """
+        rows, targets = self._validated(X, y, multi_output=True, y_numeric=True)
+        self._weighting().check(self.metric)
         self._build(
-            X, k, self._seed(), queries=queries, metadata=targets, sample_weight=sample_weight
+            rows,
+            self.n_neighbors,
+            metadata=_as_columns(targets),
+            sample_weight=sample_weight,
+            queries=queries,
         )
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: VectorsLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Add rows."""
         if not hasattr(self, "index_"):
             return self.fit(X, y, sample_weight)
-        X, y = self._validated(X, y, multi_output=True, y_numeric=True, reset=False)
-        checks.choice(
-            list(_named(y))[-1], "last target", list(self._snapshot().columns.metadata)[-1:]
-        )
-        self.index_.add(X, metadata=_named(y), sample_weight=sample_weight)
+        rows, targets = self._validated(X, y, multi_output=True, y_numeric=True, reset=False)
+        columns = _as_columns(targets)
+        if list(columns) != self.index_.schema.metadata:
+            raise InputError(f"y has shape {targets.shape}. Give as many targets as fit was given.")
+        self.index_.add(rows, metadata=columns, sample_weight=sample_weight)
         return self
 
-    def predict(self, X: Any) -> Array:
-        now = self._snapshot()
-        found = self._search(now, X)
-        targets = now.columns.metadata_of(found.rows)
-        weights = self._vote(found.rows.shape[1]).weigh(found, now.columns.weights)
-        means = [np.average(values.astype(float), 1, weights) for values in targets.values()]
-        if np.isnan(means).any():
-            raise InputError(
-                "A neighbour was added to index_ with no target. Remove it, and use partial_fit."
-            )
-        return np.asarray(means[0]) if "y" in targets else np.column_stack(means)
+    def predict(self, X: VectorsLike) -> Array:
+        """Return the neighbours' weighted mean, of shape (n_queries,) or (n_queries, n_targets)."""
+        index = self._index()
+        names = index.schema.metadata
+        means = index.average(self._queries(X), names, self.n_neighbors_, self._weighting())
+        return means[:, 0] if ONLY_TARGET in names else means
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _vote(self, k: int) -> Vote:
-        return Vote.checked(self._metric(), k, self.weights, self.temperature)
+    def _weighting(self) -> VoteOptions:
+        return VoteOptions(self.weights, self.temperature)
 
 
-def _named(y: Array) -> dict[str, Array]:
-    targets = checks.matrix(y.reshape(len(y), -1), "y").astype(np.float64)
-    return {"y": targets[:, 0]} if y.ndim == 1 else {f"y{at}": t for at, t in enumerate(targets.T)}
+def _as_columns(y: Array) -> dict[str, Array]:
+    targets = validation.matrix(y.reshape(len(y), -1), "y").astype(np.float64)
+    if y.ndim == 1:
+        return {ONLY_TARGET: targets[:, 0]}
+    return {f"y{place}": column for place, column in enumerate(targets.T)}

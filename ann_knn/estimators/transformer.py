@@ -1,23 +1,34 @@
 """Rows to a sparse graph of their neighbours."""
 
-from typing import Any, Self
+from typing import Self
 
 from scipy.sparse import csr_matrix
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ann_knn import checks
+from ann_knn.config import DEFAULT_RECALL, resolve_k
 from ann_knn.errors import InputError
-from ann_knn.estimators.base import Neighbours
-from ann_knn.goal import RECALL
-from ann_knn.votes import resolve_k
+from ann_knn.estimators.base import NeighborsBase, RandomState
+from ann_knn.support import validation
+from ann_knn.support.types import VectorsLike
 
 
-class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbours):  # type: ignore[misc]
+class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):  # type: ignore[misc]
     """A graph for scikit-learn's estimators that take `metric="precomputed"`.
 
-    As in `KNeighborsTransformer`, `mode` is "distance" or "connectivity", and a distance graph
-    has one neighbour more, since a training row is its own nearest. The other parameters are those
-    of `KNNRegressor`.
+    Parameters
+    ----------
+    n_neighbors : int or "sqrt"
+    mode : {"distance", "connectivity"}
+        As in `KNeighborsTransformer`, a distance graph has one neighbour more, since a training
+        row is its own nearest.
+    metric, kind, random_state, recall, standardize, memory
+        As for `KNNClassifier`.
+
+    Examples
+    --------
+    >>> from ann_knn import KNNTransformer
+    >>> KNNTransformer(1).fit_transform([[0], [1], [3]]).toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 2.0, 0.0]]
     """
 
     def __init__(
@@ -26,9 +37,9 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbou
         metric: str = "euclidean",
         mode: str = "distance",
         kind: str = "auto",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         *,
-        recall: float = RECALL,
+        recall: float = DEFAULT_RECALL,
         standardize: bool = False,
         memory: int | str | None = None,
     ) -> None:
@@ -41,20 +52,23 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbou
         self.standardize = standardize
         self.memory = memory
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        X = self._validated(X)
-        self._build(X, resolve_k(self.n_neighbors, len(X)) + self._spare(), self._seed())
+    def fit(self, X: VectorsLike, y: object = None) -> Self:
+        """Index the rows of `X`, of shape (n_samples, n_features). `y` is ignored."""
+        rows = self._validated(X)
+        self._build(rows, self._graph_degree(resolve_k(self.n_neighbors, len(rows))))
         return self
 
-    def transform(self, X: Any) -> csr_matrix:
-        return self.kneighbors_graph(X, self.n_neighbors_ + self._spare(), self.mode)
+    def transform(self, X: VectorsLike) -> csr_matrix:
+        """Return the graph from these rows to the training rows: (n_queries, n_samples_fit_)."""
+        return self.kneighbors_graph(X, self._graph_degree(self.n_neighbors_), self.mode)
 
     @property
     def _n_features_out(self) -> int:
         return self.n_samples_fit_
 
-    def _spare(self) -> int:
-        distance = checks.choice(self.mode, "mode", ("distance", "connectivity")) == "distance"
-        if distance and self.metric == "dot":
+    def _graph_degree(self, n_neighbors: int) -> int:
+        if validation.choice(self.mode, "mode", ("distance", "connectivity")) == "connectivity":
+            return n_neighbors
+        if self.metric == "dot":
             raise InputError("Dot distances can be negative, as a graph's cannot. Use cosine.")
-        return int(distance)
+        return n_neighbors + 1

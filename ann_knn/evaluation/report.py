@@ -1,53 +1,94 @@
 """The result of an evaluation. Figures that need labels are None without them."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
-from statistics import fmean, variance
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ann_knn.support.types import Json
 
 
 @dataclass(frozen=True)
 class Result:
-    """One kind at one level of effort. Intervals are two-sided, at 95%."""
+    """One kind at one level of effort. Intervals are two-sided, at 95%.
+
+    Attributes
+    ----------
+    target : dict
+        The recall or the agreement that it was tuned for. It is empty for an exact kind.
+    fell_back : bool
+        Whether an approximate kind has to search exactly to keep its target.
+    accuracy_variance : float or None
+        Over the splits, if there are several.
+    accuracy_difference : float or None
+        From exact search, on the same rows.
+    loses_most : str or None
+        The class whose F1 falls furthest below exact search's.
+    confusions : list of dict
+        The commonest mistakes, each with `label`, `predicted` and `rows`.
+    """
 
     kind: str
-    target: dict[str, float]  # the recall or the agreement that it was tuned for; empty if exact
-    settings: dict[str, Any]
+    target: dict[str, float]
+    settings: Json
     recall: float
     recall_interval: list[float]
     queries_per_second: float
     latency_ms: float
     build_seconds: float
     bytes: int
+    fell_back: bool = False
     speedup: float = 1.0
     accuracy: float | None = None
     accuracy_interval: list[float] | None = None
-    accuracy_variance: float | None = None  # over the splits, if there are several
-    accuracy_difference: float | None = None  # from exact search, on the same rows
+    accuracy_variance: float | None = None
+    accuracy_difference: float | None = None
     accuracy_difference_interval: list[float] | None = None
     agreement: float | None = None
     agreement_interval: list[float] | None = None
     f1_macro: float | None = None
     f1_weighted: float | None = None
     f1_per_class: dict[str, float] = field(default_factory=dict)
-    loses_most: str | None = None  # the class whose F1 falls furthest below exact search's
-    confusions: list[dict[str, Any]] = field(default_factory=list)  # label, predicted, rows
+    loses_most: str | None = None
+    confusions: list[Json] = field(default_factory=list)
 
     @property
     def exact(self) -> bool:
+        """Whether the kind is an exact one."""
         return not self.target
 
     @property
-    def fell_back(self) -> bool:
-        """Whether an approximate kind has to search exactly."""
-        return "exact" in self.settings
-
-    @property
     def tuned_for(self) -> str:
+        """The target in words."""
         return " ".join(f"{name} {value:g}" for name, value in self.target.items()) or "exact"
 
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "kind": self.kind,
+            "target": self.target,
+            "settings": self.settings,
+            "recall": self.recall,
+            "recall_interval": self.recall_interval,
+            "queries_per_second": self.queries_per_second,
+            "latency_ms": self.latency_ms,
+            "build_seconds": self.build_seconds,
+            "bytes": self.bytes,
+            "speedup": self.speedup,
+            "accuracy": self.accuracy,
+            "accuracy_interval": self.accuracy_interval,
+            "accuracy_variance": self.accuracy_variance,
+            "accuracy_difference": self.accuracy_difference,
+            "accuracy_difference_interval": self.accuracy_difference_interval,
+            "agreement": self.agreement,
+            "agreement_interval": self.agreement_interval,
+            "f1_macro": self.f1_macro,
+            "f1_weighted": self.f1_weighted,
+            "f1_per_class": self.f1_per_class,
+            "loses_most": self.loses_most,
+            "confusions": self.confusions,
+        }
 
-@dataclass(frozen=True)
-class AtK:
+
+class AtK(NamedTuple):
     """Exact search's vote at one k."""
 
     k: int
@@ -56,18 +97,30 @@ class AtK:
     training_accuracy: float  # each training row leaving itself out
     asked: bool  # by the user, rather than added to fill a plot
 
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "k": self.k,
+            "accuracy": self.accuracy,
+            "f1_macro": self.f1_macro,
+            "training_accuracy": self.training_accuracy,
+            "asked": self.asked,
+        }
 
-@dataclass(frozen=True)
-class Advice:
+
+class Advice(NamedTuple):
     """Options that are clearly more accurate on the training rows."""
 
     options: str
     accuracy: float
     against: float  # the accuracy of the present options on the same rows
 
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {"options": self.options, "accuracy": self.accuracy, "against": self.against}
 
-@dataclass(frozen=True)
-class Miss:
+
+class Miss(NamedTuple):
     """A promise that a saved index did not keep on the test rows."""
 
     figure: str  # recall or agreement
@@ -75,9 +128,43 @@ class Miss:
     measured: float
     significant: bool  # whether the whole 95% interval lies below the promise
 
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "figure": self.figure,
+            "promised": self.promised,
+            "measured": self.measured,
+            "significant": self.significant,
+        }
+
 
 @dataclass(frozen=True)
 class Report:
+    """What `evaluate` found.
+
+    Attributes
+    ----------
+    goal : dict
+        The agreement or the recall that the recommended result must keep.
+    results : list of Result
+        `flat` comes first.
+    recommended : int
+        A position in `results`. See `best`.
+    command : str or None
+        It builds the recommended index. None if that is built already.
+    copies : int
+        Test rows that equal a training row.
+    missed : list of Miss
+        For a saved index, the promises that it did not keep.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from ann_knn import evaluate
+    >>> evaluate(*load_iris(return_X_y=True), kind="flat").best.agreement
+    1.0
+    """
+
     metric: str
     k: int
     weights: str | None
@@ -85,66 +172,43 @@ class Report:
     train_rows: int
     test_rows: int
     repeats: int
-    goal: dict[str, float]  # the agreement or the recall that the recommended result must keep
-    recommended: int  # a position in `results`
-    command: str | None  # that builds the recommended index; None if it is built already
-    results: list[Result] = field(repr=False)  # `flat` comes first
+    goal: dict[str, float]
+    recommended: int = 0
+    command: str | None = None
+    results: list[Result] = field(default_factory=list, repr=False)
     by_k: list[AtK] = field(default_factory=list, repr=False)
     advice: list[Advice] = field(default_factory=list)
-    copies: int = 0  # test rows that equal a training row
+    copies: int = 0
     accuracy_without_copies: float | None = None
-    missed: list[Miss] = field(default_factory=list)  # a saved index's promises that were not kept
+    missed: list[Miss] = field(default_factory=list)
 
     @property
     def best(self) -> Result:
+        """The recommended result."""
         return self.results[self.recommended]
 
     @property
     def labelled(self) -> bool:
+        """Whether the rows had labels."""
         return self.best.accuracy is not None
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-
-def mean_of(runs: list[Result]) -> Result:
-    """The mean over splits, with the settings and confusions of the first."""
-    first = runs[0]
-    if len(runs) == 1:
-        return first
-    means: dict[str, Any] = {}
-    for name in (figure.name for figure in fields(Result)):
-        values = [getattr(run, name) for run in runs]
-        if isinstance(values[0], float):
-            means[name] = fmean(values)
-        elif name.endswith("_interval") and values[0]:
-            means[name] = [fmean(ends) for ends in zip(*values, strict=True)]
-    classes = dict.fromkeys(name for run in runs for name in run.f1_per_class)
-    per_class = {
-        name: fmean(run.f1_per_class[name] for run in runs if name in run.f1_per_class)
-        for name in classes
-    }
-    accuracies = [run.accuracy for run in runs if run.accuracy is not None]
-    return replace(
-        first,
-        **means,
-        f1_per_class=per_class,
-        bytes=round(fmean(run.bytes for run in runs)),
-        accuracy_variance=variance(accuracies) if accuracies else None,
-    )
-
-
-def against_flat(results: list[Result]) -> list[Result]:
-    """Results with the figures that compare them with the first."""
-    flat = results[0]
-
-    def compared(result: Result) -> Result:
-        losses = {c: f1 - result.f1_per_class.get(c, 0) for c, f1 in flat.f1_per_class.items()}
-        worst = max(losses, key=losses.__getitem__, default=None)
-        return replace(
-            result,
-            speedup=result.queries_per_second / flat.queries_per_second,
-            loses_most=worst if worst is not None and losses[worst] > 1e-12 else None,
-        )
-
-    return list(map(compared, results))
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "metric": self.metric,
+            "k": self.k,
+            "weights": self.weights,
+            "standardize": self.standardize,
+            "train_rows": self.train_rows,
+            "test_rows": self.test_rows,
+            "repeats": self.repeats,
+            "goal": self.goal,
+            "recommended": self.recommended,
+            "command": self.command,
+            "results": [result.to_dict() for result in self.results],
+            "by_k": [at.to_dict() for at in self.by_k],
+            "advice": [advice.to_dict() for advice in self.advice],
+            "copies": self.copies,
+            "accuracy_without_copies": self.accuracy_without_copies,
+            "missed": [miss.to_dict() for miss in self.missed],
+        }

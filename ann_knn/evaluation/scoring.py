@@ -1,7 +1,6 @@
-"""Measure an index on test rows, against exact search."""
+"""Measuring an index on test rows, against exact search."""
 
 from collections.abc import Callable
-from functools import partial
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -9,137 +8,184 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from ann_knn import checks, progress, saving
-from ann_knn.checks import Array
+from ann_knn.calibration.bounds import confidence_interval, recalls
+from ann_knn.collection.engine import QueryEngine
+from ann_knn.collection.snapshot import Snapshot
+from ann_knn.data import duplicates
+from ann_knn.data.labels import Labels
 from ann_knn.errors import InputError
-from ann_knn.evaluation.report import Result
-from ann_knn.measuring import interval, recalls
-from ann_knn.snapshot import Snapshot
-from ann_knn.values import encode
-from ann_knn.votes import Vote
+from ann_knn.evaluation.report import Report, Result
+from ann_knn.kinds.params import EXACT
+from ann_knn.search.request import SearchRequest
+from ann_knn.storage import codecs, info, manifest
+from ann_knn.support import progress, validation
+from ann_knn.support.types import Array, Json
+from ann_knn.voting.vote import Vote
 
 CONFUSIONS = 10
 PATIENCE = 0.3  # seconds of timing for one figure
+PILOT_QUERIES, SMALLEST_BATCH = 500, 1000
+BATCH_RUNS, SINGLE_RUNS = 15, 25
+NO_VOTES: Array = np.empty(0, int)
+NORMAL_95 = 1.96  # standard errors either side of a 95% interval
 
 
-def seconds(job: Callable[[int], object], most: int, patience: float) -> float:
-    """The median time of up to `most` runs, starting none once `patience` seconds have gone."""
+def median_seconds(job: Callable[[int], object], most_runs: int, patience: float) -> float:
+    """Time a job, which gets the number of its run. No run starts after `patience` seconds."""
     times: list[float] = []
     with progress.watched_by(None):  # drawing would be timed too
-        while len(times) < most and sum(times) < patience:
+        while len(times) < most_runs and sum(times) < patience:
             start = perf_counter()
             job(len(times))
             times.append(perf_counter() - start)
     return median(times)
 
 
-class Bench:
+class TestSet:
     """Test rows, and what exact search makes of them. Without a vote it measures searches."""
 
+    __test__ = False  # pytest would otherwise collect it
+
     def __init__(self, exact: Snapshot, X_test: Any, y_test: Any, depth: int = 1) -> None:
-        self.vectors, self.vote = exact.vectors, exact.vote
-        self.k = checks.neighbours(self.vote.k if self.vote else exact.goal.k, len(exact))
-        self.X = checks.matrix(X_test, "The test data")
-        self.queries = self.vectors.admit(self.X)
-        if self.vote:
-            self.voter = exact.voter
-            self.names, self.labels = _match(self.voter.classes, y_test, len(self.X))
-        self.truth = (exact.weighted if self.vote else exact.searcher).search(
-            self.queries, max(self.k, depth), None
+        engine = QueryEngine(exact)
+        self.vectors = exact.vectors.dense("be compared with exact search")
+        self.vote = exact.vote
+        self.k = validation.neighbor_count(
+            self.vote.k if self.vote else exact.config.k, len(engine)
         )
-        self.exact: Any = self.winners(self.vote) if self.vote else None
+        self.X = validation.matrix(X_test, "The test data")
+        self.queries = self.vectors.prepare_queries(self.X)
+        among = engine.weighted if self.vote else engine.searcher.live
+        request = SearchRequest(self.queries, max(self.k, depth), EXACT, among)
+        self.truth = engine.searcher.search(request)
+        self.exact_winners = NO_VOTES
+        if self.vote:
+            self.voters = engine.voter.voters
+            self.names, self.labels = _match(self.voters.labels.classes, y_test, len(self.X))
+            self.exact_winners = self.winners(self.vote)
 
     def winners(self, vote: Vote) -> Array:
-        """Of exact search."""
-        return vote.outcomes(self.truth, self.voter.electorate)[0]
+        """Return the codes that the true neighbours vote for."""
+        return vote.tally(self.truth, self.voters).winners()
 
-    def measure(self, entry: Snapshot, target: dict[str, float], build_seconds: float) -> Result:
-        effort = entry.plan.thorough if self.vote else entry.effort(self.k)
-        settings: dict[str, Any] = dict(entry.searcher.settings(effort))
-        if self.vote and entry.plan.cheap:
-            settings.pop("exact", None)  # at most the second pass is
-            settings |= {"first_pass": entry.plan.cheap, "margin": entry.plan.margin}
-        truth = self.truth.distances[:, : self.k]
-        if exact := effort is None and "first_pass" not in settings:
-            winners, found = self.exact, truth
-        else:
-            winners, found = self._answers(entry)
-        recall = recalls(truth, found)
-        rate, latency = self._speed(entry)
-        return Result(
-            entry.searcher.kind.name,
-            target,
-            settings,
-            float(recall.mean()),
-            [1.0, 1.0] if exact else interval(recall),
-            rate,
-            latency,
-            build_seconds,
-            saving.size(entry),
-            **({} if winners is None else self._scores(winners, exact)),
+    def outline(self, goal: dict[str, float], repeats: int) -> Report:
+        """Return a report that describes these rows, with no results yet."""
+        is_copy, _ = duplicates.find_in(self.queries, self.vectors.data)
+        weights = accuracy_without_copies = None
+        if self.vote:
+            weights = self.vote.weights if isinstance(self.vote.weights, str) else "function"
+            if is_copy.any() and not is_copy.all():
+                is_right = self.exact_winners == self.labels
+                accuracy_without_copies = float(is_right[~is_copy].mean())
+        return Report(
+            metric=self.vectors.metric,
+            k=self.k,
+            weights=weights,
+            standardize=self.vectors.scaler is not None,
+            train_rows=len(self.vectors),
+            test_rows=len(self.X),
+            repeats=repeats,
+            goal=goal,
+            copies=int(np.count_nonzero(is_copy)),
+            accuracy_without_copies=accuracy_without_copies,
         )
 
-    def _answers(self, entry: Snapshot) -> tuple[Array | None, Array]:
-        """The winners, and the true distances of the rows that were found."""
-        if self.vote:
-            ballots = entry.voter.ballots(self.queries)
-            parts = [(tally.winners(), found.rows) for tally, found in ballots]
-            winners, rows = map(np.concatenate, zip(*parts, strict=True))
+    def measure(self, snapshot: Snapshot, target: dict[str, float], build_seconds: float) -> Result:
+        """Score and time one index of the same rows."""
+        engine, kind = QueryEngine(snapshot), snapshot.segments.kind
+        params = snapshot.plan.thorough if self.vote else engine.params(self.k)
+        settings = info.settings(kind, params)
+        is_exact = snapshot.plan.is_exact if self.vote else params is EXACT
+        if self.vote and (first_pass := snapshot.plan.first_pass):
+            settings.pop("exact", None)  # at most the second pass is
+            settings["first_pass"] = codecs.encode_params(first_pass.params)
+            settings["margin"] = first_pass.margin
+
+        truth = self.truth.first(self.k)
+        if is_exact:
+            winners, distances = self.exact_winners, truth.distances
         else:
-            winners, rows = (
-                None,
-                entry.searcher.search(self.queries, self.k, entry.effort(self.k))[0],
-            )
-        return winners, self.vectors.rank(self.queries, rows, self.k).distances
+            winners, rows = self._answers(engine)
+            distances = self.vectors.rerank(self.queries, rows, self.k).distances
+        recall = recalls(truth.distances, distances)
+        rate, latency = self._speed(engine)
+        scores = self._scores(winners, is_exact) if self.vote else {}
+        return Result(
+            kind=kind.name,
+            target=target,
+            settings=settings,
+            recall=float(recall.mean()),
+            recall_interval=[1.0, 1.0] if is_exact else confidence_interval(recall),
+            queries_per_second=rate,
+            latency_ms=latency,
+            build_seconds=build_seconds,
+            bytes=manifest.size(snapshot),
+            fell_back=is_exact and kind.approximates,
+            **scores,
+        )
 
-    def _speed(self, entry: Snapshot) -> tuple[float, float]:
+    def _answers(self, engine: QueryEngine) -> tuple[Array, Array]:
+        """The winners, if there is a vote, and the rows that were found."""
+        if not self.vote:
+            return NO_VOTES, engine.search(self.queries, self.k, engine.searcher.live).rows
+        ballots = list(engine.voter.ballots(self.queries))
+        winners = np.concatenate([tally.winners() for tally, _ in ballots])
+        return winners, np.vstack([found.rows for _, found in ballots])
+
+    def _speed(self, engine: QueryEngine) -> tuple[float, float]:
         """Queries a second in a batch, and milliseconds for one alone."""
-        search = partial(entry.searcher.search, k=self.k, effort=entry.effort(self.k))
-        answer, X = entry.voter.predict if self.vote else search, self.X
 
-        def job(rows: Array, _: int = 0) -> object:
-            return answer(entry.vectors.admit(rows))
+        def answer(rows: Array) -> object:
+            queries = engine.snapshot.vectors.prepare_queries(rows)
+            if self.vote:
+                return [tally.winners() for tally, _ in engine.voter.ballots(queries)]
+            return engine.search(queries, self.k, engine.searcher.live)
 
-        job(X[:1])  # some kinds finish their work on first use
-        pace = seconds(partial(job, X[:500]), 1, PATIENCE) / len(X[:500])
-        batch = X[: max(1000, int(PATIENCE / pace))]
-        rate = len(batch) / seconds(partial(job, batch), 15, PATIENCE)
-        return rate, 1000 * seconds(lambda run: job(X[run % len(X)]), 25, PATIENCE / 3)
+        X = self.X
+        answer(X[:1])  # some kinds finish their work on first use
+        pilot = X[:PILOT_QUERIES]
+        seconds_a_query = median_seconds(lambda _: answer(pilot), 1, PATIENCE) / len(pilot)
+        batch = X[: max(SMALLEST_BATCH, int(PATIENCE / seconds_a_query))]
+        rate = len(batch) / median_seconds(lambda _: answer(batch), BATCH_RUNS, PATIENCE)
+        latency = median_seconds(lambda run: answer(X[run % len(X)]), SINGLE_RUNS, PATIENCE / 3)
+        return rate, 1000 * latency
 
     def f1(self, winners: Array) -> tuple[Array, Array]:
-        """The F1 and the test rows of each class that occurs or is predicted."""
-        scores = precision_recall_fscore_support(self.labels, winners, zero_division=0)
-        return scores[2], scores[3]
+        """Return the F1 and the test rows of each class that occurs or is predicted."""
+        *_, f1, support = precision_recall_fscore_support(self.labels, winners, zero_division=0)
+        return f1, support
 
-    def _scores(self, winners: Array, exact: bool) -> dict[str, Any]:
-        right, agrees = winners == self.labels, winners == self.exact
-        gains = right - np.equal(self.exact, self.labels).astype(float)
-        f1, support = self.f1(winners)
-        present = np.union1d(self.labels, winners)
-        pairs, counts = np.unique(
-            np.column_stack([self.labels, winners])[~right], axis=0, return_counts=True
-        )
+    def _scores(self, winners: Array, is_exact: bool) -> dict[str, Any]:
+        is_right = winners == self.labels
+        agrees = winners == self.exact_winners
+        gains = is_right.astype(float) - (self.exact_winners == self.labels).astype(float)
         # With one more gain and one more loss, as no change on a few rows proves little.
-        doubt = 0 if exact else 1.96 * np.append(gains, [1, -1]).std() / np.sqrt(len(gains) + 2)
+        padded = np.append(gains, [1, -1])
+        error = 0 if is_exact else NORMAL_95 * padded.std() / np.sqrt(len(padded))
+        gain = float(gains.mean())
+        f1, support = self.f1(winners)
+        names = [self.names[code] for code in np.union1d(self.labels, winners)]
         return {
-            "accuracy": float(right.mean()),
-            "accuracy_interval": interval(right),
-            "accuracy_difference": float(gains.mean()),
-            "accuracy_difference_interval": [float(gains.mean() + s * doubt) for s in (-1, 1)],
+            "accuracy": float(is_right.mean()),
+            "accuracy_interval": confidence_interval(is_right),
+            "accuracy_difference": gain,
+            "accuracy_difference_interval": [float(gain - error), float(gain + error)],
             "agreement": float(agrees.mean()),
-            "agreement_interval": [1.0, 1.0] if exact else interval(agrees),
+            "agreement_interval": [1.0, 1.0] if is_exact else confidence_interval(agrees),
             "f1_macro": float(f1.mean()),
             "f1_weighted": float(np.average(f1, weights=support)),
-            "f1_per_class": {self.names[c]: float(f) for c, f in zip(present, f1, strict=True)},
-            "confusions": [
-                {
-                    "label": self.names[pairs[at, 0]],
-                    "predicted": self.names[pairs[at, 1]],
-                    "rows": int(counts[at]),
-                }
-                for at in np.argsort(-counts, kind="stable")[:CONFUSIONS]
-            ],
+            "f1_per_class": dict(zip(names, f1.tolist(), strict=True)),
+            "confusions": self._confusions(winners),
         }
+
+    def _confusions(self, winners: Array) -> list[Json]:
+        mistakes = np.column_stack([self.labels, winners])[winners != self.labels]
+        pairs, counts = np.unique(mistakes, axis=0, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:CONFUSIONS]
+        return [
+            {"label": self.names[label], "predicted": self.names[predicted], "rows": int(count)}
+            for (label, predicted), count in zip(pairs[commonest], counts[commonest], strict=True)
+        ]
 
 
 def _match(classes: Array, y_test: Any, rows: int) -> tuple[list[str], Array]:
@@ -147,17 +193,17 @@ def _match(classes: Array, y_test: Any, rows: int) -> tuple[list[str], Array]:
 
     Labels are matched as text: one file may give 3 where another gives "3" or 3.0.
     """
-    tested, codes = encode(y_test, rows)
+    tested, codes = Labels.encode(y_test, rows)
     names = list(dict.fromkeys(map(_name, [*classes.tolist(), *tested.tolist()])))
-    place = {name: code for code, name in enumerate(names)}
-    labels = np.array([place[_name(label)] for label in tested.tolist()])[codes]
+    places = {name: place for place, name in enumerate(names)}
+    labels = np.array([places[_name(label)] for label in tested.tolist()])[codes]
     if labels.min() >= len(classes):
         raise InputError(
-            f"No test label, such as {tested.tolist()[0]!r}, is among the training labels, "
-            f"such as {classes.tolist()[0]!r}. Check that both come from the same column."
+            f"No test label, such as {tested.item(0)!r}, is among the training labels, "
+            f"such as {classes.item(0)!r}. Check that both come from the same column."
         )
     return names, labels
 
 
-def _name(label: Any) -> str:
+def _name(label: object) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)

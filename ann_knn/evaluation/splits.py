@@ -3,10 +3,11 @@
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
-from ann_knn import checks
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
+from ann_knn.support import validation
+from ann_knn.support.types import Array
 
+TEST_SHARE = 0.2
 MOST_TESTED = 20_000  # enough to measure with, and exact answers for more would take long
 
 
@@ -14,8 +15,8 @@ def split(
     rows: int, codes: Array | None, groups: Array | None, test_size: float | None, seed: int
 ) -> tuple[Array, Array]:
     """Whole groups, or else each class in proportion. The only row of a class stays in training."""
-    size = min(0.2, MOST_TESTED / rows) if test_size is None else test_size
-    if checks.share(size, "The test size", 0.2) == 1:
+    size = min(TEST_SHARE, MOST_TESTED / rows) if test_size is None else test_size
+    if validation.share(size, "The test size", example=TEST_SHARE) == 1:
         raise InputError(
             "The test size is 1, which leaves nothing to train on. Use less, such as 0.2."
         )

@@ -13,8 +13,8 @@ try:
 except ImportError:
     native = None
 
-MISSING = (
-    None
+WHY_MISSING = (
+    ""
     if native
     else "it needs the compiled kernel, which this installation lacks. "
     "Install a C++17 compiler (GCC 12+ or Clang) and Python's headers, then reinstall ann-knn."

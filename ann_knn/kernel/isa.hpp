@@ -19,7 +19,7 @@ constexpr float LONGEST_CODE = 181;
 constexpr int ROW_LIMIT = 127;
 // Query codes are shifted into 1..127: unsigned for x86, and no pair of products saturates.
 constexpr int QUERY_LIMIT = 63, QUERY_SHIFT = 64;
-constexpr double FARTHEST = 1e15;  // as in space.py
+constexpr double FARTHEST = 1e15;  // as in data/geometry.py
 
 enum class Metric { cosine, euclidean, manhattan, dot };
 enum class Type { u8, f32, f64 };

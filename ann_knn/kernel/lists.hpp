@@ -19,7 +19,7 @@ struct Projection {
                float* tails) const;
 };
 
-// How a query becomes a point, as in space.py.
+// How a query becomes a point, as in data/geometry.py.
 struct Space {
     Metric metric;
     const double* centre;

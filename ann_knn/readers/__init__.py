@@ -15,21 +15,21 @@ from ann_knn.readers.formats import builtin, detection
 from ann_knn.readers.inference import assembly, targets
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import reporting_errors, with_errors_reported
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
 
-__all__ = ["Choices", "Layout", "Table", "read"]
+__all__ = ["Layout", "ReadOptions", "Table", "read"]
 
 SMALL = 100_000_000  # bytes of rows that any machine can spare; more stay a stream
 
 
-def read(source: str, choices: Choices | None = None, layout: Layout | None = None) -> Table:
+def read(source: str, options: ReadOptions | None = None, layout: Layout | None = None) -> Table:
     """Read a file, a folder or a built-in data set.
 
     Parameters
     ----------
     source
         A path, or a name such as ``iris``.
-    choices
+    options
         What the user has said about the file. The rest is inferred.
     layout
         The layout of the training file, if this file holds test rows, queries or additions.
@@ -46,56 +46,56 @@ def read(source: str, choices: Choices | None = None, layout: Layout | None = No
     (150, 4)
     """
     path = Path(source)
-    choices = (choices or Choices()).checked()
+    options = (options or ReadOptions()).checked()
     if source in builtin.NAMES and not path.is_file():
         paths = [path]
-        tables = [builtin.read_builtin(source, choices)]
+        tables = [builtin.read_builtin(source, options)]
     else:
         paths = folders.files_of(path)
-        tables = _read_files(paths, choices, layout)
+        tables = _read_files(paths, options, layout)
 
-    label_file = label_files.beside_images(path) if choices.wants_labels else choices.label_file
+    label_file = label_files.beside_images(path) if options.wants_labels else options.label_file
     if label_file:
-        label_files.attach(tables, label_file, choices)
-    tables = [_complete(table, shard, choices) for shard, table in zip(paths, tables, strict=True)]
-    if len(tables) > 1 and choices.wants_labels:
+        label_files.attach(tables, label_file, options)
+    tables = [_complete(table, shard, options) for shard, table in zip(paths, tables, strict=True)]
+    if len(tables) > 1 and options.wants_labels:
         folders.check_not_split_by_class(path, tables)
     table = tables[0] if paths == [path] else folders.joined(paths, tables)
 
-    if choices.no_label or choices.queries:
+    if options.no_label or options.queries:
         table.labels = None
-    if layout is None and choices.wants_labels and not choices.label:
+    if layout is None and options.wants_labels and not options.label:
         targets.refuse_regression_target(table, path)
     if table.X.nbytes <= SMALL:
         table.X = np.asarray(table.X)
     return table
 
 
-def _read_files(paths: list[Path], choices: Choices, layout: Layout | None) -> list[Table]:
+def _read_files(paths: list[Path], options: ReadOptions, layout: Layout | None) -> list[Table]:
     tables: list[Table] = []
     for path in paths:
         with reporting_errors(path):
-            tables.append(_read_file(path, choices, layout))
+            tables.append(_read_file(path, options, layout))
         # Later shards follow the first.
         layout = layout or tables[0].layout
     return tables
 
 
-def _read_file(path: Path, choices: Choices, layout: Layout | None) -> Table:
-    parser = detection.parser_for(path, choices)
-    if not detection.can_choose_columns(parser, choices):
+def _read_file(path: Path, options: ReadOptions, layout: Layout | None) -> Table:
+    parser = detection.parser_for(path, options)
+    if not detection.can_choose_columns(parser, options):
         raise InputError(
-            f"{path} has no columns to choose, such as {choices.columns[0]!r}. "
+            f"{path} has no columns to choose, such as {options.columns[0]!r}. "
             "Leave that out. Labels can come from a --label-file."
         )
-    content = parser(path, choices, layout)
+    content = parser(path, options, layout)
     if isinstance(content, RawTable):
-        content = assembly.to_table(content, choices, layout)
-    return validation.with_checked_shapes(content, path, choices.encoding)
+        content = assembly.to_table(content, options, layout)
+    return validation.with_checked_shapes(content, path, options.encoding)
 
 
-def _complete(table: Table, path: Path, choices: Choices) -> Table:
+def _complete(table: Table, path: Path, options: ReadOptions) -> Table:
     table = replace(table, X=with_errors_reported(table.X, path))
-    if choices.drop_incomplete:
+    if options.drop_incomplete:
         return validation.without_incomplete_rows(table, path)
     return validation.refusing_missing_values(table, path)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ann_knn.checks import Array
+from ann_knn.support.types import Array
 
 FLOAT32_EXACT_BITS = 16  # the widest Arrow integers of which float32 holds every value
 

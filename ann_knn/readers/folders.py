@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ann_knn.checks import Array
 from ann_knn.errors import FileError, InputError
 from ann_knn.readers import metadata
 from ann_knn.readers.formats import builtin
 from ann_knn.readers.raw_table import SAMPLE_ROWS
 from ann_knn.readers.sources import reporting_errors, unpacked_name
 from ann_knn.readers.table import Table
-from ann_knn.streams import Stream
+from ann_knn.support.streams import Stream
+from ann_knn.support.types import Array
 
 # What people, Spark and Hugging Face put beside the data.
 NOT_DATA = re.compile(
@@ -58,7 +58,7 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
             )
     labels = _joined_column("labels", paths, [table.labels for table in tables])
     ids = None
-    if not first.counted:
+    if not first.ids_are_row_numbers:
         ids = _joined_column("ids", paths, [table.ids for table in tables])
     return replace(
         first,

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import cells, folders, validation
 from ann_knn.readers.cells import LABEL_NAME
@@ -17,7 +16,8 @@ from ann_knn.readers.inference.column import Column
 from ann_knn.readers.inference.labels import is_named_label
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import reporting_errors
-from ann_knn.readers.table import Choices, Table
+from ann_knn.readers.table import ReadOptions, Table
+from ann_knn.support.types import Array
 
 PADDING = " \t\r\n"  # other white space, such as U+0085, is a word in some vocabularies
 
@@ -30,22 +30,24 @@ def beside_images(path: Path) -> Path | None:
     return sibling if sibling.is_file() else None
 
 
-def attach(tables: list[Table], source: Path, choices: Choices) -> None:
+def attach(tables: list[Table], source: Path, options: ReadOptions) -> None:
     """Label the shards from a file or a folder: by id where both have ids, or else by position."""
     sizes = [len(table.X) for table in tables]
     paths = folders.files_of(source)
     expected = sizes if len(paths) == len(sizes) else [sum(sizes)] * len(paths)
     role = f"label from {source.name}"
     with reporting_errors(source):
-        parts = [_read(path, rows, choices) for path, rows in zip(paths, expected, strict=True)]
+        parts = [_read(path, rows, options) for path, rows in zip(paths, expected, strict=True)]
         labels = folders.concatenated([part_labels for part_labels, _ in parts])
         label_ids = [part_ids for _, part_ids in parts if part_ids is not None]
-        row_ids = [table.ids for table in tables if table.ids is not None and not table.counted]
+        row_ids = [
+            table.ids for table in tables if table.ids is not None and not table.ids_are_row_numbers
+        ]
         if label_ids and row_ids:
             wanted = folders.concatenated(row_ids)
             labels = labels[_positions(wanted, folders.concatenated(label_ids), source)]
             role += ", by id"
-        labels = validation.as_column(labels, sum(sizes), "labels", source, choices.encoding)
+        labels = validation.as_column(labels, sum(sizes), "labels", source, options.encoding)
 
     boundaries = np.cumsum(sizes)[:-1]
     for table, shard_labels in zip(tables, np.split(labels, boundaries), strict=True):
@@ -53,13 +55,13 @@ def attach(tables: list[Table], source: Path, choices: Choices) -> None:
         table.roles.insert(0, role)
 
 
-def _read(path: Path, expected: int, choices: Choices) -> tuple[Array, Array | None]:
+def _read(path: Path, expected: int, options: ReadOptions) -> tuple[Array, Array | None]:
     """The labels, and the ids beside them if there are some."""
-    choices = Choices(encoding=choices.encoding)
-    parser = detection.parser_for(path, choices)
+    options = ReadOptions(encoding=options.encoding)
+    parser = detection.parser_for(path, options)
     if parser is delimited.read_delimited:
-        return _labels_and_ids(_read_text(path, expected, choices))
-    content = parser(path, choices, None)
+        return _labels_and_ids(_read_text(path, expected, options))
+    content = parser(path, options, None)
     if isinstance(content, RawTable):
         return _labels_and_ids(content)
     labels = content.X if content.labels is None else content.labels
@@ -100,8 +102,8 @@ def _labels_and_ids(raw: RawTable) -> tuple[Array, Array | None]:
     return labels, id_values
 
 
-def _read_text(path: Path, expected: int, choices: Choices) -> RawTable:
-    text = TextFile.from_path(path, choices.encoding)
+def _read_text(path: Path, expected: int, options: ReadOptions) -> RawTable:
+    text = TextFile.from_path(path, options.encoding)
     lines = [line for line in text.lines() if line.strip(PADDING)]
     for delimiter in dialect.DELIMITERS:
         rows = _as_columns(lines, delimiter)
@@ -109,8 +111,8 @@ def _read_text(path: Path, expected: int, choices: Choices) -> RawTable:
             continue
         one_too_many = len(rows) == expected + 1 and not any(map(cells.is_number, rows[0]))
         if _names_the_label(rows) or one_too_many:
-            choices = replace(choices, header=True)
-        return delimited.parse(TextFile.from_rows(path, rows), choices, None)
+            options = replace(options, header=True)
+        return delimited.parse(TextFile.from_rows(path, rows), options, None)
     return _as_list(path, [unquoted(line.strip(PADDING)) for line in lines], expected)
 
 

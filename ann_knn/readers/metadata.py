@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import arrow_types, cells
+from ann_knn.support.types import Array
 
 INTEGER = r"0|-?[1-9]\d*"
 # A float would lose the zeros of 007, the sign of a telephone number, or digits beyond 15.

@@ -16,9 +16,9 @@ from typing import IO, cast
 
 import pyarrow as pa
 
-from ann_knn.checks import Array
 from ann_knn.errors import AnnKnnError, FileError
-from ann_knn.streams import Rows, Stream, batches
+from ann_knn.support.streams import Rows, Stream, batches
+from ann_knn.support.types import Array
 
 ZSTD_BUFFER_BYTES = 64 * 2**10  # so that reading by lines makes few calls into Arrow
 

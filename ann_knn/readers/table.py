@@ -1,4 +1,4 @@
-"""What every reader returns, and the choices that a user can make about reading."""
+"""What every reader returns, and the options that a user can make about reading."""
 
 import codecs
 from collections.abc import Callable
@@ -8,20 +8,20 @@ from typing import Self
 
 import pyarrow as pa
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
-from ann_knn.streams import Rows
+from ann_knn.support.streams import Rows
+from ann_knn.support.types import Array, Json
 
 
 @dataclass(frozen=True)
-class Choices:
+class ReadOptions:
     """What the user has said about reading a file. Each field is the option of the same name.
 
     A column goes by its name or by its position from 1. What is left unset is inferred.
 
     Examples
     --------
-    >>> Choices(label="species", ignore=("1",)).columns
+    >>> ReadOptions(label="species", ignore=("1",)).columns
     ['species', '1']
     """
 
@@ -53,7 +53,7 @@ class Choices:
         return [name for name in (*named, *self.ignore, *self.keep) if name is not None]
 
     def checked(self) -> Self:
-        """The same choices with the encoding under its standard name, if they are valid."""
+        """The same options with the encoding under its standard name, if they are valid."""
         label_options = [
             option for option in (self.label, self.label_file, self.no_label) if option
         ]
@@ -75,9 +75,11 @@ class Choices:
             ) from None
         return replace(self, encoding=codecs.lookup(self.encoding).name)
 
-    def of_form(self, queries: bool = False, label_file: Path | None = None) -> "Choices":
+    def for_later_file(
+        self, queries: bool = False, label_file: Path | None = None
+    ) -> "ReadOptions":
         """Those that hold for a second file too. Its columns follow the first file's layout."""
-        return Choices(
+        return ReadOptions(
             label_file=label_file,
             no_label=self.no_label,
             drop_incomplete=self.drop_incomplete,
@@ -91,7 +93,7 @@ class Choices:
 class Layout:
     """The roles of a training file's columns, so that later files are read the same way.
 
-    Columns go by their position from 0. Index files store these fields by name.
+    Columns go by their position from 0.
     """
 
     width: int
@@ -102,6 +104,33 @@ class Layout:
     vector: bool = False  # the one feature column holds whole vectors
     metadata: list[int] = field(default_factory=list)
     counts_from: int | None = None  # the number of a libsvm file's first column
+
+    def to_dict(self) -> Json:
+        """The layout as an index file holds it."""
+        return {
+            "width": self.width,
+            "features": self.features,
+            "label": self.label,
+            "id": self.id,
+            "header": self.header,
+            "vector": self.vector,
+            "metadata": self.metadata,
+            "counts_from": self.counts_from,
+        }
+
+    @classmethod
+    def from_dict(cls, values: Json) -> "Layout":
+        """Read what `to_dict` returned."""
+        return cls(
+            width=values["width"],
+            features=values["features"],
+            label=values["label"],
+            id=values["id"],
+            header=values["header"],
+            vector=values["vector"],
+            metadata=values["metadata"],
+            counts_from=values["counts_from"],
+        )
 
     @classmethod
     def plain(cls, width: int, header: list[str] | None = None) -> "Layout":
@@ -130,7 +159,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     incomplete: list[Array] = field(default_factory=list)  # masks of rows that lack a label or id
     explain_nan: Callable[[int, int], str] | None = None  # the message for a NaN in X
-    counted: bool = False  # the ids are a nameless index, which starts again in every file
+    ids_are_row_numbers: bool = (
+        False  # the ids are a nameless index, which starts again in every file
+    )
     positions: Array | None = None  # the rows' numbers in the file, if some were left out
     metric: str | None = None  # the one that the file was made for, if it says
     numeric_label: str | None = None  # what --label would call the labels, if they are numbers

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ann_knn import checks, streams
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers.table import Table
-from ann_knn.streams import Rows, Stream
+from ann_knn.support import streams, validation
+from ann_knn.support.streams import Rows, Stream
+from ann_knn.support.types import Array
 
 FLOAT64_EXACT_INTEGERS = 2**53
 FIRST_SURROGATE = 0xD800  # Python keeps bytes that it could not decode as surrogates
@@ -81,12 +81,12 @@ def without_incomplete_rows(table: Table, path: Path) -> Table:
 
 
 def _as_matrix(values: Array, path: Path) -> Array:
-    X = checks.numbers(values, str(path))
+    X = validation.numbers(values, str(path))
     if X.size and X.ndim == 1:
         X = X.reshape(1, -1)
     elif X.size and X.ndim > 1:
         X = X.reshape(len(X), -1)  # images are flattened
-    checks.check_shape(X.shape, str(path))
+    validation.check_shape(X.shape, str(path))
     return X
 
 

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from ann_knn.collection.request import BuildRequest
 from ann_knn.errors import AnnKnnError, InputError
-from ann_knn.job import Job
 
 LARGE_MESSAGE = 1_000_000  # bytes from which an array travels as data, and not inside a task
 MAX_ATTEMPTS = 4  # at one call, while no other call finishes
@@ -109,6 +109,7 @@ class _Batch:
         self.stalled_since: dict[str, float] = {}
 
     def run(self) -> list[Any]:
+        """Return the result of every call, in order."""
         if self.client.asynchronous:
             raise InputError("The Dask client is asynchronous. Give one that is not.")
         try:
@@ -271,7 +272,7 @@ def _is_large(argument: Any) -> bool:
     """A job may hold rows, ids and metadata of any size."""
     if isinstance(argument, np.ndarray):
         return argument.nbytes >= LARGE_MESSAGE
-    return isinstance(argument, Job)
+    return isinstance(argument, BuildRequest)
 
 
 async def _outcome(client: Any, future: Any) -> Any:

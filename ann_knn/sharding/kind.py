@@ -1,37 +1,44 @@
 """Shards as one kind, which calibration, votes, filters and evaluation treat as any other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ann_knn.checks import Array
-from ann_knn.indexes.base import MOST_HELD_OUT, Effort, Kind
-from ann_knn.progress import chunks
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
+from ann_knn.kinds.training import MOST_HELD_OUT
 from ann_knn.sharding import cluster, tasks, worker
 from ann_knn.sharding.cluster import Call
 from ann_knn.sharding.shard import MappedShard, Shard
-from ann_knn.streams import Stream
-from ann_knn.vectors import Found, Vectors, merged
+from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.streams import Stream
+from ann_knn.support.types import Array
 
-MESSAGE = 8_000_000  # cells of queries in one task
+MESSAGE_CELLS = 8_000_000  # of queries in one task
+PERCENT_RANGE = Range(10, 10_000)
 
 
-@dataclass
-class Spread(Vectors):
+class ShardedVectors(DenseVectors):
     """Rows that lie in several files. `data` is a stream."""
 
-    def rank(self, queries: Array, rows: Array, k: int) -> Found:
+    def rerank(self, queries: Array, candidates: Array, k: int) -> Neighbors:
+        """Gather the candidates of a chunk of queries in one pass, and re-rank on those."""
         parts = []
-        for part in chunks(len(rows), rows.shape[1] * self.dimensions, cells=1 << 24):
-            needed = np.unique(rows[part].clip(0))
-            places = np.where(rows[part] < 0, -1, np.searchsorted(needed, rows[part]))
-            found = Vectors.rank(replace(self, data=self.data[needed]), queries[part], places, k)
-            parts.append((np.where(found.rows < 0, -1, needed[found.rows]), found.distances))
-        return Found.stacked(parts)
+        cells_a_query = candidates.shape[1] * self.dimensions
+        for part in chunks(len(candidates), cells_a_query, cells=4 * LARGE_CELLS):
+            some = candidates[part]
+            needed = np.unique(some.clip(0))
+            places = np.where(some < 0, -1, np.searchsorted(needed, some))
+            gathered = DenseVectors(data=self.data[needed], geometry=self.geometry)
+            rows, distances = gathered.rerank(queries[part], places, k)
+            parts.append(Neighbors(np.where(rows < 0, -1, needed[rows]), distances))
+        return Neighbors.concatenate(parts)
 
 
 def _checked_rows(
@@ -45,91 +52,121 @@ def _checked_rows(
 class Sharded(Kind):
     """Searches every shard, here or on Dask's workers, and merges their answers."""
 
-    proves = handles_copies = True
-    read_only = "This index is sharded"
+    has_exact_search = True
+    favours_stored_rows = True  # a shard's own kind may
+    groups_copies = True  # each shard sees to its own
+    why_read_only = "This index is sharded"
 
     def __init__(self, shards: list[Shard], client: Any) -> None:
         """With a client, this process only maps the shards, for the rows that it is asked for."""
-        self.shards, self.client = shards, client
+        self.shards = shards
+        self.client = client
         if client is None:
             mapped = []
-            self.parts = [shard.load() for shard in shards]
+            self.engines = [shard.load() for shard in shards]
         else:
             mapped = [shard.map() for shard in shards]
-            self.parts = [shard.snapshot for shard in mapped]
+            self.engines = [shard.engine for shard in mapped]
+        self.parts = [engine.snapshot.segments for engine in self.engines]
         self.starts = np.cumsum([0, *(shard.rows for shard in shards)])
-        self.name = ", ".join(dict.fromkeys(part.kind for part in self.parts))
-        self.exact = all(part.searcher.kind.exact for part in self.parts)
-        first = self.parts[0].vectors
-        rows = Stream.joined([part.vectors.data for part in self.parts])
-        data = replace(rows, read=partial(_checked_rows, mapped, rows))
-        rounded = all(part.vectors.rounded for part in self.parts)
-        self.vectors = Spread(data, first.space, rounded, first.standard, on_disk=True)  # type: ignore[arg-type]
+        self.name = ", ".join(dict.fromkeys(part.kind.name for part in self.parts))
+        self.approximates = any(part.kind.approximates for part in self.parts)
+
+        stores = [part.kind.dense for part in self.parts]
+        rows = Stream.joined([store.data for store in stores])
+        self.vectors = ShardedVectors(
+            data=cast(Array, replace(rows, read=partial(_checked_rows, mapped, rows))),
+            geometry=stores[0].geometry,
+            scaler=stores[0].scaler,
+            rounded=all(store.rounded for store in stores),
+            on_disk=True,
+        )
         if client is not None:
             calls = [Call(shard.number, (shard,)) for shard in shards]
             cluster.run_on_owners(client, worker.hold, calls)
 
-    def resident(self) -> int:
-        return sum(part.searcher.resident() for part in self.parts)
+    def resident_bytes(self) -> int:
+        """Add up the shards'."""
+        return sum(part.resident_bytes() for part in self.parts)
 
     def arrays(self) -> dict[str, Array]:
-        own = (part.searcher.kind.arrays() for part in self.parts)
+        """Return those of all shards, which count towards the size but are saved with them."""
         return {
-            f"{at} {name}": array for at, named in enumerate(own) for name, array in named.items()
+            f"{number} {name}": array
+            for number, part in enumerate(self.parts)
+            for name, array in part.kind.arrays().items()
         }
 
-    def shape(self) -> dict[str, int]:
+    def structure(self) -> dict[str, int]:
+        """Return the number of shards."""
         return {"shards": len(self.shards)}
 
-    def knobs(self, k: int) -> dict[str, tuple[int, int]]:
-        return {} if self.exact else {"percent": (10, 10_000)}
+    def param_ranges(self, k: int) -> dict[str, Range]:
+        """It has a percentage of each shard's own parameters."""
+        return {"percent": PERCENT_RANGE} if self.approximates else {}
 
-    def cost(self, effort: Effort | None) -> float:
-        return sum(p.searcher.cost(tasks.effort_of(p, p.goal.k, effort)) for p in self.parts)
+    def cost(self, params: SearchParams) -> float:
+        """Add up the shards' costs."""
+        return sum(
+            shard.snapshot.segments.cost(tasks.own_params(shard, shard.snapshot.config.k, params))
+            for shard in self.engines
+        )
 
-    def held_out(self, trained: int, seed: int) -> Array:
-        share = min(0.5, MOST_HELD_OUT / trained)
+    def held_out_rows(self, trained_rows: int, seed: int) -> Array:
+        """Take some from every shard, in proportion."""
+        share = min(0.5, MOST_HELD_OUT / trained_rows)
         rows = [
-            start + part.searcher.held_out(seed)[: round(share * len(part))]
-            for start, part in zip(self.starts, self.parts, strict=False)
+            start + part.held_out_rows(seed)[: round(share * part.indexed_rows)]
+            for start, part in zip(self.starts[:-1], self.parts, strict=True)
         ]
         return np.random.default_rng(seed).permutation(np.concatenate(rows))
 
-    def search(self, queries: Array, k: int, effort: Effort | None, ranked: bool = True) -> Found:
-        return self._gathered(queries, k, effort)
+    def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
+        """Search every shard approximately."""
+        return self._search_shards(queries, k, params)
 
-    def search_among(self, queries: Array, k: int, allowed: Array) -> Found:
-        return self._gathered(queries, k, None, allowed)
+    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
+        """Have the shard that holds each row leave it out."""
+        return self._search_shards(self.dense.data[rows], k, params, own_rows=rows)
 
-    def search_unseen(self, rows: Array, k: int, effort: Effort) -> Found:
-        return self._gathered(self.vectors.data[rows], k, effort, own=rows)
+    def search_exact(self, queries: Array, k: int) -> Attempt:
+        """Search every shard exactly."""
+        return self._search_shards(queries, k, EXACT)
 
-    def _gathered(
+    def filters_faster_than_scan(self, share: float, queries: int) -> bool:
+        """Each shard plans its own search, where its rows are."""
+        return True
+
+    def search_exact_among(self, queries: Array, k: int, allowed: Array) -> Attempt:
+        """Send each shard its part of the mask."""
+        return self._search_shards(queries, k, EXACT, allowed=allowed)
+
+    def _search_shards(
         self,
         queries: Array,
         k: int,
-        effort: Effort | None,
+        params: Params,
         allowed: Array | None = None,
-        own: Array | None = None,
-    ) -> Found:
+        own_rows: Array | None = None,
+    ) -> Attempt:
         """The k nearest of every shard's k nearest."""
         calls = []
-        for part in chunks(len(queries), queries.shape[1], cells=MESSAGE):
+        for part in chunks(len(queries), queries.shape[1], cells=MESSAGE_CELLS):
             some = queries[part]  # one object for all shards, so that it is sent once
-            for at, (start, stop) in enumerate(pairwise(self.starts)):
+            for number, (start, stop) in enumerate(pairwise(self.starts)):
                 mask = None if allowed is None else np.packbits(allowed[start:stop])
-                rows = None if own is None else np.where(own[part] < stop, own[part] - start, -1)
-                calls.append(Call(at, (some, k, effort, mask, rows)))
+                rows = None if own_rows is None else own_rows[part] - start
+                calls.append(Call(number, (some, k, params, mask, rows)))
         found = [
-            Found(np.where(rows < 0, -1, rows + self.starts[call.shard]), distances)
+            Neighbors(rows + self.starts[call.shard], distances)
             for call, (rows, distances) in zip(calls, self._answers(calls), strict=True)
         ]
         count = len(self.shards)
-        parts = [merged(found[at : at + count], k) for at in range(0, len(found), count)]
-        return Found.stacked(parts)
+        parts = [Neighbors.merge(found[at : at + count], k) for at in range(0, len(found), count)]
+        return Attempt(Neighbors.concatenate(parts))
 
-    def _answers(self, calls: list[Call]) -> list[Found]:
+    def _answers(self, calls: list[Call]) -> list[Neighbors]:
         if self.client is None:
-            return [tasks.search(self.parts[call.shard], *call.arguments) for call in calls]
+            return [tasks.search(self.engines[call.shard], *call.arguments) for call in calls]
         remote = [Call(call.shard, (self.shards[call.shard], *call.arguments)) for call in calls]
         return cluster.run_on_owners(self.client, worker.search, remote)

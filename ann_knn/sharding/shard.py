@@ -1,15 +1,14 @@
 """One shard's file, and the ways to open it."""
 
 import mmap
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ann_knn import saving, storage
-from ann_knn.checks import Array
+from ann_knn.collection.engine import QueryEngine
 from ann_knn.errors import FileError
-from ann_knn.snapshot import Snapshot
+from ann_knn.storage import container, manifest
+from ann_knn.support.types import Array
 
 
 class Stamp(NamedTuple):
@@ -29,18 +28,18 @@ class Shard:
     rows: int
     mmap: bool = False
 
-    def load(self) -> Snapshot:
+    def load(self) -> QueryEngine:
         """As `Index.load` would: it depends on the file afterwards only with `mmap`."""
         self.stamp()
-        return self._restored(*storage.read(self.path, self.mmap))
+        return self._opened(manifest.read(self.path, self.mmap))
 
     def map(self) -> "MappedShard":
         """Without a copy, whatever `mmap` says."""
         stamp = self.stamp()
-        manifest, arrays = storage.read(self.path, mmap=True)
-        mappings = {_mapping(array) for array in arrays.values()}
+        contents = manifest.read(self.path, mmap=True)
+        mappings = {_mapping(array) for array in contents.arrays.values()}
         shared = [mapping for mapping in mappings if mapping is not None]
-        return MappedShard(self, self._restored(manifest, arrays), stamp, shared)
+        return MappedShard(self, self._opened(contents), stamp, shared)
 
     def stamp(self) -> Stamp:
         """The file's present state."""
@@ -53,18 +52,12 @@ class Shard:
             ) from None
         return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
 
-    def verify(self) -> None:
-        """Check the checksums, a block at a time."""
-        with storage.damage_reported(self.path), zipfile.ZipFile(self.path) as archive:
-            if member := archive.testzip():
-                raise ValueError(f"{member} fails its checksum")
-
-    def _restored(self, manifest: dict[str, Any], arrays: dict[str, Array]) -> Snapshot:
-        with storage.damage_reported(self.path):
-            snapshot = saving.restore(manifest, arrays, shared=self.mmap)
-        if manifest.get("shard") != self.path.name or len(snapshot) != self.rows:
+    def _opened(self, contents: container.Contents) -> QueryEngine:
+        with container.damage_reported(self.path):
+            engine = QueryEngine(manifest.decode(contents, shared=self.mmap))
+        if contents.manifest.get("shard") != self.path.name or len(engine) != self.rows:
             raise FileError(f"{self.path} is not the shard that was built. Build the index again.")
-        return snapshot
+        return engine
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +65,7 @@ class MappedShard:
     """A shard whose arrays are views of its file."""
 
     shard: Shard
-    snapshot: Snapshot
+    engine: QueryEngine
     stamp: Stamp
     mappings: list[mmap.mmap]
 

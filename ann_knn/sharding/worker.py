@@ -12,10 +12,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from ann_knn.collection.engine import QueryEngine
+from ann_knn.data.neighbors import Neighbors
 from ann_knn.sharding import tasks
 from ann_knn.sharding.shard import MappedShard, Shard, Stamp
-from ann_knn.snapshot import Snapshot
-from ann_knn.vectors import Found
+from ann_knn.storage import container
 
 RELEASE_SHARE = 0.6  # of the memory limit, above which mapped pages are released
 EVICT_SHARE = 0.75  # above which whole shards are closed
@@ -32,19 +33,19 @@ def hold(owned: frozenset[int], shard: Shard) -> None:
         pass
 
 
-def search(owned: frozenset[int], shard: Shard, *arguments: Any) -> Found:
+def search(owned: frozenset[int], shard: Shard, *arguments: Any) -> Neighbors:
     """`tasks.search`, of a shard that stays open for the next search."""
-    with _using(owned, shard) as snapshot:
-        return tasks.search(snapshot, *arguments)
+    with _using(owned, shard) as engine:
+        return tasks.search(engine, *arguments)
 
 
 @contextmanager
-def _using(owned: frozenset[int], shard: Shard) -> Iterator[Snapshot]:
+def _using(owned: frozenset[int], shard: Shard) -> Iterator[QueryEngine]:
     _close_reassigned(owned, shard.path.parent)
     try:
         mapped = _opened(shard)
         with _pages_limited(mapped):
-            yield mapped.snapshot
+            yield mapped.engine
         mapped.check()
     finally:
         _make_room(0)
@@ -75,7 +76,7 @@ def _opened(shard: Shard) -> MappedShard:
 
 @lru_cache(VERIFIED_FILES)
 def _verify_once(shard: Shard, stamp: Stamp) -> None:
-    shard.verify()
+    container.verify(shard.path)
 
 
 def _make_room(size: int) -> None:

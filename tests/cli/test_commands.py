@@ -12,10 +12,11 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
-from ann_knn import Index, KNNClassifier, storage
+from ann_knn import Index, KNNClassifier
 from ann_knn.cli import app
 from ann_knn.cli.options import KINDS as KINDS_IN_HELP
-from ann_knn.indexes import KINDS
+from ann_knn.kinds.registry import KINDS
+from ann_knn.storage import container
 from tests.reference import AVAILABLE, clustered
 
 X, y, Q, y_of_Q = clustered(1500, 16, queries=200)
@@ -133,7 +134,7 @@ def test_a_refusal_is_one_message_and_status_2(run, line, message):
     whole = Path("good.knn").read_bytes()
     Path("cut.knn").write_bytes(whole[:-500])
     Path("zeroed.knn").write_bytes(whole[:4096] + bytes(4096) + whole[8192:])
-    storage.write("newer.knn", {"format_version": 99}, {})
+    container.write("newer.knn", container.Contents({"format_version": 99}, {}))
 
     result = run(line, status=2)
     assert result.stdout == ""
@@ -212,7 +213,7 @@ def test_the_recommended_command_builds_what_was_recommended(cli):
     ],
 )
 def test_results_take_the_format_of_their_extension(run, monkeypatch, suffix, read):
-    monkeypatch.setattr("ann_knn.streams.BATCH", 500)
+    monkeypatch.setattr("ann_knn.support.streams.BATCH_CELLS", 500)
     Index.build(X, "euclidean", labels=y - 1, k=5).save("i.knn")
     run(f"predict i.knn test.npz -o out.{suffix}")
     frame = read(f"out.{suffix}")
@@ -221,7 +222,7 @@ def test_results_take_the_format_of_their_extension(run, monkeypatch, suffix, re
 
 
 def test_a_fault_late_in_a_stream_leaves_the_old_output(run, monkeypatch):
-    monkeypatch.setattr("ann_knn.streams.BATCH", 500)
+    monkeypatch.setattr("ann_knn.support.streams.BATCH_CELLS", 500)
     monkeypatch.setattr("ann_knn.readers.SMALL", 0)
     Index.build(X, labels=y).save("i.knn")
     np.save("q.npy", np.vstack([Q, np.full(16, np.nan)]))
@@ -256,8 +257,8 @@ def test_evaluate_says_when_an_index_missed_its_promise(run):
     index = Index.build(X, "euclidean", "ivf", labels=y, recall=0.9)
     index.save("kept.knn")
     assert json.loads(run("evaluate kept.knn --test test.npz --json").stdout)["missed"] == []
-    manifest, arrays = storage.read("kept.knn")
-    storage.write("missed.knn", manifest | {"recall": 0.999}, arrays)
+    manifest, arrays = container.read("kept.knn")
+    container.write("missed.knn", container.Contents(manifest | {"recall": 0.999}, arrays))
     (miss,) = json.loads(run("evaluate missed.knn --test test.npz --json").stdout)["missed"]
     assert (miss["figure"], miss["promised"], miss["significant"]) == ("recall", 0.999, True)
     assert "missed its promise" in run("evaluate missed.knn --test test.npz").stdout

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from ann_knn import Index, kernel
-from ann_knn.indexes.int8 import Int8
-from ann_knn.space import METRICS
+from ann_knn.data.metrics import METRICS
+from ann_knn.kinds.int8.index import Int8
 from tests.reference import check_hits, clustered, needs_kernel
 
 X, _, Q, _ = clustered(4000, 100)
@@ -74,14 +74,14 @@ ann_knn.Index.build(X, kind="int8")
     ],
 )
 def test_arrays_that_do_not_fit_together_are_refused(name, spoil):
-    kind = Index.build(X, kind="pruned").snapshot.searcher.kind
+    kind = Index.build(X, kind="pruned").snapshot.segments.kind
     with pytest.raises((ValueError, TypeError)):
         Int8(kind.vectors, kind.arrays() | {name: spoil(kind.arrays()[name])})
 
 
 @needs_kernel
 def test_calls_with_the_wrong_arrays_are_refused():
-    lists = Index.build(X, kind="pruned").snapshot.searcher.kind.lists
+    lists = Index.build(X, kind="pruned").snapshot.segments.kind.lists
     rows, distances = np.empty((len(Q), 5), np.int64), np.empty((len(Q), 5))
     for queries, out in [
         (Q[:, 1:], rows),
@@ -98,7 +98,7 @@ def test_calls_with_the_wrong_arrays_are_refused():
 @needs_kernel
 def test_python_runs_while_the_kernel_does():
     """A second thread sees the answers half written, which it could not if the GIL were held."""
-    lists = Index.build(X, kind="pruned").snapshot.searcher.kind.lists
+    lists = Index.build(X, kind="pruned").snapshot.segments.kind.lists
     queries = np.tile(Q, (40, 1))
     rows, distances = np.full((len(queries), 5), -9), np.empty((len(queries), 5))
     worker = threading.Thread(target=lists.prove, args=(queries, len(X), None, rows, distances, 1))

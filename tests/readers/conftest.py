@@ -1,6 +1,6 @@
 import pytest
 
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,6 @@ def text(tmp_path):
         (tmp_path / "t.csv").write_bytes(
             content if isinstance(content, bytes) else content.encode()
         )
-        return read(str(tmp_path / "t.csv"), Choices(**choices), layout)
+        return read(str(tmp_path / "t.csv"), ReadOptions(**choices), layout)
 
     return write_and_read

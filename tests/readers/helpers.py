@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import feather, parquet
 
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 
 X = (np.random.default_rng(0).integers(1, 200, (40, 6)) / 2).astype(np.float32)
 y = np.arange(40) % 3
@@ -19,7 +19,7 @@ BIG = 2**60 + 1  # no float holds it
 
 
 def load(path, layout=None, **choices):
-    return read(str(path), Choices(**choices), layout)
+    return read(str(path), ReadOptions(**choices), layout)
 
 
 def write_lines(path, lines):

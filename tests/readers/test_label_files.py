@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ann_knn import AnnKnnError
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 from tests.readers.helpers import ROWS, X, load, write_lines
 
 LABELS = ["a", "b"] * 20
@@ -59,7 +59,7 @@ def test_labels_that_all_have_commas_are_quoted_or_headed():
 def test_a_label_file_keeps_the_label_column_out_of_the_features(tmp_path):
     (tmp_path / "t.csv").write_text("a,label\n1.5,0\n2.5,1\n")
     np.save(tmp_path / "y.npy", [b"u", b"v"])
-    table = read(str(tmp_path / "t.csv"), Choices(label_file=tmp_path / "y.npy"))
+    table = read(str(tmp_path / "t.csv"), ReadOptions(label_file=tmp_path / "y.npy"))
     assert (table.X.tolist(), table.labels.tolist()) == ([[1.5], [2.5]], ["u", "v"])
 
 
@@ -83,7 +83,7 @@ def test_idx_images_find_their_labels(tmp_path):
 def test_labels_from_a_text_file(tmp_path, header):
     np.save(tmp_path / "x.npy", ROWS)
     (tmp_path / "y.txt").write_text(header + "big cat\ndog\nbig cat\n")
-    table = read(str(tmp_path / "x.npy"), Choices(label_file=tmp_path / "y.txt"))
+    table = read(str(tmp_path / "x.npy"), ReadOptions(label_file=tmp_path / "y.txt"))
     assert table.labels.tolist() == ["big cat", "dog", "big cat"]
 
 

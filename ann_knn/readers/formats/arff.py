@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ann_knn import checks
 from ann_knn.errors import InputError
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
+from ann_knn.support import validation
 
 # A quoted value, a comment, a brace or a bare value. Commas and white space both separate them.
 TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|%.*|[{}]|[^ \t\r\n,{}%]+""")
@@ -35,11 +35,11 @@ class Attribute:
     default: str | None  # its value in a sparse row that leaves it out
 
 
-def read_arff(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_arff(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """The attributes as columns of text. The last is the label if it is nominal, as in Weka."""
-    lines = _tokenized(TextFile.from_path(path, choices.encoding))
+    lines = _tokenized(TextFile.from_path(path, options.encoding))
     attributes = _read_header(lines, path)
-    checks.check_shape((1, len(attributes)), str(path))
+    validation.check_shape((1, len(attributes)), str(path))
     defaults = [attribute.default for attribute in attributes]
 
     batches: list[pa.Table] = []
@@ -49,7 +49,7 @@ def read_arff(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
         rows.append(_read_row(tokens, defaults, f"{path}, line {number}"))
         line_numbers.append(number)
         if len(rows) * len(attributes) >= BATCH_CELLS:
-            checks.check_size(
+            validation.check_size(
                 (len(line_numbers), len(attributes)), FLOAT64_BYTES, f"{path}, made dense,"
             )
             batches.append(_as_table(rows, attributes))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from ann_knn import checks
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import metadata
-from ann_knn.readers.table import Choices, Table
-from ann_knn.streams import Stream
+from ann_knn.readers.table import ReadOptions, Table
+from ann_knn.support import validation
+from ann_knn.support.streams import Stream
+from ann_knn.support.types import Array
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
@@ -30,7 +30,7 @@ class StoredArray(Protocol):
 
 
 def from_named_arrays(
-    path: Path, arrays: Mapping[str, StoredArray], choices: Choices, usual_name: str = "X"
+    path: Path, arrays: Mapping[str, StoredArray], options: ReadOptions, usual_name: str = "X"
 ) -> Table:
     """Vectors, labels and ids from among a file's named arrays."""
 
@@ -44,29 +44,29 @@ def from_named_arrays(
     def load(name: str | None) -> Array | None:
         return None if name is None else np.asarray(arrays[name])
 
-    label = find(choices.label, LABEL_NAMES if choices.wants_labels else ())
-    id_ = find(choices.id, ID_NAMES)
-    group = find(choices.group)
-    vectors = find(choices.vector, (usual_name,)) or _only_matrix(path, arrays, label, usual_name)
+    label = find(options.label, LABEL_NAMES if options.wants_labels else ())
+    id_ = find(options.id, ID_NAMES)
+    group = find(options.group)
+    vectors = find(options.vector, (usual_name,)) or _only_matrix(path, arrays, label, usual_name)
 
     table = Table(np.asarray(arrays[vectors]), load(label), load(id_), groups=load(group))
-    for name in choices.metadata:
+    for name in options.metadata:
         table.metadata[name] = metadata.from_numpy(np.asarray(load(find(name))))
     if table.labels is not None and table.labels.dtype.kind in "iuf":
         table.numeric_label = label
 
     taken = {"vectors": vectors, "label": label, "id": id_}
     table.roles = [f"{role} {name!r}" for role, name in taken.items() if name]
-    unused = [name for name in arrays if name not in (*taken.values(), *choices.columns)]
-    if unused and not choices.queries:
+    unused = [name for name in arrays if name not in (*taken.values(), *options.columns)]
+    if unused and not options.queries:
         table.roles.append(f"left out {', '.join(unused)}")
     return table
 
 
 def dense(matrix: "sparray | spmatrix", path: Path) -> Array:
     """A sparse matrix as an array, if that is within the limits."""
-    checks.check_shape(matrix.shape, str(path))
-    checks.check_size(matrix.shape, matrix.dtype.itemsize, f"{path}, made dense,")
+    validation.check_shape(matrix.shape, str(path))
+    validation.check_size(matrix.shape, matrix.dtype.itemsize, f"{path}, made dense,")
     return np.asarray(matrix.toarray())
 
 
@@ -75,8 +75,8 @@ def mapped_stream(path: Path, map_file: Callable[[], Array]) -> Stream:
     array = map_file()
     width = prod(array.shape[1:])
     shape = (len(array), width)
-    checks.check_shape(shape, str(path))
-    dtype = checks.numbers(array[:1].reshape(1, -1), str(path)).dtype
+    validation.check_shape(shape, str(path))
+    dtype = validation.numbers(array[:1].reshape(1, -1), str(path)).dtype
 
     def read(rows: slice) -> Array:
         return np.asarray(map_file()[rows], dtype).reshape(-1, width)

@@ -7,12 +7,12 @@ from pyarrow import feather, ipc
 
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import open_bytes
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 STREAM_SIGNATURE = b"\xff\xff\xff\xff"
 
 
-def read_arrow(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_arrow(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """The columns, in their own types."""
     with open_bytes(path) as file:
         is_stream = file.read(len(STREAM_SIGNATURE)) == STREAM_SIGNATURE

@@ -3,16 +3,16 @@
 import numpy as np
 
 from ann_knn.errors import FileError, InputError
-from ann_knn.readers.table import Choices, Table
+from ann_knn.readers.table import ReadOptions, Table
 
 OPENML = {"mnist": "mnist_784", "fashion-mnist": "Fashion-MNIST"}
 NAMES = ("iris", "digits", *OPENML)
 
 
-def read_builtin(name: str, choices: Choices) -> Table:
+def read_builtin(name: str, options: ReadOptions) -> Table:
     """One of `NAMES`, from scikit-learn or from OpenML."""
-    if choices.columns:
-        raise InputError(f"{name} has no columns to choose. Leave out {choices.columns[0]!r}.")
+    if options.columns:
+        raise InputError(f"{name} has no columns to choose. Leave out {options.columns[0]!r}.")
     from sklearn import datasets  # slow to import, and files do not need it
 
     if name == "iris":

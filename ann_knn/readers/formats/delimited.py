@@ -26,19 +26,19 @@ from ann_knn.readers.formats.text import (
     split_records,
 )
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 TOTAL = re.compile(r"(?i)\s*(grand )?totals?:?\s*")
 DECIMAL_MARK_COLUMNS = 200  # searched for the mark; all of a very wide table would be slow
 
 
-def read_delimited(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_delimited(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """CSV, TSV and their like. What PyArrow would split wrongly is split in Python first."""
-    text = TextFile.from_path(path, choices.encoding)
+    text = TextFile.from_path(path, options.encoding)
     head = text.head()
     text = replace(text, delimiter=dialect.find_delimiter(head))
     if text.delimiter != " " and not has_stray_quotes(head, text.delimiter):
-        raw = _parse_if_well_formed(text, choices, layout)
+        raw = _parse_if_well_formed(text, options, layout)
         if raw is not None:
             return raw
 
@@ -46,10 +46,10 @@ def read_delimited(path: Path, choices: Choices, layout: Layout | None) -> RawTa
     rows: Iterator[Row] = (record.cells for record in split(text.lines(), text.delimiter))
     if text.delimiter == " ":
         rows = _without_comments(rows)
-    return parse(TextFile.from_rows(path, rows), choices, layout)
+    return parse(TextFile.from_rows(path, rows), options, layout)
 
 
-def parse(text: TextFile, choices: Choices, layout: Layout | None) -> RawTable:
+def parse(text: TextFile, options: ReadOptions, layout: Layout | None) -> RawTable:
     """The table in well-formed text, without its title, blank rows and totals."""
     head = list(islice(text.records(), HEAD_LINES))
     if not head:
@@ -57,17 +57,17 @@ def parse(text: TextFile, choices: Choices, layout: Layout | None) -> RawTable:
     head_rows = [record.cells for record in head]
     later_rows = head_rows[len(head) // 2 :]
     width = Counter(map(len, later_rows)).most_common(1)[0][0]
-    start, header = dialect.find_header(head_rows, width, choices, layout)
+    start, header = dialect.find_header(head_rows, width, options, layout)
     if start == len(head):
         raise InputError(f"{text.path} has a header but no rows. Add one row of numbers a line.")
 
     first_rows = head_rows[start:]
     first_cells = (cell for row in first_rows for cell in row[:DECIMAL_MARK_COLUMNS])
-    decimal = choices.decimal or cells.decimal_mark(first_cells)
+    decimal = options.decimal or cells.decimal_mark(first_cells)
     floats: set[int] = set()
     if decimal != ",":
         typical = [row for row in first_rows[: dialect.TYPICAL_ROWS] if len(row) == width]
-        floats = float_columns.find(typical, width, header, choices, layout)
+        floats = float_columns.find(typical, width, header, options, layout)
 
     body = Body(text, skipped_lines=head[start - 1].line if start else 0, width=width)
     try:
@@ -162,11 +162,11 @@ class Body:
 
 
 def _parse_if_well_formed(
-    text: TextFile, choices: Choices, layout: Layout | None
+    text: TextFile, options: ReadOptions, layout: Layout | None
 ) -> RawTable | None:
     """The table, or None if it has quotes that PyArrow misreads."""
     try:
-        raw = parse(text, choices, layout)
+        raw = parse(text, options, layout)
     except pa.ArrowInvalid:
         return None  # PyArrow sees no quote that follows a space, as in 1, "x, y"
     except InputError:

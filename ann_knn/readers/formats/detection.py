@@ -5,7 +5,6 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from ann_knn import storage
 from ann_knn.errors import FileError
 from ann_knn.readers.formats import (
     arff,
@@ -24,9 +23,10 @@ from ann_knn.readers.formats import (
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import open_bytes, unpacked_name
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.storage import container
 
-Parser = Callable[[Path, Choices, Layout | None], Table | RawTable]
+Parser = Callable[[Path, ReadOptions, Layout | None], Table | RawTable]
 
 START_BYTES = 4096  # room for some lines of comments before the first sign of a format
 TEXT_CHECK_BYTES = 40  # UTF-16 and binary headers show a zero byte well within these
@@ -50,11 +50,11 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 WITHOUT_COLUMNS = (npy.read_npy, binary.read_idx, binary.read_vecs, binary.read_bin)
 
 
-def parser_for(path: Path, choices: Choices) -> Parser:
+def parser_for(path: Path, options: ReadOptions) -> Parser:
     """The parser for a file, or for a partitioned folder."""
     if path.is_dir():
         return parquet.read_partitioned
-    if storage.is_index(path):
+    if container.is_index(path):
         raise FileError(f"{path} is an index, not data. Give the file that holds the rows.")
 
     # These formats have no signature.
@@ -79,15 +79,15 @@ def parser_for(path: Path, choices: Choices) -> Parser:
         )
     if members:
         return npy.read_npz if members[0].endswith(".npy") else workbook.read_workbook
-    return _text_parser(path, suffix, start, choices)
+    return _text_parser(path, suffix, start, options)
 
 
-def can_choose_columns(parser: Parser, choices: Choices) -> bool:
+def can_choose_columns(parser: Parser, options: ReadOptions) -> bool:
     """Whether this format has columns, if the user has named some."""
-    if not choices.columns:
+    if not options.columns:
         return True
     if parser is libsvm.read_libsvm:
-        return choices.label == libsvm.LABEL_COLUMN and len(choices.columns) == 1
+        return options.label == libsvm.LABEL_COLUMN and len(options.columns) == 1
     return parser not in WITHOUT_COLUMNS
 
 
@@ -96,10 +96,10 @@ def _zip_members(path: Path) -> list[str]:
         return archive.namelist()
 
 
-def _text_parser(path: Path, suffix: str, start: bytes, choices: Choices) -> Parser:
+def _text_parser(path: Path, suffix: str, start: bytes, options: ReadOptions) -> Parser:
     if suffix == ".bin" and re.match(rb"\d+ \d+\n", start):
         raise FileError(f"{path} is word2vec's binary format. Save it as text, with binary=False.")
-    if b"\0" in start[:TEXT_CHECK_BYTES] and not choices.encoding:
+    if b"\0" in start[:TEXT_CHECK_BYTES] and not options.encoding:
         raise FileError(
             f"{path} is neither UTF-8 text nor in a known format. If it is text, give its "
             "--encoding, such as utf-16. Otherwise save it as .npy, Parquet or CSV."
@@ -110,7 +110,7 @@ def _text_parser(path: Path, suffix: str, start: bytes, choices: Choices) -> Par
         return arff.read_arff
     if suffix in libsvm.SUFFIXES and start.strip():
         return libsvm.read_libsvm
-    text = TextFile.from_path(path, choices.encoding)
-    if not choices.header and word_vectors.holds_word_vectors(text):
+    text = TextFile.from_path(path, options.encoding)
+    if not options.header and word_vectors.holds_word_vectors(text):
         return word_vectors.read_word_vectors
     return delimited.read_delimited

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from ann_knn.readers import cells
 from ann_knn.readers.formats import text
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 Row = list[str]
 
@@ -50,7 +50,7 @@ def value_columns(rows: list[Row]) -> set[int]:
 
 
 def find_header(
-    rows: list[Row], width: int, choices: Choices, layout: Layout | None
+    rows: list[Row], width: int, options: ReadOptions, layout: Layout | None
 ) -> tuple[int, Row | None]:
     """How many of these rows come before the data, and the header if one of them is that."""
     later_rows = rows[len(rows) // 2 :]
@@ -70,7 +70,7 @@ def find_header(
         return start, None  # the parser names it as a line of the wrong length
     first = (first + [""] * width)[:width]
 
-    is_header = choices.header
+    is_header = options.header
     if is_header is None:
         body = [row for row in rows[start + 1 :] if len(row) == width]
         is_header = _is_header(first, body, value_columns(typical), layout)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from ann_knn import checks
 from ann_knn.errors import InputError
 from ann_knn.readers.formats import arrays
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import extra
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.support import validation
 
 if TYPE_CHECKING:
     from h5py import File  # type: ignore[import-untyped]
@@ -31,7 +31,7 @@ METRICS = {
 BITS_IN_A_BYTE = 8
 
 
-def read_hdf5(path: Path, choices: Choices, layout: Layout | None) -> Table | RawTable:
+def read_hdf5(path: Path, options: ReadOptions, layout: Layout | None) -> Table | RawTable:
     """A benchmark's `train` rows, or its `test` rows for queries. Other files are as .npz."""
     h5py = extra("h5py", "hdf5")
     with h5py.File(path, "r") as file:
@@ -46,15 +46,15 @@ def read_hdf5(path: Path, choices: Choices, layout: Layout | None) -> Table | Ra
                 f"{path} holds sets for Jaccard distance, which ann-knn lacks. Give dense vectors."
             )
         if "obs" in names:
-            return _read_anndata(path, file, names, choices)
+            return _read_anndata(path, file, names, options)
 
         for name, dataset in datasets.items():
-            checks.check_size(dataset.shape or (), dataset.dtype.itemsize, f"{name} in {path}")
-        benchmark_name = "test" if choices.queries else "train"
+            validation.check_size(dataset.shape or (), dataset.dtype.itemsize, f"{name} in {path}")
+        benchmark_name = "test" if options.queries else "train"
         usual_name = benchmark_name if benchmark_name in datasets else "X"
-        table = arrays.from_named_arrays(path, datasets, choices, usual_name)
+        table = arrays.from_named_arrays(path, datasets, options, usual_name)
         note = _apply_distance(table, file, path)
-        if note and not choices.queries:
+        if note and not options.queries:
             table.notes.append(note)
         return table
 
@@ -79,7 +79,7 @@ def _apply_distance(table: Table, file: "File", path: Path) -> str | None:
         rows = np.asarray(table.X)
         if _text_attribute(file, "point_type") == "binary" and rows.dtype.kind == "u":
             # VIBE packs its bits.
-            checks.check_size(rows.shape, BITS_IN_A_BYTE * rows.itemsize, f"{path}, unpacked,")
+            validation.check_size(rows.shape, BITS_IN_A_BYTE * rows.itemsize, f"{path}, unpacked,")
             rows = np.unpackbits(rows.view(np.uint8), axis=-1)
             table.X = rows
         if ((rows == 0) | (rows == 1)).all():
@@ -91,18 +91,18 @@ def _apply_distance(table: Table, file: "File", path: Path) -> str | None:
     )
 
 
-def _read_anndata(path: Path, file: "File", names: list[str], choices: Choices) -> RawTable:
+def _read_anndata(path: Path, file: "File", names: list[str], options: ReadOptions) -> RawTable:
     """The cells' names, their annotations, and one matrix as a column of vectors."""
     read_element = extra("anndata.io", "anndata").read_elem
-    name = _choose_matrix(path, names, choices.vector)
+    name = _choose_matrix(path, names, options.vector)
     stored = file[name]
     # A sparse matrix is a group, which has its shape as an attribute.
     shape = getattr(stored, "shape", None) or tuple(stored.attrs.get("shape", (1, 1)))
-    checks.check_size(shape, np.dtype(np.float32).itemsize, f"{name} in {path}")
+    validation.check_size(shape, np.dtype(np.float32).itemsize, f"{name} in {path}")
     X = read_element(stored)
     if hasattr(X, "toarray"):
         X = arrays.dense(X, path)
-    X = checks.numbers(X, str(path))
+    X = validation.numbers(X, str(path))
 
     observations = read_element(file["obs"])
     annotations = pa.Table.from_pandas(observations, preserve_index=False)

@@ -13,14 +13,14 @@ import pyarrow as pa
 from ann_knn.errors import InputError
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 
-def read_json(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_json(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """A column for each key. A record may also be a bare vector or a bare label."""
     columns: dict[str, list[object]] = {}
     locations: list[str] = []
-    for location, content in _records(TextFile.from_path(path, choices.encoding)):
+    for location, content in _records(TextFile.from_path(path, options.encoding)):
         record = _as_object(content)
         for name in record:
             if name not in columns:

@@ -5,11 +5,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from ann_knn import checks
 from ann_knn.errors import InputError
 from ann_knn.readers.formats.arrays import dense
 from ann_knn.readers.sources import open_bytes
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.support import validation
 
 SUFFIXES = (".svm", ".libsvm", ".svmlight")
 LABEL_COLUMN = "1"  # how --label names the number that starts each line
@@ -23,7 +23,7 @@ LINE_WITH_PAIRS = rb"([ \t]*" + LABELS + rb")?([ \t]+" + PAIR + rb")+[ \t]*(#|\r
 START = rb"(\xef\xbb\xbf)?(" + LINE_WITHOUT_PAIRS + rb")*" + LINE_WITH_PAIRS
 
 
-def read_libsvm(path: Path, choices: Choices, layout: Layout | None) -> Table:
+def read_libsvm(path: Path, options: ReadOptions, layout: Layout | None) -> Table:
     """A file says neither its width nor whether it counts from 0, so the layout settles both."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
@@ -37,7 +37,8 @@ def read_libsvm(path: Path, choices: Choices, layout: Layout | None) -> Table:
     except OverflowError:
         raise InputError(
             f"{path} has a column number in the billions, and the limit is "
-            f"{checks.MOST_DIMENSIONS:,} dimensions. Renumber the columns, or reduce them first."
+            f"{validation.MOST_DIMENSIONS:,} dimensions. "
+            "Renumber the columns, or reduce them first."
         ) from None
     except ValueError:
         _refuse_multi_label(path)

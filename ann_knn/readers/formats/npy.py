@@ -8,40 +8,40 @@ from typing import IO
 
 import numpy as np
 
-from ann_knn import checks
 from ann_knn.errors import FileError
 from ann_knn.readers.formats import arrays
 from ann_knn.readers.sources import is_compressed, open_bytes
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.support import validation
 
 SPARSE_MEMBERS = {"data", "format", "shape"}  # scipy.sparse.save_npz writes these for any format
 
 
-def read_npy(path: Path, choices: Choices, layout: Layout | None) -> Table:
+def read_npy(path: Path, options: ReadOptions, layout: Layout | None) -> Table:
     """One array, which stays in its file unless that is compressed."""
     with open_bytes(path) as file:
         shape, itemsize = _read_header(path, file)
     if is_compressed(path):
-        checks.check_size(shape, itemsize, str(path))
+        validation.check_size(shape, itemsize, str(path))
     elif len(shape) > 1 and prod(shape) > 0:
         return Table(arrays.mapped_stream(path, partial(np.load, path.resolve(), "r")))
     with open_bytes(path) as file:
         return Table(np.lib.format.read_array(file, allow_pickle=False))
 
 
-def read_npz(path: Path, choices: Choices, layout: Layout | None) -> Table:
+def read_npz(path: Path, options: ReadOptions, layout: Layout | None) -> Table:
     """Named arrays, or one sparse matrix."""
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
                 shape, itemsize = _read_header(path, member)
-            checks.check_size(shape, itemsize, f"{name} in {path}")
+            validation.check_size(shape, itemsize, f"{name} in {path}")
     with np.load(path, allow_pickle=False) as content:
         if SPARSE_MEMBERS.issubset(content):
             from scipy.sparse import load_npz  # slow to import
 
             return Table(arrays.dense(load_npz(path), path))
-        return arrays.from_named_arrays(path, content, choices)
+        return arrays.from_named_arrays(path, content, options)
 
 
 def _read_header(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], int]:

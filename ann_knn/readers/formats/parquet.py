@@ -15,7 +15,7 @@ from pyarrow import parquet
 from ann_knn.errors import InputError
 from ann_knn.readers import arrow_types, folders, metadata
 from ann_knn.readers.raw_table import SAMPLE_ROWS, RawTable
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 BATCH_BYTES = 32 * 2**20  # decoded at once, which bounds the memory that a stream takes
 BUFFER_BYTES = 2**20  # without a buffer, PyArrow holds a whole row group's column in memory
@@ -72,13 +72,13 @@ class Fragment:
         return pa.table(columns, schema.names)
 
 
-def read_parquet(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_parquet(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """One file."""
     fragment = _fragment(path)
     return _as_table(path, [fragment], fragment.schema)
 
 
-def read_partitioned(folder: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_partitioned(folder: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """All the files under folders such as `year=2024`, with a last column for each key."""
     paths = folders.partition_files(folder)
     fragments = [_fragment(path) for path in paths]

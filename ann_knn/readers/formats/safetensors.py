@@ -6,12 +6,12 @@ from types import ModuleType
 
 import numpy as np
 
-from ann_knn import checks
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers.formats import arrays
 from ann_knn.readers.sources import extra
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.support import validation
+from ann_knn.support.types import Array
 
 # The format's names for them, and those of ml_dtypes.
 FLOAT8_TYPES = {
@@ -23,7 +23,7 @@ FLOAT8_TYPES = {
 }
 
 
-def read_safetensors(path: Path, choices: Choices, layout: Layout | None) -> Table:
+def read_safetensors(path: Path, options: ReadOptions, layout: Layout | None) -> Table:
     """Named tensors, taken as the arrays of an .npz are."""
     extra("ml_dtypes", "safetensors")  # teaches NumPy bfloat16 and float8
     library = extra("safetensors", "safetensors")
@@ -31,7 +31,7 @@ def read_safetensors(path: Path, choices: Choices, layout: Layout | None) -> Tab
         tensors = _load(library, path)
     except library.SafetensorError as error:
         raise ValueError(error) from None
-    return arrays.from_named_arrays(path, tensors, choices)
+    return arrays.from_named_arrays(path, tensors, options)
 
 
 def _load(library: ModuleType, path: Path) -> dict[str, Array]:
@@ -40,7 +40,7 @@ def _load(library: ModuleType, path: Path) -> dict[str, Array]:
         shapes = {name: file.get_slice(name).get_shape() for name in names}
         types = {name: file.get_slice(name).get_dtype() for name in names}
         values = sum(map(prod, shapes.values()))
-        checks.check_size([values], np.dtype(np.float32).itemsize, str(path))
+        validation.check_size([values], np.dtype(np.float32).itemsize, str(path))
         _check_types(types, path)
         tensors = {name: file.get_tensor(name) for name in names if types[name] not in FLOAT8_TYPES}
 

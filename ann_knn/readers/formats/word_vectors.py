@@ -11,12 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from ann_knn import checks
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
 from ann_knn.readers.formats.text import LONGEST_LINE, TextFile
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
+from ann_knn.support import validation
 
 SIZES = re.compile(r"(?P<words>\d+) (?P<dimensions>\d+)\s*")
 VALUE = re.compile(rf"{cells.NUMBER}|-?(?i:nan|inf)")
@@ -31,13 +31,13 @@ def holds_word_vectors(text: TextFile) -> bool:
     return _declared_sizes(head) is not None or _looks_like_glove(head)
 
 
-def read_word_vectors(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_word_vectors(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """The words, exactly as they are spelled, and a column for each dimension."""
-    text = TextFile.from_path(path, choices.encoding)
+    text = TextFile.from_path(path, options.encoding)
     head = text.head()
     sizes = _declared_sizes(head)
     dimensions = sizes[1] if sizes else _usual_dimensions(head)
-    checks.check_shape((1, dimensions), str(path))
+    validation.check_shape((1, dimensions), str(path))
 
     words: list[str] = []
     line_numbers: list[int] = []

@@ -14,7 +14,7 @@ from ann_knn.readers.formats import delimited
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import extra
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SEARCHED_ROWS = 50  # a table starts within the first screenful of its sheet
 
 
-def read_workbook(path: Path, choices: Choices, layout: Layout | None) -> RawTable:
+def read_workbook(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """The sheet that the user named, or the only one that holds a table."""
     calamine = extra("python_calamine", "xlsx")
     try:
@@ -32,9 +32,9 @@ def read_workbook(path: Path, choices: Choices, layout: Layout | None) -> RawTab
     except calamine.CalamineError as error:
         raise ValueError(error) from None
 
-    rows = _choose_sheet(sheets, choices.sheet, path).to_python(skip_empty_area=False)
+    rows = _choose_sheet(sheets, options.sheet, path).to_python(skip_empty_area=False)
     text = TextFile.from_rows(path, (map(_as_typed, row) for row in rows), unit="row")
-    raw = delimited.parse(text, choices, layout)
+    raw = delimited.parse(text, options, layout)
     dates = {str(cell) for row in rows for cell in row if isinstance(cell, datetime.date)}
     return _with_dates(raw, dates) if dates and raw.rows else raw
 

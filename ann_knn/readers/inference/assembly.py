@@ -3,7 +3,6 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
 from ann_knn.readers.inference import from_content, from_layout, ids, values
@@ -11,55 +10,56 @@ from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.features import FeatureMatrix
 from ann_knn.readers.inference.roles import Roles
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Choices, Layout, Table
+from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.support.types import Array
 
 
-def to_table(raw: RawTable, choices: Choices, layout: Layout | None) -> Table:
+def to_table(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Table:
     """Find each column's role, and convert its cells to suit."""
     if not raw.rows:
         raise InputError(f"{raw.path} has no rows. Give a file with one row of numbers a line.")
-    roles = _find_roles(raw, choices, layout)
+    roles = _find_roles(raw, options, layout)
     matrix = FeatureMatrix.from_columns(roles.features)
     table = Table(
         matrix.stream(),
         layout=roles.layout(),
-        roles=roles.describe(choices),
+        roles=roles.describe(options),
         notes=list(raw.notes),
         explain_nan=matrix.explain_nan,
     )
-    if any(column.position == raw.id_column for column in roles.metadata) and not choices.metadata:
+    if any(column.position == raw.id_column for column in roles.metadata) and not options.metadata:
         table.notes.append(f"Some words of {raw.path} repeat, so the ids are row numbers.")
 
     if roles.id:
-        table.ids = _read_keys(roles.id, table, choices)
+        table.ids = _read_keys(roles.id, table, options)
         is_numeric_index = ids.is_frame_index(roles.id) and roles.id.kind is Kind.NUMBER
-        table.counted = is_numeric_index and not choices.id
+        table.ids_are_row_numbers = is_numeric_index and not options.id
     if roles.group:
-        table.groups = _read_keys(roles.group, table, choices)
-    if roles.label and choices.wants_labels:
-        _add_labels(roles.label, table, choices)
-    if not choices.queries:
+        table.groups = _read_keys(roles.group, table, options)
+    if roles.label and options.wants_labels:
+        _add_labels(roles.label, table, options)
+    if not options.queries:
         table.metadata = _read_metadata(roles.metadata, layout)
     return table
 
 
-def _find_roles(raw: RawTable, choices: Choices, layout: Layout | None) -> Roles:
+def _find_roles(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Roles:
     """As the user chose, else as in the training file, else as the content shows."""
-    roles = Roles.from_choices(raw, choices)
+    roles = Roles.from_choices(raw, options)
     follows_layout = False
-    if layout and not choices.vector:
-        follows_layout = from_layout.assign(roles, choices, layout)
+    if layout and not options.vector:
+        follows_layout = from_layout.assign(roles, options, layout)
     if not follows_layout:
-        from_content.assign(roles, choices, layout)
+        from_content.assign(roles, options, layout)
     if not roles.features:
         raise InputError(f"{raw.path} has no column of numbers left to search on. Add one.")
     return roles
 
 
-def _read_keys(column: Column, table: Table, choices: Choices) -> Array:
+def _read_keys(column: Column, table: Table, options: ReadOptions) -> Array:
     """Labels, ids or groups. The rows that lack one are refused, or marked in `table`."""
     keys, gaps = values.as_keys(column)
-    if gaps.any() and not choices.drop_incomplete:
+    if gaps.any() and not options.drop_incomplete:
         raise InputError(
             f"{column.locate(int(gaps.argmax()))}: a value is missing. "
             "Fill it in, or use --drop-incomplete."
@@ -68,8 +68,8 @@ def _read_keys(column: Column, table: Table, choices: Choices) -> Array:
     return keys
 
 
-def _add_labels(column: Column, table: Table, choices: Choices) -> None:
-    table.labels = _read_keys(column, table, choices)
+def _add_labels(column: Column, table: Table, options: ReadOptions) -> None:
+    table.labels = _read_keys(column, table, options)
     if column.kind is not Kind.NUMBER:
         return
     if len(column.sample_numbers):

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import arrow_types, cells
 from ann_knn.readers.raw_table import RawTable
+from ann_knn.support.types import Array
 
 SMALL_BYTES = 64  # the longest usual hash, SHA-512; even a thumbnail is longer
 SMALL_LIST_BYTES = 256  # some dozens of tags, but no embedding of a usual size

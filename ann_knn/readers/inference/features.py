@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ann_knn import checks
-from ann_knn.checks import Array
 from ann_knn.readers import arrow_types, cells
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.streams import Stream
+from ann_knn.support import validation
+from ann_knn.support.streams import Stream
+from ann_knn.support.types import Array
 
 # Cells turned from columns to rows at once. They fit the cache, and since this is no power of
 # two, the columns do not crowd one set of it.
@@ -50,7 +50,7 @@ class FeatureMatrix:
         else:
             width = len(columns)
             types = [column.sample.type for column in columns]
-        checks.check_shape((table.rows, width), str(table.path))
+        validation.check_shape((table.rows, width), str(table.path))
         fits_float32 = all(map(arrow_types.fits_float32, types))
         return cls(
             table,

@@ -6,15 +6,15 @@ from ann_knn.errors import InputError
 from ann_knn.readers.inference import ids, labels
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.roles import Roles, listed
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 
-def assign(roles: Roles, choices: Choices, layout: Layout | None) -> None:
+def assign(roles: Roles, options: ReadOptions, layout: Layout | None) -> None:
     """Give every unassigned column a role. Of a layout, only the number of features counts."""
-    vectors = _vector_columns(roles, choices)
-    has_vectors = bool(vectors or choices.vector)
+    vectors = _vector_columns(roles, options)
+    has_vectors = bool(vectors or options.vector)
     _assign_unsearchable(roles, vectors, has_vectors)
-    _assign_vectors(roles, vectors, choices)
+    _assign_vectors(roles, vectors, options)
     if has_vectors or len(roles.unassigned) > 1:
         roles.take_ids()
 
@@ -24,8 +24,8 @@ def assign(roles: Roles, choices: Choices, layout: Layout | None) -> None:
         and not layout.vector
         and len(numeric) + len(roles.features) == len(layout.features)
     )
-    if roles.label is None and not choices.no_label and roles.table.id_column is None:
-        _assign_label(roles, choices, has_vectors, needs_all_numbers)
+    if roles.label is None and not options.no_label and roles.table.id_column is None:
+        _assign_label(roles, options, has_vectors, needs_all_numbers)
 
     for column in roles.unassigned:
         is_only_feature = not roles.features and column is roles.unassigned[-1]
@@ -41,13 +41,13 @@ def assign(roles: Roles, choices: Choices, layout: Layout | None) -> None:
     roles.features.sort(key=lambda column: column.position)
 
 
-def _vector_columns(roles: Roles, choices: Choices) -> list[Column]:
+def _vector_columns(roles: Roles, options: ReadOptions) -> list[Column]:
     """The unassigned columns of vectors. Ragged lists count only if nothing else could."""
     columns = [column for column in roles.unassigned if column.kind is Kind.VECTOR]
-    if len(columns) == 1 and not choices.vector:
+    if len(columns) == 1 and not options.vector:
         return columns
     regular = [column for column in columns if not column.is_ragged]
-    return regular if regular or choices.vector else columns
+    return regular if regular or options.vector else columns
 
 
 def _assign_unsearchable(roles: Roles, vectors: list[Column], has_vectors: bool) -> None:
@@ -64,14 +64,14 @@ def _assign_unsearchable(roles: Roles, vectors: list[Column], has_vectors: bool)
             roles.left_out[column] = "empty"
 
 
-def _assign_vectors(roles: Roles, vectors: list[Column], choices: Choices) -> None:
-    if len(vectors) > 1 and not choices.vector:
+def _assign_vectors(roles: Roles, vectors: list[Column], options: ReadOptions) -> None:
+    if len(vectors) > 1 and not options.vector:
         raise InputError(
             f"{roles.table.path} has vectors in {listed(vectors)}. Name one with --vector."
         )
     for column in vectors:
         roles.take(column)
-        if choices.vector:
+        if options.vector:
             _keep_if_small(roles, column, "other vectors")
         else:
             roles.features = [column]
@@ -85,12 +85,12 @@ def _keep_if_small(roles: Roles, column: Column, reason_otherwise: str) -> None:
 
 
 def _assign_label(
-    roles: Roles, choices: Choices, has_vectors: bool, needs_all_numbers: bool
+    roles: Roles, options: ReadOptions, has_vectors: bool, needs_all_numbers: bool
 ) -> None:
     candidates = roles.unassigned
     if needs_all_numbers:
         candidates = [column for column in candidates if column.kind is not Kind.NUMBER]
-    if choices.label_file or (choices.queries and (has_vectors or needs_all_numbers)):
+    if options.label_file or (options.queries and (has_vectors or needs_all_numbers)):
         # No label is wanted from here, but one that is named so must stay out of the features.
         candidates = [column for column in candidates if labels.is_named_label(column)][:1]
     has_other_features = has_vectors or len(candidates) < len(roles.unassigned)

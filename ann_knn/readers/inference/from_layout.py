@@ -8,18 +8,18 @@ from ann_knn.readers.cells import normalized_name
 from ann_knn.readers.inference import ids, labels
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.roles import LISTED_NAMES, Roles
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 # For each column of the training file, the column of this file that stands for it.
 Matches = Sequence[Column | None]
 
 
-def assign(roles: Roles, choices: Choices, layout: Layout) -> bool:
-    """Follow the layout, and return whether this file has its columns. The user's choices stand."""
+def assign(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
+    """Follow the layout, and return whether this file has its columns. The user's options stand."""
     header = roles.table.header
     by_name = bool(header and layout.header)
     if not by_name and layout.id is None and len(roles.unassigned) > len(layout.features):
-        _take_new_id(roles, choices, layout)
+        _take_new_id(roles, options, layout)
     available = sorted([*roles.unassigned, *roles.features], key=lambda column: column.position)
     if _has_vectors_in_place_of_columns(available, header, layout):
         return False
@@ -33,22 +33,22 @@ def assign(roles: Roles, choices: Choices, layout: Layout) -> bool:
         roles.unassigned = []
         return True
     else:
-        matches = _match_by_position(roles, available, choices, layout)
+        matches = _match_by_position(roles, available, options, layout)
     if matches is None:
         return False
 
     _assign_features(roles, matches, available, layout)
-    _assign_others(roles, matches, choices, layout)
+    _assign_others(roles, matches, options, layout)
     return True
 
 
-def _take_new_id(roles: Roles, choices: Choices, layout: Layout) -> None:
+def _take_new_id(roles: Roles, options: ReadOptions, layout: Layout) -> None:
     """An id that the training file lacked must not shift the features."""
     first = roles.columns[0]
     could_be_id = roles.id is None and layout.label != 0 and first in roles.unassigned
     if could_be_id and ids.counts_rows(first):
         roles.id = roles.take(first)
-    roles.take_ids(may_repeat=choices.queries)
+    roles.take_ids(may_repeat=options.queries)
 
 
 def _has_vectors_in_place_of_columns(
@@ -85,7 +85,7 @@ def _check_names_differ(roles: Roles, wanted: list[str]) -> None:
 
 
 def _match_by_position(
-    roles: Roles, available: list[Column], choices: Choices, layout: Layout
+    roles: Roles, available: list[Column], options: ReadOptions, layout: Layout
 ) -> Matches | None:
     if layout.width == len(available):
         matches = available
@@ -97,7 +97,7 @@ def _match_by_position(
     else:
         return None
 
-    if choices.queries and layout.label is not None:
+    if options.queries and layout.label is not None:
         label = matches[layout.label]
         if label.kind is Kind.NUMBER and not label.is_discrete:
             raise InputError(
@@ -132,7 +132,7 @@ def _assign_features(
     roles.unassigned = [column for column in available if column in spare]
 
 
-def _assign_others(roles: Roles, matches: Matches, choices: Choices, layout: Layout) -> None:
+def _assign_others(roles: Roles, matches: Matches, options: ReadOptions, layout: Layout) -> None:
     def take_match(position: int | None) -> Column | None:
         column = None if position is None else matches[position]
         if column is None or column not in roles.unassigned:
@@ -149,12 +149,12 @@ def _assign_others(roles: Roles, matches: Matches, choices: Choices, layout: Lay
         if column is not None:
             roles.metadata.append(column)
 
-    roles.take_ids(may_repeat=choices.queries)
+    roles.take_ids(may_repeat=options.queries)
     first = roles.columns[0]
-    needs_query_names = choices.queries and roles.id is None and first in roles.unassigned
+    needs_query_names = options.queries and roles.id is None and first in roles.unassigned
     if needs_query_names and first.kind is Kind.TEXT and first.distinct == roles.table.rows:
         roles.id = roles.take(first)
-    if roles.label is None and choices.wants_labels and layout.label is not None:
+    if roles.label is None and options.wants_labels and layout.label is not None:
         roles.label = labels.find_label(roles.unassigned, has_other_features=True)
     for column in roles.unassigned:
         if column is not roles.label:

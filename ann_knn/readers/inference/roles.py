@@ -9,7 +9,7 @@ from ann_knn.readers.cells import normalized_name
 from ann_knn.readers.inference import ids
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Choices, Layout
+from ann_knn.readers.table import Layout, ReadOptions
 
 # How many a message lists, so that it stays a few lines long.
 LISTED_COLUMNS = 5
@@ -31,17 +31,17 @@ class Roles:
     left_out: dict[Column, str] = field(default_factory=dict)  # with the reason
 
     @classmethod
-    def from_choices(cls, table: RawTable, choices: Choices) -> Self:
+    def from_choices(cls, table: RawTable, options: ReadOptions) -> Self:
         """With the roles that the user's options give, and no others."""
         columns = Column.all_of(table)
-        chosen = {choice: _find_column(columns, choice) for choice in choices.columns}
+        chosen = {choice: _find_column(columns, choice) for choice in options.columns}
 
         def optional(choice: str | None) -> Column | None:
             return None if choice is None else chosen[choice]
 
-        features = [chosen[choice] for choice in choices.keep]
-        if choices.vector:
-            features = [chosen[choices.vector]]
+        features = [chosen[choice] for choice in options.keep]
+        if options.vector:
+            features = [chosen[options.vector]]
             if features[0].kind is not Kind.VECTOR:
                 raise InputError(
                     f"In {table.path}, {features[0]} holds no vectors. Give another --vector."
@@ -51,11 +51,11 @@ class Roles:
             columns,
             unassigned=[column for column in columns if column not in chosen.values()],
             features=features,
-            label=optional(choices.label),
-            id=optional(choices.id),
-            group=optional(choices.group),
-            metadata=[chosen[choice] for choice in choices.metadata],
-            left_out={chosen[choice]: "as asked" for choice in choices.ignore},
+            label=optional(options.label),
+            id=optional(options.id),
+            group=optional(options.group),
+            metadata=[chosen[choice] for choice in options.metadata],
+            left_out={chosen[choice]: "as asked" for choice in options.ignore},
         )
 
     @property
@@ -94,13 +94,13 @@ class Roles:
             metadata=[column.position for column in self.metadata],
         )
 
-    def describe(self, choices: Choices) -> list[str]:
+    def describe(self, options: ReadOptions) -> list[str]:
         """What each column was taken for, in phrases for the user."""
         phrases = []
         left_out = dict(self.left_out)
         if self.has_vectors:
             phrases.append(f"vectors from {self.features[0]}")
-        if self.label and choices.wants_labels:
+        if self.label and options.wants_labels:
             phrases.append(f"label from {self.label}")
         elif self.label:
             left_out[self.label] = "a label"
@@ -108,7 +108,7 @@ class Roles:
             phrases.append(f"id from {self.id}")
         if self.group:
             phrases.append(f"group from {self.group}")
-        if self.metadata and not choices.queries:
+        if self.metadata and not options.queries:
             phrases.append(f"metadata from {listed(self.metadata)}")
         for reason in dict.fromkeys(left_out.values()):
             columns = [column for column in left_out if left_out[column] == reason]

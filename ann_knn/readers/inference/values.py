@@ -3,10 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ann_knn.checks import Array
 from ann_knn.errors import InputError
 from ann_knn.readers import arrow_types, cells, metadata
 from ann_knn.readers.inference.column import Column, Kind
+from ann_knn.support.types import Array
 
 INT64_TEXT = r"-?(0|[1-9]\d{0,17})"  # any 18 digits fit
 SAVETXT_NUMBER = r"-?\d\.\d+e\+\d+"  # np.savetxt writes 1 as 1.000000000000000000e+00

@@ -5,7 +5,7 @@ import pytest
 
 from ann_knn import AnnKnnError
 from ann_knn.readers import read
-from ann_knn.streams import Stream
+from ann_knn.support.streams import Stream
 from tests.readers.helpers import X, load
 
 

@@ -19,7 +19,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from ann_knn import AnnKnnError, Index, KNNClassifier
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 from tests.readers.helpers import WIDE, X, y
 
 LISTS = pd.DataFrame({"embedding": X.tolist(), "label": pd.Categorical(y)})
@@ -64,7 +64,7 @@ def test_every_format_gives_the_same_table(tmp_path, name):
     table = read(str(tmp_path / name))
     assert (table.X.tolist(), table.labels.tolist()) == (X.tolist(), y.tolist())
     if name != "a.hdf5":
-        again = read(str(tmp_path / name), Choices(queries=True), table.layout)
+        again = read(str(tmp_path / name), ReadOptions(queries=True), table.layout)
         assert again.X.tolist() == X.tolist()
 
 
@@ -78,7 +78,7 @@ def test_half_a_file_is_refused(tmp_path, name):
 
 def test_ann_benchmarks_queries_are_its_test_rows(tmp_path):
     hdf5(tmp_path / "a.hdf5")
-    assert read(str(tmp_path / "a.hdf5"), Choices(queries=True)).X.tolist() == X[:3].tolist()
+    assert read(str(tmp_path / "a.hdf5"), ReadOptions(queries=True)).X.tolist() == X[:3].tolist()
 
 
 @pytest.mark.parametrize("name", ["a.pkl", "a.bin", "a.pt"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ann_knn import AnnKnnError
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 from tests.readers.helpers import X, load, y
 
 
@@ -59,5 +59,5 @@ def test_anndata_with_an_embedding(tmp_path):
     anndata.AnnData(X, frame, obsm={"X_pca": X[:, :2]}).write_h5ad(path := tmp_path / "a.h5ad")
     with pytest.raises(AnnKnnError, match=r"obsm/X_pca. Name one with --vector"):
         read(str(path))
-    table = read(str(path), Choices(vector="obsm/X_pca", label="cell_type"))
+    table = read(str(path), ReadOptions(vector="obsm/X_pca", label="cell_type"))
     assert (table.X.tolist(), table.labels[2], table.ids[2]) == (X[:, :2].tolist(), "NK", "c2")

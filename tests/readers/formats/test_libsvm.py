@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from ann_knn import AnnKnnError
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 from tests.readers.helpers import load, write_lines
 
 CONTENT = b"1 1:0.5 3:2\n-1 2:4\n"
@@ -65,4 +65,6 @@ def test_libsvm_queries_line_up_with_the_training_columns(tmp_path):
         (tmp_path / "a").write_text(f"1 {first}:1 {first + 2}:3\n-1 {first + 1}:2\n")
         (tmp_path / "q").write_text(f"0 {first + 1}:5\n")
         layout = read(str(tmp_path / "a")).layout
-        assert read(str(tmp_path / "q"), Choices(queries=True), layout).X.tolist() == [[0, 5, 0]]
+        assert read(str(tmp_path / "q"), ReadOptions(queries=True), layout).X.tolist() == [
+            [0, 5, 0]
+        ]

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from ann_knn import AnnKnnError
-from ann_knn.readers import Choices, read
+from ann_knn.readers import ReadOptions, read
 from tests.readers.helpers import WIDE
 
 
@@ -12,4 +12,4 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
         WIDE[:20].to_excel(book, sheet_name="test")
     with pytest.raises(AnnKnnError, match=r"'train', 'test'. Name one with --sheet"):
         read(str(path))
-    assert len(read(str(path), Choices(sheet="test")).X) == 20
+    assert len(read(str(path), ReadOptions(sheet="test")).X) == 20

@@ -1,0 +1,1 @@
+"""Choosing the search parameters, and the kind, that keep a promised recall."""

@@ -1,0 +1,137 @@
+"""`ann-knn build`."""
+
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ann_knn.cli import options as o
+from ann_knn.cli.output import note, plain, print_json
+from ann_knn.cli.reading import LABELS, METADATA, reads
+from ann_knn.cli.running import running
+from ann_knn.errors import InputError
+
+if TYPE_CHECKING:
+    from ann_knn.readers import ReadOptions
+
+
+@reads(LABELS, METADATA)
+def build(
+    reading: "ReadOptions",
+    data: Annotated[str, Argument(metavar="DATA", help=o.DATA)],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default indexes/NAME.knn.")
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Replace an index even if it was changed after its build.")
+    ] = False,
+    kind: Annotated[str, Option(metavar="K", help=f"auto, exact, or one of {o.KINDS}.")] = "auto",
+    metric: o.Metric = None,
+    k: Annotated[
+        str | None,
+        Option(
+            "-k", metavar="N|sqrt|auto", help="Neighbours: by default 5 with labels, 10 without."
+        ),
+    ] = None,
+    weights: o.Weights = None,
+    temperature: o.Temperature = None,
+    recall: o.Recall = None,
+    agreement: o.Agreement = None,
+    standardize: o.Standardize = False,
+    compact: o.Compact = False,
+    memory: o.Memory = None,
+    queries: Annotated[
+        str | None, Option(metavar="FILE", help="Calibrate on these, not on held-out rows.")
+    ] = None,
+    shards: Annotated[
+        int | None, Option(metavar="N", help="Split the index into N files; --memory is for each.")
+    ] = None,
+    scheduler: o.Scheduler = None,
+    as_json: o.Json = False,
+    seed: o.Seed = 0,
+    threads: o.Threads = None,
+) -> None:
+    """Index vectors, tune the search, and save one file.
+
+    \b
+    Examples:
+      ann-knn build digits
+      ann-knn build train.csv --label species --standardize
+      ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
+    """
+    with running(threads):
+        from ann_knn.cli import files
+        from ann_knn.cli.describing import describe
+        from ann_knn.config import VoteOptions
+        from ann_knn.index import Index
+        from ann_knn.readers import Layout
+        from ann_knn.readers.sources import unpacked_name
+
+        o.one_promise(recall, agreement)
+        if scheduler and shards is None:
+            raise InputError("--scheduler builds shards. Say how many with --shards.")
+        output = output or Path("indexes", f"{unpacked_name(Path(data).absolute()).stem}.knn")
+        files.protect(output, data, reading.label_file, queries, writes_index=True)
+        with Index.replacing(output, force):
+            table = files.read(data, reading)
+            rows, width = table.X.shape
+            vote = o.given(weights=weights, temperature=temperature, agreement=agreement)
+            if vote or k == "auto":
+                files.labels_of(table, data, "--label-file")
+            if recall is not None:
+                vote["agreement"] = None
+
+            start = perf_counter()
+            options = o.given(
+                recall=recall, standardize=standardize, compact=compact, memory=memory
+            )
+            options.update(
+                metric=metric or table.metric or "auto",
+                kind=kind,
+                ids=files.ids_of(table),
+                labels=table.labels,
+                metadata=table.metadata,
+                k=o.parse_k(k) if k else _default_k(rows, labelled=table.labels is not None),
+                seed=seed,
+            )
+            if table.labels is not None:
+                options["vote"] = VoteOptions(**vote)
+            if table.layout:
+                options.update(features=table.layout.names, layout=table.layout.to_dict())
+            if queries:
+                layout = table.layout or Layout.plain(width)
+                options["queries"] = files.read(queries, reading.for_later_file(True), layout).X
+
+            if shards is None:
+                index = Index.build(table.X, **options)
+                index.calibrate(min(o.SEARCH_K, rows))
+                index.save(output)
+            else:
+                with files.connected(scheduler) as client:
+                    index = Index.build_sharded(table.X, output, shards, client, **options)
+
+        facts: dict[str, Any] = index.info() | {
+            "path": str(output),
+            "build_seconds": perf_counter() - start,
+        }
+        if options["metric"] == "auto":
+            note(f"Took the {index.metric} metric; --metric changes that.")
+        if k == "auto":
+            chosen = f"k = {facts['k']} with {facts['vote']['weights']} weights"
+            note(f"Took {chosen}: the best on the training rows.")
+        if facts["vote"] and facts["k"] > rows:
+            too_large = f"k is {facts['k']}, above the number of rows"
+            note(f"{too_large}, so this index can search but not predict.")
+        if as_json:
+            print_json(facts)
+        else:
+            print(f"Saved {plain(output)} in {facts['build_seconds']:.1f} s\n{describe(facts)}")
+
+
+def _default_k(rows: int, labelled: bool) -> int:
+    from ann_knn.config import DEFAULT_K, DEFAULT_VOTERS
+
+    if not labelled:
+        return min(DEFAULT_K, rows)
+    return DEFAULT_VOTERS if rows >= DEFAULT_VOTERS else 1

@@ -1,0 +1,78 @@
+"""An index's facts, as `info` prints them for people."""
+
+from ann_knn.cli.output import counted, plain
+from ann_knn.support.sizes import format_size
+from ann_knn.support.types import Json
+
+NAME_WIDTH = 11
+LIST_WIDTH = 60
+
+
+def describe(facts: Json, **more: str) -> str:
+    """Return a line for each fact that applies, and for `more`."""
+    lines = {"rows": f"{facts['rows']:,} of {counted(facts['dimensions'], 'dimension')}"}
+    if facts["classes"]:
+        lines["classes"] = f"{len(facts['classes']):,}: {_shortened(facts['classes'])}"
+    if facts["metadata"]:
+        lines["metadata"] = _shortened(facts["metadata"])
+    lines["kind"] = _kind(facts)
+    lines["metric"] = facts["metric"]
+    if facts["standardize"]:
+        lines["metric"] += ", on standardised columns"
+
+    vote = facts["vote"]
+    lines["k"] = f"{facts['k']}, with {vote['weights']} weights" if vote else str(facts["k"])
+    evidence = facts["evidence"]
+    lines["recall"] = _promise(facts, facts["recall"], evidence, evidence["effort"] is None)
+    if vote:
+        plan = vote["plan"]
+        is_exact = plan["thorough"] is None and plan["cheap"] is None
+        lines["agreement"] = _promise(facts, vote["agreement"], plan, is_exact)
+
+    lines["size"] = f"{format_size(facts['bytes'])}, format version {facts['format_version']}"
+    if facts["rebuild_pays"]:
+        lines["rebuild"] = f"would pay: searches about {facts['rebuild_gain']:.1f} times as fast"
+    lines["memory"] = format_size(facts["resident_bytes"])
+    if facts["memory"]:
+        lines["memory"] += f", of {format_size(facts['memory'])} allowed"
+    return "\n".join(f"{name:<{NAME_WIDTH}}{plain(text)}" for name, text in (lines | more).items())
+
+
+def _kind(facts: Json) -> str:
+    text = f"{facts['kind']}, compact" if facts["compact"] else str(facts["kind"])
+    settings = [
+        f"{name.replace('_', ' ')} {value}"
+        for name, value in facts["settings"].items()
+        if name != "exact"
+    ]
+    if settings:
+        text += f" ({', '.join(settings)})"
+    if facts["asked_for"] != facts["kind"]:
+        text += f", chosen by {facts['asked_for']}"
+    return text
+
+
+def _promise(facts: Json, promised: float | None, evidence: Json, is_exact: bool) -> str:
+    sample = f"{evidence['queries']:,} {facts['calibrated_on']}"
+    if is_exact:
+        if evidence.get("reached") is not None:
+            reached = f"approximating reached {evidence['reached']:.4f}, not {promised:g}"
+            return f"1, by exact search: {reached}"
+        if evidence["queries"] and facts["asked_for"] == facts["kind"]:
+            return f"1, by exact search: {sample} do not show {promised or 1:g} for less"
+        return "1, by exact search"
+    if evidence["measured"] is None:
+        return "not measured"
+    if facts["compact"]:
+        promise = "no promise when compact"
+    else:
+        promise = f"{promised:g} promised" if promised else "no promise"
+    if evidence["assured"] is None:
+        return f"{promise}; {evidence['measured']:.4f} measured"
+    bound = f"at least {evidence['assured']:.4f} at 95% confidence"
+    return f"{promise}; {evidence['measured']:.4f} on {sample}, {bound}"
+
+
+def _shortened(values: list[object]) -> str:
+    text = ", ".join(map(str, values[:LIST_WIDTH]))
+    return text if len(text) <= LIST_WIDTH else f"{text[: LIST_WIDTH - 3]}..."

@@ -1,0 +1,211 @@
+"""Querying one snapshot, with the caches that make that quick."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ann_knn.calibration.tuner import Calibration, calibrate
+from ann_knn.calibration.validation import GroundTruth
+from ann_knn.collection.build import with_vote
+from ann_knn.collection.snapshot import Snapshot
+from ann_knn.data.ids import IdLookup
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.errors import InputError, Option
+from ann_knn.kinds.params import EXACT, Params
+from ann_knn.search import filters
+from ann_knn.search.leave_one_out import search_stored
+from ann_knn.search.request import SearchRequest
+from ann_knn.search.searcher import Searcher
+from ann_knn.search.segments import Selection
+from ann_knn.support import named_columns, validation
+from ann_knn.support.cache import BoundedCache, lazy
+from ann_knn.support.types import Array
+from ann_knn.voting import novelty
+from ann_knn.voting.two_pass import TwoPassPlan, Voter
+from ann_knn.voting.vote import Vote
+
+FILTERS_CACHED = 4  # filters tend to repeat, and each takes a byte a row
+CALIBRATIONS_CACHED = 32
+ROUND_KS = (1, 2, 3, 5, 10)
+
+
+class QueryEngine:
+    """Answers queries on a snapshot. Any number of threads may share it.
+
+    It takes over the caches of a `previous` engine where they still hold.
+    """
+
+    def __init__(self, snapshot: Snapshot, previous: "QueryEngine | None" = None) -> None:
+        self.snapshot = snapshot
+        self.id_lookup: IdLookup = IdLookup()
+        kind_cache = None
+        if previous is not None and previous.snapshot.segments.kind is snapshot.segments.kind:
+            kind_cache = previous.searcher.kind_cache
+            self.id_lookup = previous.id_lookup.for_longer_column()
+        self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
+        self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
+        self._larger_k: BoundedCache[int, Calibration] = BoundedCache(CALIBRATIONS_CACHED)
+
+    def __len__(self) -> int:
+        return len(self.searcher.live)
+
+    def prepare_queries(self, values: Any) -> Array:
+        """Match a user's queries to the index's columns, check them and scale them."""
+        snapshot = self.snapshot
+        if snapshot.source.features:
+            values = named_columns.in_order(values, snapshot.source.features)
+        return snapshot.segments.vectors.prepare_queries(values)
+
+    def rows_with(self, ids: Any) -> Array:
+        """Return the live row that has each id."""
+        return self.snapshot.columns.rows_with(ids, self.id_lookup)
+
+    def select(self, where: object) -> Selection:
+        """Select the live rows that match a user's filter."""
+        if where is None or not (parsed := filters.parse(where)):
+            return self.searcher.live
+        segments, columns = self.snapshot.segments, self.snapshot.columns
+        return self._filters.get(parsed, lambda: segments.select(filters.evaluate(columns, parsed)))
+
+    @lazy
+    def weighted(self) -> Selection:
+        """The live rows that have a say in a vote."""
+        return self.snapshot.select_weighted()
+
+    # Searching
+
+    def params(self, k: int) -> Params:
+        """Return parameters that keep the recall at this k.
+
+        One calibration covers every smaller k. A larger k is calibrated when it is first asked
+        for, rounded up so that this happens seldom: no rule of thumb holds on all data.
+        """
+        snapshot = self.snapshot
+        config, params = snapshot.config, snapshot.calibration.params
+        if k <= config.k or params is EXACT:
+            return params
+        if not isinstance(snapshot.vectors, DenseVectors):  # it has nothing to measure against
+            return snapshot.segments.scale(params, k / config.k, k)
+        k = _rounded_up(k)
+        if k in snapshot.larger_k:
+            return snapshot.larger_k[k].params
+
+        def calibrate_k() -> Calibration:
+            truth = GroundTruth(snapshot.segments, config)
+            return calibrate(snapshot.segments, truth, k, config.recall)
+
+        return self._larger_k.get(k, calibrate_k).params
+
+    def with_calibrations(self) -> Snapshot:
+        """Return the snapshot with what has been calibrated since it was made."""
+        if not (calibrations := self._larger_k.items()):
+            return self.snapshot
+        return replace(self.snapshot, larger_k={**self.snapshot.larger_k, **calibrations})
+
+    def _params_among(self, k: int, among: Selection) -> Params:
+        if among.is_filter and isinstance(self.snapshot.vectors, DenseVectors):
+            return EXACT
+        return self.params(k)
+
+    def checked_k(self, k: object, available: int) -> int:
+        """Return a user's k, or by default the index's own."""
+        if k is None:
+            k = max(1, min(self.snapshot.config.k, available))
+        return validation.neighbor_count(k, available)
+
+    def search(self, queries: Array, k: int, among: Selection) -> Neighbors:
+        """Find the k nearest selected rows to prepared queries, or all if they are fewer."""
+        k = min(k, among.indexed + among.added)
+        return self.searcher.search(SearchRequest(queries, k, self._params_among(k, among), among))
+
+    def search_stored(self, rows: Array, k: int, among: Selection) -> Neighbors:
+        """Do the same for stored rows, each leaving itself out."""
+        others = len(among) - 1 if among.mask[rows].any() else len(among)
+        k = min(k, others)
+        return search_stored(self.searcher, rows, k, self._params_among(k, among), among)
+
+    def search_voters(self, queries: Any, k: object) -> Neighbors:
+        """Search the rows that have a say, for a user's queries or else for every live row."""
+        among = self.weighted
+        if queries is None:
+            rows = self.snapshot.columns.live_rows()
+            return self.search_stored(rows, self.checked_k(k, len(among) - 1), among)
+        return self.search(self.prepare_queries(queries), self.checked_k(k, len(among)), among)
+
+    # Voting
+
+    def with_vote(self, vote: Vote) -> Snapshot:
+        """Return the snapshot with another vote, calibrated."""
+        params = self.params(min(vote.k, len(self)))
+        return with_vote(self.with_calibrations(), vote, params)
+
+    @lazy
+    def voting_snapshot(self) -> Snapshot:
+        """The snapshot with its vote. One is calibrated now if it was built without."""
+        snapshot = self.snapshot
+        if snapshot.vote is not None:
+            return snapshot
+        snapshot.columns.require_labels()
+        return self.with_vote(Vote(max(1, min(snapshot.config.k, len(self)))))
+
+    @lazy
+    def voter(self) -> Voter:
+        """The index's vote, among all the rows that have a say."""
+        snapshot = self.voting_snapshot
+        assert snapshot.vote is not None
+        voters = snapshot.vote.weighted_labels(snapshot.columns)
+        return Voter(self.searcher, self.weighted, voters, snapshot.vote, snapshot.plan)
+
+    def voter_among(self, where: object) -> Voter:
+        """Return the same vote among the rows that match a filter."""
+        voter, among = self.voter, self.select(where)
+        if among is self.searcher.live:
+            return voter
+        if len(self.weighted) < len(self):
+            among = self.snapshot.segments.select(among.mask & self.weighted.mask)
+        if not len(among):
+            raise InputError("No row matches the filter, so none can vote. Check its values.")
+        vote = replace(voter.vote, k=min(voter.vote.k, len(among)))
+        plan = TwoPassPlan() if isinstance(self.snapshot.vectors, DenseVectors) else voter.plan
+        return replace(voter, among=among, vote=vote, plan=plan)
+
+    # Novelty
+
+    def novelty(self, queries: Array) -> Array:
+        """Return each prepared query's mean distance to its nearest rows."""
+        rows = len(self.weighted)
+        k = validation.neighbor_count(max(1, min(novelty.NEIGHBORS, rows - 1)), rows)
+        return np.asarray(self.search(queries, k, self.weighted).distances.mean(axis=1))
+
+    def novelty_threshold(self, rate: float) -> float:
+        """Return the novelty that this share of ordinary queries exceeds."""
+        if validation.share(rate, "The rate", example=0.05) == 1:
+            raise InputError("The rate is 1, which turns every query away. Use less, such as 0.05.")
+        return float(np.quantile(self._ordinary_novelty, 1 - rate, method="weibull"))
+
+    @lazy
+    def _ordinary_novelty(self) -> Array:
+        snapshot = self.snapshot
+        if snapshot.config.queries is not None:
+            return self.novelty(snapshot.config.queries)
+        if len(self.weighted) < 2:
+            raise InputError(
+                "This index has too few rows to find a threshold on. Build it with ",
+                Option("queries"),
+                ".",
+            )
+        return novelty.novelty_of_stored_rows(
+            self.searcher,
+            self.weighted,
+            snapshot.calibration.params,
+            snapshot.columns.labels,
+            snapshot.config.seed,
+        )
+
+
+def _rounded_up(k: int) -> int:
+    """The next of 1, 2, 3, 5, 10, 20, 30, 50 and so on."""
+    power = 10 ** (len(str(k)) - 1)
+    return int(next(step * power for step in ROUND_KS if step * power >= k))

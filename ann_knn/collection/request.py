@@ -1,0 +1,147 @@
+"""What an index is to be built from, checked before any work is done."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ann_knn.calibration.auto import check_memory
+from ann_knn.collection.snapshot import Source
+from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, VoteOptions, resolve_k
+from ann_knn.data.columns import Columns
+from ann_knn.data.labels import Labels
+from ann_knn.data.metrics import METRICS
+from ann_knn.data.scaling import Scaler
+from ann_knn.data.vectors import VectorStore
+from ann_knn.errors import InputError
+from ann_knn.kinds.registry import check_kind
+from ann_knn.kinds.training import MOST_HELD_OUT
+from ann_knn.support import named_columns, validation
+from ann_knn.support.batching import ceil_divide
+from ann_knn.support.sizes import parse_size
+from ann_knn.support.streams import Rows, checked_rows
+from ann_knn.support.types import Array, Json
+from ann_knn.voting.model_selection import ModelSelector, is_auto
+from ann_knn.voting.vote import Vote
+
+
+def checked_config(
+    kind: str, k: object, recall: object, seed: object, compact: object, memory: object
+) -> IndexConfig:
+    """Check a user's settings, but for the kind, which depends on the metric."""
+    return IndexConfig(
+        kind,
+        k=validation.whole_number(k, "k"),
+        recall=validation.share(recall, "recall"),
+        seed=validation.whole_number(seed, "seed", least=0),
+        compact=bool(compact),
+        memory=None if memory is None else parse_size(memory),
+    )
+
+
+def choose_vote(
+    options: VoteOptions, k: object, metric: str, standardize: bool, training: ModelSelector
+) -> Vote:
+    """Return the vote that a user's options stand for, choosing what they leave open."""
+    if not is_auto(k):
+        return Vote.from_options(options, resolve_k(k, len(training.X)), metric)
+    like = Vote.from_options(options, 1, metric)
+    return training.best_vote(metric, standardize, like, any_weights=options.weights is None)
+
+
+@dataclass(frozen=True, eq=False)
+class BuildRequest:
+    """Checked input, in which nothing is left to be chosen but the kind."""
+
+    X: Rows
+    metric: str
+    columns: Columns
+    config: IndexConfig
+    scaler: Scaler | None
+    queries: Array | None  # to calibrate on, in the user's units
+    vote: Vote | None
+    source: Source
+
+    @classmethod
+    def from_arguments(
+        cls,
+        X: Any,
+        *,
+        metric: str = "cosine",
+        kind: str = "auto",
+        ids: Any = None,
+        labels: Any = None,
+        metadata: Any = None,
+        k: int | str = DEFAULT_K,
+        recall: float = DEFAULT_RECALL,
+        seed: int = 0,
+        standardize: bool = False,
+        compact: bool = False,
+        memory: int | str | None = None,
+        queries: Any = None,
+        sample_weight: Any = None,
+        vote: VoteOptions | None = None,
+        features: list[str] | None = None,
+        layout: Json | None = None,
+        shards: int = 1,
+    ) -> Self:
+        """Check the arguments of `Index.build`, and then make the choices that need the rows."""
+        config = checked_config(kind, 1 if isinstance(k, str) else k, recall, seed, compact, memory)
+        validation.choice(metric, "metric", [*METRICS, "auto"])
+        check_kind(kind, "cosine" if metric == "auto" else metric, compact)
+        features = features or named_columns.feature_names(X)
+        X = checked_rows(X, "X")
+        columns = Columns.from_values(len(X), ids, labels, metadata, sample_weight)
+        weighted_rows = columns.weighted_rows()
+        if not len(weighted_rows):
+            raise InputError("The sample weights are all zero. Give some row a weight.")
+        if queries is not None:
+            queries = _sampled_queries(named_columns.in_order(queries, features), config.seed)
+        check_memory(config, ceil_divide(len(X), shards), X.shape[1])
+
+        if vote is None and is_auto(k) and columns.labels is not None:
+            vote = VoteOptions()
+        chosen_vote = None
+        if columns.labels is not None and (vote is not None or metric == "auto"):
+            training = _training_rows(X, columns.labels, weighted_rows, config.seed)
+            if metric == "auto":
+                metric = training.best_metric(k, standardize)
+            if vote is not None:
+                chosen_vote = choose_vote(vote, k, metric, standardize, training)
+        elif vote is not None:
+            columns.require_labels()
+        k = chosen_vote.k if chosen_vote else resolve_k(k, len(weighted_rows))
+
+        return cls(
+            X,
+            metric="cosine" if metric == "auto" else metric,
+            columns=columns,
+            config=replace(config, k=k),
+            scaler=Scaler.fit(X, columns.weights) if standardize else None,
+            queries=queries,
+            vote=chosen_vote,
+            source=Source(features, layout),
+        )
+
+    def config_for(self, vectors: VectorStore) -> IndexConfig:
+        """Return the settings, with the calibration queries prepared as those rows were."""
+        if self.queries is None:
+            return self.config
+        return replace(self.config, queries=vectors.prepare_queries(self.queries))
+
+    def of_rows(self, start: int, stop: int) -> Self:
+        """Return the request for one shard, which has the scale of the whole and no vote."""
+        columns = self.columns.take(np.arange(start, stop))
+        return replace(self, X=self.X[start:stop], columns=columns, vote=None)
+
+
+def _sampled_queries(values: Any, seed: int) -> Array:
+    queries = validation.matrix(values, "queries")
+    picks = np.random.default_rng(seed).permutation(len(queries))[:MOST_HELD_OUT]
+    return np.asarray(queries[picks])
+
+
+def _training_rows(X: Rows, labels: Labels, rows: Array, seed: int) -> ModelSelector:
+    if len(rows) == len(X):
+        return ModelSelector(X, labels, seed)
+    return ModelSelector(X[rows], Labels(labels.classes, labels.codes[rows]), seed)

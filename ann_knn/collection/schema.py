@@ -1,0 +1,97 @@
+"""The columns of an index, for front ends that read values from text."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ann_knn.data.columns import Columns
+from ann_knn.data.values import is_text
+from ann_knn.support.types import Array, Json
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What an index's columns are, and how values from a file or a terminal fit them.
+
+    A file does not say whether its 7 is a number or text. The index's own column settles that.
+
+    Attributes
+    ----------
+    dimensions : int
+    features : list of str or None
+        The names of the dimensions.
+    layout : dict or None
+        The roles of the columns of the file that the index was built from.
+
+    Examples
+    --------
+    >>> from ann_knn import Index
+    >>> Index.build([[0, 1], [1, 0]], ids=[7, 8]).schema.parse_ids(["7"])
+    [7]
+    """
+
+    dimensions: int
+    features: list[str] | None
+    layout: Json | None
+    _columns: Columns
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the rows are labelled."""
+        return self._columns.labels is not None
+
+    @property
+    def metadata(self) -> list[str]:
+        """The names of the metadata columns."""
+        return list(self._columns.metadata)
+
+    def parse_ids(self, texts: list[str]) -> list[Any]:
+        """Return the ids that typed words stand for."""
+        return list(texts) if self._columns.has_text_ids else list(map(_parse_number, texts))
+
+    def convert_ids(self, ids: Array | None) -> Array | None:
+        """Return a file's ids as text, if the index's are text."""
+        return _as_text(ids) if ids is not None and self._columns.has_text_ids else ids
+
+    def convert_labels(self, labels: Array | None) -> Array | None:
+        """Return a file's labels as text, if the index's are text."""
+        known = self._columns.labels
+        if labels is None or known is None or not is_text(known.classes):
+            return labels
+        return _as_text(labels)
+
+    def convert_metadata(self, columns: dict[str, "pa.Array"]) -> dict[str, "pa.Array"]:
+        """Return a file's metadata in the types of the index's columns, where it fits them."""
+        from ann_knn.data.metadata.conversion import parsed_as
+
+        converted = dict(columns)
+        for name, values in columns.items():
+            known = self._columns.metadata.get(name)
+            if known is not None and len(known.types) == 1:
+                converted[name] = parsed_as(values, known.types[0])
+        return converted
+
+
+def _parse_number(text: str) -> object:
+    """Return the number that text spells, or else the text."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return text
+
+
+def _as_text(values: Array) -> Array:
+    if values.dtype.kind in "Ub":
+        return values
+
+    def text(value: object) -> object:
+        if value is None or isinstance(value, str):
+            return value
+        return None if value != value else str(value).removesuffix(".0")
+
+    return np.array([text(value) for value in values.tolist()], object)

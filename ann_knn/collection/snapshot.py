@@ -1,0 +1,82 @@
+"""All that an index holds at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ann_knn.calibration.tuner import Calibration
+from ann_knn.config import IndexConfig
+from ann_knn.data.columns import Columns
+from ann_knn.data.vectors import VectorStore
+from ann_knn.kinds.registry import KINDS
+from ann_knn.search.segments import Segments, Selection
+from ann_knn.support.types import Array, Json
+from ann_knn.voting.two_pass import TwoPassPlan
+from ann_knn.voting.vote import Vote
+
+# The share of rows that may change, or be left out, before the calibration no longer covers them.
+MOST_UNCHECKED = 1 / 16
+
+
+class Source(NamedTuple):
+    """What the rows were built from, so that later input is read in the same way."""
+
+    features: list[str] | None = None  # the names of the dimensions
+    layout: Json | None = None  # the roles of a file's columns
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Data that never changes. A search reads one snapshot, and a change makes another.
+
+    Attributes
+    ----------
+    larger_k : mapping of int to Calibration
+        For values of k above the configured one.
+    unchecked : int
+        Rows that were added, removed or relabelled since the promise was measured.
+    trained_cost : float or None
+        The cost of a search when the kind was trained.
+    edited : bool or None
+        Whether any row has changed since the build. None if an older file did not say.
+    """
+
+    segments: Segments
+    columns: Columns
+    config: IndexConfig
+    calibration: Calibration = field(default_factory=Calibration)
+    larger_k: Mapping[int, Calibration] = field(default_factory=dict)
+    vote: Vote | None = None
+    plan: TwoPassPlan = field(default_factory=TwoPassPlan)
+    source: Source = field(default_factory=Source)
+    unchecked: int = 0
+    trained_cost: float | None = None
+    edited: bool | None = False
+
+    @property
+    def vectors(self) -> VectorStore:
+        """All the rows, tombstones included."""
+        return self.segments.vectors
+
+    @property
+    def kind_name(self) -> str:
+        """The kind in use. An index with no rows, which trains nothing, keeps the one asked for."""
+        if not self.segments.indexed_rows and self.config.kind in KINDS:
+            return self.config.kind
+        return self.segments.kind.name
+
+    def row_weights(self) -> Array | None:
+        """Return each row's weight with that of its class, unless all are equal."""
+        if self.vote is None or self.columns.labels is None:
+            return self.columns.weights
+        return self.vote.weighted_labels(self.columns).weights
+
+    def select_weighted(self) -> Selection:
+        """Select the live rows that have a say. Those of weight zero are left out."""
+        weights = self.row_weights()
+        if weights is None or weights.all():
+            return self.segments.select_live()
+        mask = self.columns.live_mask() & (weights > 0)
+        left_out = len(mask) - int(mask.sum())
+        # A few such rows are passed over, as tombstones are.
+        return self.segments.select(mask, left_out > MOST_UNCHECKED * self.segments.indexed_rows)

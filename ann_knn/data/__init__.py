@@ -1,0 +1,1 @@
+"""What an index stores: vectors and their geometry, ids, labels and metadata."""

@@ -1,0 +1,208 @@
+"""What an index knows about its rows besides their vectors: ids, labels, weights and metadata."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ann_knn.data import ids as id_values
+from ann_knn.data.ids import IdLookup
+from ann_knn.data.labels import Labels
+from ann_knn.data.values import is_text, safe_to_append, to_array, to_weights
+from ann_knn.errors import InputError
+from ann_knn.support import named_columns
+from ann_knn.support.allocation import SpareCapacity
+from ann_knn.support.types import Array
+
+if TYPE_CHECKING:
+    from ann_knn.data.metadata import MetadataColumn
+
+ID_LIMIT = 2**63  # generated ids are int64
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Immutable columns. A removed row keeps its place, as a tombstone, until `take` drops it."""
+
+    rows: int
+    ids: Array | None = None  # without them, a row's number is its id
+    labels: Labels | None = None
+    metadata: dict[str, "MetadataColumn"] = field(default_factory=dict)
+    weights: Array | None = None  # in a vote
+    next_id: int = 0  # above every whole number that has been an id
+    live: Array | None = None  # a mask, once some row is removed
+
+    @classmethod
+    def from_values(
+        cls,
+        rows: int,
+        ids: Any = None,
+        labels: Any = None,
+        metadata: Any = None,
+        weights: Any = None,
+    ) -> Self:
+        """Check and copy a user's columns."""
+        ids = None if ids is None else id_values.to_ids(ids, rows)
+        return cls(
+            rows,
+            ids=ids,
+            labels=None if labels is None else Labels.encode(labels, rows),
+            metadata={} if metadata is None else _metadata_columns(metadata, rows),
+            weights=None if weights is None else to_weights(weights, rows),
+            next_id=rows if ids is None else id_values.first_unused(ids),
+        )
+
+    @property
+    def has_text_ids(self) -> bool:
+        """Whether the ids are strings."""
+        return self.ids is not None and is_text(self.ids)
+
+    def require_labels(self) -> Labels:
+        """Return the labels, or refuse to classify."""
+        if self.labels is None:
+            raise InputError(
+                "This index has no labels, so it cannot classify. Build it with labels."
+            )
+        return self.labels
+
+    def ids_at(self, rows: Array) -> Array:
+        """Return the ids of these rows."""
+        return rows if self.ids is None else self.ids[rows]
+
+    def labels_at(self, rows: Array) -> Array | None:
+        """Return the labels of these rows, if there are labels."""
+        return None if self.labels is None else self.labels.at(rows)
+
+    def metadata_at(self, rows: Array) -> dict[str, Array]:
+        """Return each metadata column's values for these rows."""
+        return {name: column.values_at(rows) for name, column in self.metadata.items()}
+
+    def live_mask(self) -> Array:
+        """Return a new mask of the rows that are not removed."""
+        return np.ones(self.rows, bool) if self.live is None else self.live.copy()
+
+    def live_rows(self) -> Array:
+        """Return the numbers of the rows that are not removed."""
+        return np.arange(self.rows) if self.live is None else np.flatnonzero(self.live)
+
+    def weighted_rows(self) -> Array:
+        """Return the numbers of the live rows, without those of weight zero."""
+        rows = self.live_rows()
+        return rows if self.weights is None else rows[self.weights[rows] > 0]
+
+    def rows_with(self, ids: Any, lookup: IdLookup) -> Array:
+        """Return the live row that has each id, or refuse an id that none has."""
+        wanted = id_values.as_wanted(ids)
+        found, rows = self.find(wanted.ravel(), lookup)
+        if not found.all():
+            absent = wanted.item(int(found.argmin()))
+            raise InputError(f"No row has the id {absent!r}. Check its value and type.")
+        return rows.reshape(wanted.shape)
+
+    def find(self, wanted: Array, lookup: IdLookup) -> tuple[Array, Array]:
+        """Return which ids a live row has, and for those, the row."""
+        found = np.zeros(len(wanted), bool)
+        rows = np.zeros(len(wanted), np.int64)
+        usable = np.flatnonzero(id_values.of_right_type(wanted, self.has_text_ids))
+        if not (len(usable) and self.rows):
+            return found, rows
+        wanted = to_array(wanted[usable], "ids", len(usable))
+        if self.ids is None:
+            found[usable] = (wanted >= 0) & (wanted < self.rows)
+            rows[usable] = np.where(found[usable], wanted, 0)
+        else:
+            found[usable], rows[usable] = lookup.find_last(self.ids, wanted)
+        if self.live is not None:
+            found &= self.live[rows]
+        return found, rows
+
+    def append(self, more: Self, spare: SpareCapacity) -> Self:
+        """Return columns with more rows. Rows without ids get numbers that no row has had."""
+        if self.labels is None and more.labels is not None:
+            raise InputError("This index has no labels. Leave them out for the new rows too.")
+        if self.labels is not None and more.labels is None:
+            raise InputError("This index has labels. Give them for the new rows too.")
+        ids, next_id = self._appended_ids(more, spare)
+        labels = weights = live = None
+        if self.labels is not None and more.labels is not None:
+            labels = self.labels.append(more.labels, spare)
+        if self.weights is not None or more.weights is not None:
+            weights = spare.append("weights", self._weights_or_ones(), more._weights_or_ones())
+        if self.live is not None:
+            live = spare.append("live", self.live, more.live_mask())
+        metadata = self._appended_metadata(more)
+        return type(self)(self.rows + more.rows, ids, labels, metadata, weights, next_id, live)
+
+    def _weights_or_ones(self) -> Array:
+        return np.ones(self.rows) if self.weights is None else self.weights
+
+    def _appended_ids(self, more: Self, spare: SpareCapacity) -> tuple[Array | None, int]:
+        if self.ids is None and more.ids is None:
+            return None, self.next_id + more.rows
+        old = np.arange(self.rows) if self.ids is None else self.ids
+        if self.has_text_ids != more.has_text_ids:
+            sort = "strings" if self.has_text_ids else "integers"
+            raise InputError(f"This index's ids are {sort}. Give the new rows such ids too.")
+        if more.ids is not None:
+            new = more.ids
+            next_id = max(self.next_id, more.next_id)
+        else:
+            next_id = self.next_id + more.rows
+            if next_id > ID_LIMIT:
+                raise InputError("No whole numbers are left to serve as ids. Give the rows ids.")
+            new = np.arange(self.next_id, next_id)
+        if not len(old):
+            return new, next_id
+        return spare.append("ids", old, safe_to_append(old, new)), next_id
+
+    def _appended_metadata(self, more: Self) -> dict[str, "MetadataColumn"]:
+        """A column that one side lacks is missing there."""
+        joined = {}
+        for name, either in (self.metadata | more.metadata).items():
+            old = self.metadata.get(name, type(either)(self.rows))
+            new = more.metadata.get(name, type(either)(more.rows))
+            joined[name] = old.append(new)
+        return joined
+
+    def relabel(self, rows: Array, labels: Any) -> Self:
+        """Return columns in which these rows have a new label each, or one for all."""
+        if self.labels is None:
+            raise InputError("This index has no labels to change. Build it with labels.")
+        if np.isscalar(labels):
+            labels = [labels] * len(rows)
+        changed = self.labels.replace_at(rows, Labels.encode(labels, len(rows)))
+        return replace(self, labels=changed.without_empty_classes(self.live))
+
+    def remove(self, rows: Array) -> Self:
+        """Return columns in which these rows are tombstones."""
+        live = self.live_mask()
+        live[rows] = False
+        labels = None if self.labels is None else self.labels.without_empty_classes(live)
+        return replace(self, live=live, labels=labels)
+
+    def take(self, rows: Array) -> Self:
+        """Return columns of only these rows, which keep their ids."""
+        labels = self.labels
+        if labels is not None:
+            labels = Labels(labels.classes, labels.codes[rows]).without_empty_classes()
+        return type(self)(
+            len(rows),
+            ids=self.ids_at(rows),
+            labels=labels,
+            metadata={name: column.take(rows) for name, column in self.metadata.items()},
+            weights=None if self.weights is None else self.weights[rows],
+            next_id=self.next_id,
+        )
+
+
+def _metadata_columns(metadata: Any, rows: int) -> dict[str, "MetadataColumn"]:
+    names = None if isinstance(metadata, list | tuple) else named_columns.names_of(metadata)
+    if names is None:
+        raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("The metadata columns' names are not distinct strings. Make them so.")
+    if not names:
+        return {}
+    from ann_knn.data.metadata import MetadataColumn
+
+    return {name: MetadataColumn.from_values(metadata[name], name, rows) for name in names}

@@ -1,0 +1,61 @@
+"""Rows that are exact copies of one another."""
+
+import numpy as np
+
+from ann_knn.support.batching import CACHE_CELLS, chunks
+from ann_knn.support.types import Array
+
+# Copies of one row slow an exact search down once they make up about one row in a hundred.
+SAMPLE, COMMON = 1024, 8
+FOLD_BITS = 37  # the low bits of a round number are all zero, so high bits are folded onto them
+
+
+def first_equal(data: Array) -> Array:
+    """Return for each row the first row that equals it, which may be itself."""
+    _, firsts, groups = np.unique(_hashes(data), return_index=True, return_inverse=True)
+    originals = firsts[groups]
+    later = np.flatnonzero(originals != np.arange(len(data)))
+    collisions = later[~_are_equal(data, later, data, originals[later])]
+    originals[collisions] = collisions
+    return np.asarray(originals)
+
+
+def has_common_row(data: Array) -> bool:
+    """Say whether a sample shows that some row has many copies."""
+    picks = np.random.default_rng(0).choice(len(data), min(len(data), SAMPLE), replace=False)
+    return bool(np.bincount(first_equal(data[picks])).max(initial=0) >= COMMON)
+
+
+def count_earlier_copies(data: Array) -> Array:
+    """Return for each row how many earlier rows equal it."""
+    originals = first_equal(data)
+    order = np.argsort(originals, kind="stable")
+    group_starts = np.searchsorted(originals[order], originals[order])
+    counts = np.empty(len(data), np.int32)
+    counts[order] = np.arange(len(data)) - group_starts
+    return counts
+
+
+def find_in(rows: Array, data: Array) -> tuple[Array, Array]:
+    """Return which of `rows` are in `data`, and for those, the first row there that equals them."""
+    known, firsts = np.unique(_hashes(data), return_index=True)
+    places = firsts[np.searchsorted(known, _hashes(rows)).clip(max=len(known) - 1)]
+    return _are_equal(rows, np.arange(len(rows)), data, places), places
+
+
+def _hashes(data: Array) -> Array:
+    random = np.random.default_rng(0).integers(2**63, size=data.shape[1], dtype=np.uint64)
+    odd_factors = 2 * random + 1
+    hashes = np.empty(len(data), np.uint64)
+    for part in chunks(len(data), data.shape[1], cells=CACHE_CELLS):
+        bits = np.add(data[part], 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
+        bits ^= bits >> FOLD_BITS
+        hashes[part] = bits @ odd_factors
+    return hashes
+
+
+def _are_equal(left: Array, left_rows: Array, right: Array, right_rows: Array) -> Array:
+    equal = np.empty(len(left_rows), bool)
+    for part in chunks(len(left_rows), left.shape[1]):
+        equal[part] = (left[left_rows[part]] == right[right_rows[part]]).all(axis=1)
+    return equal

@@ -1,0 +1,179 @@
+"""A filter's values against an Arrow array. Values are converted to its type, never the reverse."""
+
+import datetime
+import json
+import re
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ann_knn.data.metadata.conversion import JSON
+from ann_knn.errors import InputError
+from ann_knn.support.types import Array
+
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+NANOSECONDS_A_DAY = 86_400 * NANOSECONDS["s"]
+MICROSECOND = datetime.timedelta(microseconds=1)
+
+
+class IncomparableError(Exception):
+    """A value is of a sort that an array's type cannot hold."""
+
+
+def is_in(array: pa.Array, wanted: list[Any]) -> Array:
+    """Return a mask of the entries that equal one of `wanted`."""
+    type_ = array.type
+    stored = _stored(array)
+    keys = []
+    for value in wanted:
+        try:
+            key = _key(value, type_)
+        except IncomparableError:  # it is meant for another of the column's types
+            continue
+        if key is not None:
+            keys.append(key)
+    if not keys:
+        return np.zeros(len(array), bool)
+    if pa.types.is_floating(type_) and 0 in keys:
+        keys += [0.0, -0.0]  # Arrow's sets tell them apart
+    found = pc.is_in(stored, pa.array(keys, stored.type))
+    return np.asarray(found.to_numpy(False))
+
+
+def check_comparable(wanted: list[Any], types: list[pa.DataType], name: str) -> None:
+    """Refuse a value that none of a column's types could equal."""
+    for value in wanted:
+        if types and not any(is_comparable(value, type_) for type_ in types):
+            sorts = " and ".join(dict.fromkeys(map(_in_words, types)))
+            remedy = "Filter on another column" if sorts == "lists" else f"Give {sorts}"
+            raise InputError(f"Column {name!r} holds {sorts}, so {value!r} cannot match. {remedy}.")
+
+
+def is_comparable(value: Any, type_: pa.DataType) -> bool:
+    """Say whether a value is of the sort that a type holds."""
+    try:
+        _key(value, type_)
+    except IncomparableError:
+        return False
+    return True
+
+
+def _in_words(type_: pa.DataType) -> str:
+    if pa.types.is_timestamp(type_):
+        return "times with a time zone" if type_.tz else "times without a time zone"
+    names = {
+        pa.large_string(): "strings",
+        pa.large_binary(): "bytes",
+        pa.bool_(): "booleans",
+        pa.date32(): "dates",
+    }
+    if isinstance(type_, pa.BaseExtensionType):
+        return "UUIDs" if type_ == pa.uuid() else "other values"
+    if pa.types.is_nested(type_):
+        return "lists"
+    return names.get(type_, "times" if pa.types.is_temporal(type_) else "numbers")
+
+
+def _stored(array: pa.Array) -> pa.Array:
+    """The array as the bytes or the whole numbers that stand for its values."""
+    if isinstance(array, pa.ExtensionArray):
+        return array.storage
+    if pa.types.is_temporal(array.type):
+        return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return array
+
+
+def _key(value: Any, type_: pa.DataType) -> Any:
+    """The value as `_stored` has it, or None if it is of the right sort but does not fit."""
+    try:
+        if type_ == pa.large_string() and isinstance(value, str):
+            return value.encode()
+        if type_ == pa.large_binary() and isinstance(value, str | bytes):
+            return value.encode() if isinstance(value, str) else value
+        if type_ == pa.uuid() and isinstance(value, str | UUID):
+            return UUID(str(value)).bytes
+        if type_ == JSON:
+            return json.dumps(value)
+        if pa.types.is_temporal(type_):
+            return _time_key(value, type_)
+        if isinstance(value, Real | Decimal):
+            return _number_key(value, type_)
+    except (UnicodeError, OverflowError):
+        return None
+    except (TypeError, ValueError):
+        pass
+    raise IncomparableError
+
+
+def _number_key(value: Any, type_: pa.DataType) -> Any:
+    if pa.types.is_floating(type_):
+        with np.errstate(over="ignore"):
+            rounded = float(np.float32(value) if type_ == pa.float32() else value)
+        # The float32 nearest to 9.99 stands for 9.99, but 2.0**60 does not stand for 2**60 + 1.
+        is_exact = rounded == value
+        return (
+            rounded if is_exact or (not isinstance(value, int) and np.isfinite(rounded)) else None
+        )
+    if type_ == pa.bool_():
+        return bool(value) if value in (0, 1) else None
+    if pa.types.is_integer(type_):
+        limits = np.iinfo(str(type_))
+        return int(value) if limits.min <= value <= limits.max and value == int(value) else None
+    if pa.types.is_decimal(type_):
+        try:
+            return pa.scalar(Decimal(str(value)), type_).as_py()
+        except (pa.ArrowException, ArithmeticError):
+            return None
+    raise IncomparableError
+
+
+def _time_key(value: Any, type_: pa.DataType) -> int | None:
+    if pa.types.is_timestamp(type_):
+        ticks = Fraction(_since_epoch(value, type_.tz), NANOSECONDS[type_.unit])
+    elif pa.types.is_date(type_):
+        ticks = Fraction(_since_epoch(value, None), NANOSECONDS_A_DAY)
+    elif pa.types.is_time(type_):
+        time = datetime.time.fromisoformat(value) if isinstance(value, str) else value
+        moment = datetime.datetime.combine(datetime.date(1970, 1, 1), time)
+        ticks = Fraction(_since_epoch(moment, None), NANOSECONDS[type_.unit])
+    elif pa.types.is_duration(type_):
+        ticks = Fraction(_nanoseconds(value), NANOSECONDS[type_.unit])
+    else:
+        raise IncomparableError
+    fits = ticks.denominator == 1 and abs(ticks) < 2 ** (type_.bit_width - 1)
+    return int(ticks) if fits else None
+
+
+def _since_epoch(value: Any, zone: str | None) -> int:
+    """Nanoseconds. As in pandas, text without an offset is a time in the column's own zone."""
+    if isinstance(value, np.datetime64):
+        if zone:
+            raise IncomparableError
+        value = np.datetime_as_string(value)
+    nanoseconds = getattr(value, "nanosecond", 0)
+    if isinstance(value, str):
+        if digits := re.search(r"\.\d{6}(\d{1,3})", value):  # `datetime` drops these
+            nanoseconds = int(digits[1].ljust(3, "0"))
+        value = datetime.datetime.fromisoformat(value)
+        if zone and value.tzinfo is None:
+            value = value.replace(tzinfo=pa.scalar(0, pa.timestamp("s", zone)).as_py().tzinfo)
+    elif type(value) is datetime.date and not zone:
+        value = datetime.datetime.combine(value, datetime.time())
+    elif hasattr(value, "to_pydatetime"):
+        value = value.to_pydatetime(warn=False)
+    epoch = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC if zone else None)
+    return _nanoseconds(value - epoch) + int(nanoseconds)  # refuses to mix naive and aware times
+
+
+def _nanoseconds(duration: Any) -> int:
+    if isinstance(duration, np.timedelta64):
+        return int(duration.astype("m8[ns]").astype(np.int64))
+    if not isinstance(duration, datetime.timedelta):
+        raise IncomparableError
+    return duration // MICROSECOND * NANOSECONDS["us"] + getattr(duration, "nanoseconds", 0)

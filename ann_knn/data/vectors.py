@@ -1,0 +1,265 @@
+"""The vector stores. Every true distance is computed from the stored rows, in float64."""
+
+import zlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ann_knn import kernel
+from ann_knn.data import metrics, precision
+from ann_knn.data.geometry import Geometry
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.scaling import Scaler
+from ann_knn.errors import InputError, Option
+from ann_knn.support import allocation, threads, validation
+from ann_knn.support.allocation import SpareCapacity
+from ann_knn.support.batching import CACHE_CELLS, chunks
+from ann_knn.support.streams import Stream, batches
+from ann_knn.support.types import Array
+
+ROUNDING_CONTEXT = 256  # stored rows, spread out and recent, beside which added rows are judged
+# Part of the cost model in kinds/costs.py: nanoseconds to wait for a row, and bytes a nanosecond.
+RERANK_WAIT, RERANK_BYTES = 25, 40
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VectorStore(ABC):
+    """What every store knows: how rows were prepared, so that queries are prepared alike."""
+
+    geometry: Geometry
+    scaler: Scaler | None = None
+    rounded: bool = False  # float64 input is kept as float32
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def dense(self, purpose: str) -> "DenseVectors":
+        """Return the rows themselves, or say that `purpose` needs a store that keeps them."""
+
+    @property
+    def resident_bytes(self) -> int:
+        """The bytes of rows that stay in memory."""
+        return 0
+
+    @property
+    def dimensions(self) -> int:
+        """The length of a row."""
+        return len(self.geometry.centre)
+
+    @property
+    def metric(self) -> str:
+        """The name of the metric."""
+        return self.geometry.metric
+
+    def prepare_queries(self, values: Any, name: str = "queries") -> Array:
+        """Check a user's queries, and treat them as the stored rows were treated."""
+        queries = validation.matrix(values, "The query data", allow_vector=True)
+        if queries.shape[1] != len(self.geometry.centre):
+            raise InputError(
+                f"The {name} have {queries.shape[1]} dimensions and the index has "
+                f"{self.dimensions}. Give {name} with the columns that it was built from."
+            )
+        if self.scaler is not None:
+            queries = validation.matrix(self.scaler.transform(queries), "The query data")
+        return self.round_like_rows(queries) if self.rounded else queries
+
+    def round_like_rows(self, queries: Array) -> Array:
+        """Round queries if the rows were rounded, so that a stored row is at distance zero."""
+        if self.rounded and queries.dtype == np.float64:
+            return precision.to_float32(queries)
+        return queries
+
+    def in_user_units(self, rows: Array) -> Array:
+        """Undo the standardising of stored rows or prepared queries."""
+        return rows if self.scaler is None else self.scaler.inverse_transform(rows)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DenseVectors(VectorStore):
+    """Rows as a read-only matrix of uint8, float32 or float64."""
+
+    data: Array
+    on_disk: bool = False  # too large for memory, or for the limit that was set
+    shared: bool = False  # mapped from the index file, whose pages other processes share
+
+    @classmethod
+    def from_values(
+        cls, values: Any, metric: str, scaler: Scaler | None = None, on_disk: bool = False
+    ) -> Self:
+        """Check and copy a user's rows, into the narrowest type that suits them."""
+        validation.choice(metric, "metric", metrics.METRICS)
+        X = validation.matrix(values, "X")
+        is_ours = isinstance(values, Stream)  # otherwise the caller's array may change
+        if scaler is not None:
+            X = allocation.concatenate(X.shape, np.float64, map(scaler.transform, batches(X)))
+            is_ours = True
+
+        dtype = precision.narrowest_dtype(X)
+        may_round = dtype == np.float64 and len(X) >= precision.FEWEST_ROWS_TO_ROUND
+        rounded = may_round and precision.rounding_is_harmless(X, metric)
+        if rounded:
+            dtype = np.dtype(np.float32)
+
+        is_in_place = not on_disk or X.nbytes >= allocation.SPILL_BYTES
+        if not (is_ours and X.dtype == dtype and is_in_place):
+            X = allocation.concatenate(X.shape, dtype, batches(X), on_disk)
+        X.flags.writeable = False
+        return cls(
+            data=X,
+            geometry=Geometry.fit(X, metric),
+            scaler=scaler,
+            rounded=rounded,
+            on_disk=on_disk or X.nbytes >= allocation.SPILL_BYTES,
+        )
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def dense(self, purpose: str) -> Self:
+        """Return this store."""
+        return self
+
+    @property
+    def resident_bytes(self) -> int:
+        """The bytes of rows that stay in memory. Rows on disk are read as they are needed."""
+        return 0 if self.on_disk else self.data.nbytes
+
+    @property
+    def may_copy(self) -> bool:
+        """Whether a search may keep a float32 copy of the rows."""
+        return not (self.on_disk or self.shared)
+
+    def append(self, values: Array, spare: SpareCapacity) -> Self:
+        """Return a store with more rows, in a wider type if they need one. The geometry stays."""
+        rows = replace(self, rounded=False).prepare_queries(values, "new rows")
+        rounded = self.rounded
+        dtype = np.promote_types(self.data.dtype, precision.narrowest_dtype(rows))
+        if dtype == np.float64 and self.data.dtype == np.float32:
+            rounded = self._may_round(rows)
+            if rounded:
+                dtype = self.data.dtype
+        data = spare.append("vectors", self.data, rows.astype(dtype, copy=False), self.on_disk)
+        return replace(self, data=data, rounded=rounded)
+
+    def _may_round(self, added: Array) -> bool:
+        if len(self) < precision.FEWEST_ROWS_TO_ROUND:
+            return False
+        spread_out = self.data[:: 1 + len(self) // ROUNDING_CONTEXT]
+        recent = self.data[-ROUNDING_CONTEXT:]
+        return precision.rounding_is_harmless(np.vstack([added, spread_out, recent]), self.metric)
+
+    def head(self, count: int) -> Self:
+        """Return a view of the first rows, in the same geometry."""
+        return self if count == len(self) else replace(self, data=self.data[:count])
+
+    def take(self, rows: Array, on_disk: bool = False) -> Self:
+        """Return a copy of some rows, in a geometry that is fitted to them alone."""
+        shape = len(rows), self.dimensions
+        parts = (self.data[rows[part]] for part in chunks(*shape))
+        data = allocation.concatenate(shape, self.data.dtype, parts, on_disk)
+        return replace(
+            self,
+            data=data,
+            geometry=Geometry.fit(data, self.metric),
+            on_disk=on_disk or data.nbytes >= allocation.SPILL_BYTES,
+            shared=False,
+        )
+
+    def with_metric(self, metric: str) -> Self:
+        """Return the same rows, to be re-ranked by another metric."""
+        return replace(self, geometry=replace(self.geometry, metric=metric))
+
+    def restandardize(self, weights: Array | None) -> Self:
+        """Standardise by the rows as they are now, with no trace of any that have gone."""
+        shape = len(self), self.dimensions
+        originals = Stream.of(shape, np.float64, lambda rows: self.in_user_units(self.data[rows]))
+        scaler = Scaler.fit(originals, weights)
+        if not len(self):
+            return replace(self, scaler=scaler)
+        return self.from_values(originals, self.metric, scaler, self.on_disk)
+
+    def without_rows(self) -> "CodesOnly":
+        """Return the store of a compact index of these rows."""
+        return CodesOnly(
+            rows=len(self),
+            checksum=zlib.crc32(self.data.data),
+            geometry=self.geometry,
+            scaler=self.scaler,
+            rounded=self.rounded,
+        )
+
+    def originals(self, rows: Array) -> Array:
+        """Return some rows as floats in the user's units."""
+        stored = self.data[rows.ravel()].reshape(*rows.shape, self.dimensions)
+        return self.in_user_units(stored.astype(np.result_type(stored, np.float32)))
+
+    def rerank(self, queries: Array, candidates: Array, k: int) -> Neighbors:
+        """Return the k nearest of each query's candidates, by true distance.
+
+        The earlier row comes first among equals. Padding of -1, as Faiss leaves it, comes last.
+        """
+        if kernel.native:
+            found = Neighbors.empty(len(candidates), k)
+            workers = threads.count(candidates.size * self.rerank_cost)
+            kernel.native.rank(self.metric, self.data, queries, candidates, *found, workers)
+            return found
+        distances = np.empty(candidates.shape)
+        count, width = candidates.shape
+        for some in chunks(count, width * self.dimensions, cells=2 * CACHE_CELLS):
+            for columns in chunks(width, self.dimensions):
+                rows = self.data[candidates[some, columns]]
+                distances[some, columns] = metrics.distances(self.metric, queries[some], rows)
+        distances[candidates < 0] = np.inf
+        return Neighbors(candidates, distances).nearest(k)
+
+    def separations(self, rows: Array, found: Neighbors) -> Array:
+        """Return distances from rows to their neighbours that grow in step with the difference.
+
+        A cosine distance is a square, and a dot distance is not zero for a copy.
+        """
+        if self.metric == "cosine":
+            return np.asarray(np.sqrt(found.distances))
+        if self.metric != "dot":
+            return found.distances
+        candidates = np.ascontiguousarray(found.rows)
+        ranked = self.with_metric("euclidean").rerank(
+            self.data[rows], candidates, len(candidates.T)
+        )
+        in_row_order = ranked.at_columns(ranked.rows.argsort(axis=1)).distances
+        separations = np.empty(candidates.shape)
+        np.put_along_axis(separations, candidates.argsort(axis=1), in_row_order, 1)
+        return separations
+
+    @property
+    def rerank_cost(self) -> float:
+        """Rough nanoseconds to re-rank one candidate, which is mostly a wait for memory."""
+        return RERANK_WAIT + self.dimensions * (1 + self.data.dtype.itemsize) / RERANK_BYTES
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CodesOnly(VectorStore):
+    """The store of a compact index. It keeps no rows, so distances are the kind's estimates."""
+
+    rows: int
+    checksum: int  # of the rows that were dropped
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def dense(self, purpose: str) -> DenseVectors:
+        """Refuse, as there are no rows."""
+        raise InputError(
+            f"A compact index keeps no vectors, so it cannot {purpose}. Build it without ",
+            Option("compact"),
+            ".",
+        )
+
+    def with_rows(self, values: Any) -> DenseVectors:
+        """Return the store as it was before its rows were dropped, given the original input."""
+        whole = DenseVectors.from_values(values, self.metric, self.scaler)
+        if zlib.crc32(whole.data.data) != self.checksum:
+            raise InputError("These are not the rows that the index was built from. Give those.")
+        return whole

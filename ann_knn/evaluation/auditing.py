@@ -1,0 +1,242 @@
+"""Likely wrong labels, duplicates and leaks, as plain data."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ann_knn.collection import build
+from ann_knn.collection.engine import QueryEngine
+from ann_knn.collection.maintenance import merge_pending
+from ann_knn.config import IndexConfig
+from ann_knn.data import duplicates
+from ann_knn.data.columns import Columns
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.errors import InputError
+from ann_knn.index import Index
+from ann_knn.support import named_columns
+from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.types import Array, Json, VectorsLike
+from ann_knn.voting.vote import Vote, WeightedLabels
+
+WITNESSES = 30  # neighbours that speak for or against a label
+FADING = 3  # the furthest of them counts e**-3 as much as the nearest
+SMOOTHING = 0.01  # added to each class's support, so that their ratio is defined
+NEAR_DEPTH, NEAR_SAMPLE = 10, 5000
+# A near-duplicate lies within a quarter of the usual distance to the tenth neighbour, and so near
+# that about one row in 800 has such a neighbour by chance: ten neighbours, halved 13 times.
+NEAR_SHARE, CHANCE_HALVINGS = 0.25, 13
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One suspect row.
+
+    Attributes
+    ----------
+    finding : {"label", "duplicate", "near-duplicate", "leak"}
+    id, label
+        For a leak, those of the test row.
+    score : float
+        From 0 to 1. Higher is surer.
+    suggested
+        The label that the neighbours speak for.
+    other_id, other_label, distance
+        Of the row that it repeats.
+    """
+
+    finding: str
+    id: object
+    label: object
+    score: float
+    suggested: object = None
+    other_id: object = None
+    other_label: object = None
+    distance: float | None = None
+
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "finding": self.finding,
+            "id": self.id,
+            "label": self.label,
+            "score": self.score,
+            "suggested": self.suggested,
+            "other_id": self.other_id,
+            "other_label": self.other_label,
+            "distance": self.distance,
+        }
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What `audit` found. Each list is ranked, the surest first.
+
+    Attributes
+    ----------
+    rows : int
+    labels, duplicates : list of Finding
+    leaks : list of Finding, or None if there were no test rows
+
+    Examples
+    --------
+    >>> from ann_knn import Index, audit
+    >>> (finding,) = audit(Index.build([[0, 1], [5, 2], [0, 1]], "euclidean")).duplicates
+    >>> finding.id, finding.other_id
+    (2, 0)
+    """
+
+    rows: int
+    labels: list[Finding]
+    duplicates: list[Finding]
+    leaks: list[Finding] | None
+
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "rows": self.rows,
+            "labels": [finding.to_dict() for finding in self.labels],
+            "duplicates": [finding.to_dict() for finding in self.duplicates],
+            "leaks": None if self.leaks is None else [finding.to_dict() for finding in self.leaks],
+        }
+
+
+class Pairs(NamedTuple):
+    """Rows that repeat a stored row, with that row and the distance to it."""
+
+    rows: Array
+    others: Array
+    distances: Array
+
+
+def audit(
+    index: Index,
+    X_test: VectorsLike | None = None,
+    y_test: ArrayLike | None = None,
+    test_ids: ArrayLike | None = None,
+) -> Audit:
+    """Look for faults in an index's rows, and for test rows that repeat them.
+
+    Parameters
+    ----------
+    index : Index
+    X_test : array-like of shape (n_rows, dimensions), optional
+    y_test, test_ids : array-like of shape (n_rows,), optional
+        They only name the test rows in the findings.
+    """
+    index.snapshot.vectors.dense("be audited")
+    if len(index) < 2:
+        raise InputError("An audit compares stored rows, and needs two. Add some.")
+    k = min(WITNESSES, max(1, len(index) // 4))
+    engine = _engine(index, k)
+    columns, vectors = engine.snapshot.columns, engine.snapshot.segments.kind.dense
+
+    wrong_labels, nearest, samples = [], [], []
+    for part in chunks(len(vectors), 4 * k + vectors.dimensions, "Auditing", 2 * LARGE_CELLS):
+        rows = np.arange(part.start, part.stop)
+        found = engine.search_stored(rows, k, engine.searcher.live)
+        nearest.append(Neighbors(found.rows[:, :1].copy(), found.distances[:, :1].copy()))
+        samples.append(found.distances[:: 1 + len(vectors) // NEAR_SAMPLE, :NEAR_DEPTH])
+        if columns.labels is not None:
+            wrong_labels += _wrong_labels(columns, rows, found)
+    wrong_labels.sort(key=lambda finding: -finding.score)
+    radius = _near_radius(np.vstack(samples), vectors.metric)
+
+    pairs, is_exact = _duplicates(vectors.data, Neighbors.concatenate(nearest), radius)
+    names = np.where(is_exact, "duplicate", "near-duplicate").tolist()
+    repeats = _findings(names, pairs, columns, columns, radius)
+
+    leaks = None
+    if X_test is not None:
+        queries = vectors.prepare_queries(named_columns.in_order(X_test, index.schema.features))
+        tested = Columns.from_values(len(queries), test_ids, y_test)
+        pairs = _leaks(engine, queries, radius)
+        leaks = _findings(["leak"] * len(pairs.rows), pairs, tested, columns, radius)
+    return Audit(len(vectors), wrong_labels, repeats, leaks)
+
+
+def _engine(index: Index, k: int) -> QueryEngine:
+    """Without tombstones. Under dot a row's best match is seldom the likest, so use cosine."""
+    snapshot = merge_pending(index.snapshot)
+    if snapshot.vectors.metric == "dot":
+        vectors = snapshot.segments.kind.dense
+        vectors = vectors.with_metric("cosine").take(np.arange(len(vectors)))
+        snapshot = build.train(vectors, snapshot.columns, IndexConfig(k=k))
+    return QueryEngine(snapshot)
+
+
+def _wrong_labels(columns: Columns, rows: Array, found: Neighbors) -> list[Finding]:
+    """Rows whose neighbours speak more for another class.
+
+    They are ranked by the ratio of the two classes' support, not the difference: a row on a border
+    has some support, and a mislabelled one has next to none.
+    """
+    labels = columns.require_labels()
+    tally = Vote(found.rows.shape[1], _fading_weights).tally(found, WeightedLabels(labels))
+    own, top = tally.share_of(labels.codes[rows]), tally.shares.max(axis=1)
+    doubted = top > own
+    scores = 1 - (own + SMOOTHING) / (top + SMOOTHING)
+    values = (columns.ids_at(rows), labels.at(rows), scores, labels.classes[tally.winners()])
+    listed = (column[doubted].tolist() for column in values)
+    return [Finding("label", *row) for row in zip(*listed, strict=True)]
+
+
+def _fading_weights(distances: Array) -> Array:
+    """Weights that fall from the nearest neighbour to the furthest, at any scale."""
+    beyond = distances - distances[:, :1]
+    return np.asarray(np.exp(-FADING * beyond / np.maximum(beyond[:, -1:], 1e-300)))
+
+
+def _near_radius(distances: Array, metric: str) -> float:
+    """A distance within which a neighbour is no accident. In few dimensions that is very near."""
+    power = 2 if metric == "cosine" else 1  # its distance is a square
+    lengths = distances ** (1 / power)
+    middle, last = lengths[:, (lengths.shape[1] - 1) // 2], lengths[:, -1]
+    apart = middle > 0
+    if not apart.any():
+        return 0.0
+    per_halving = np.median(middle[apart] / last[apart])  # 2 ** (-1 / dimensions)
+    share = min(NEAR_SHARE, per_halving**CHANCE_HALVINGS)
+    return float((share * np.median(last[apart])) ** power)
+
+
+def _duplicates(data: Array, nearest: Neighbors, radius: float) -> tuple[Pairs, Array]:
+    """The later row of each pair, and whether it is an exact copy."""
+    rows, originals = np.arange(len(data)), duplicates.first_equal(data)
+    others, distances = nearest.rows[:, 0], nearest.distances[:, 0]
+    is_copy = originals < rows
+    is_earlier_of_pair = (others > rows) & (others[others] == rows)
+    is_original_of_other = originals[others] == rows
+    is_near = (distances <= radius) & ~is_earlier_of_pair & ~is_original_of_other
+    listed = np.flatnonzero(is_copy | is_near)
+    others = np.where(is_copy, originals, others)
+    distances = np.where(is_copy, 0.0, distances)
+    return Pairs(listed, others[listed], distances[listed]), is_copy[listed]
+
+
+def _leaks(engine: QueryEngine, queries: Array, radius: float) -> Pairs:
+    found = engine.search(queries, 1, engine.searcher.live)
+    is_copy, originals = duplicates.find_in(queries, engine.snapshot.segments.kind.dense.data)
+    others = np.where(is_copy, originals, found.rows[:, 0])
+    distances = np.where(is_copy, 0.0, found.distances[:, 0])
+    listed = np.flatnonzero(distances <= radius)
+    return Pairs(listed, others[listed], distances[listed])
+
+
+def _findings(
+    names: list[str], pairs: Pairs, own: Columns, stored: Columns, radius: float
+) -> list[Finding]:
+    """The surest first, and among equals, those whose labels differ."""
+
+    def described(columns: Columns, rows: Array) -> list[tuple[object, object]]:
+        labels = columns.labels_at(rows)
+        listed = [None] * len(rows) if labels is None else labels.tolist()
+        return list(zip(columns.ids_at(rows).tolist(), listed, strict=True))
+
+    sides = described(own, pairs.rows), described(stored, pairs.others)
+    findings = [
+        Finding(name, *row, 1 - distance / (radius or 1), None, *other, distance)
+        for name, row, other, distance in zip(names, *sides, pairs.distances.tolist(), strict=True)
+    ]
+    return sorted(findings, key=lambda found: (-found.score, found.label == found.other_label))

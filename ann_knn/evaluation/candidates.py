@@ -1,0 +1,91 @@
+"""Every kind on one set of training rows, at several levels of effort."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from time import perf_counter
+
+from ann_knn.calibration import auto
+from ann_knn.calibration.tuner import calibrate
+from ann_knn.collection.build import with_vote
+from ann_knn.collection.snapshot import Snapshot
+from ann_knn.config import IndexConfig
+from ann_knn.data.columns import Columns
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.evaluation.report import Result
+from ann_knn.evaluation.scoring import TestSet
+from ann_knn.kinds.registry import KINDS, check_kind
+from ann_knn.search.searcher import Searcher
+from ann_knn.voting.two_pass import TwoPassPlan
+from ann_knn.voting.vote import Vote
+
+LOWER_RECALLS = (0.8, 0.95)  # tried below the one that is asked for
+TREE_DIMENSIONS = 20  # above this a k-d tree is slow enough to hold up the whole evaluation
+MOST_CELLS = 200_000_000  # above this, building every kind would take hours
+
+
+class Comparison:
+    """Builds kinds on the same rows, which share the ground truth that calibration needs."""
+
+    def __init__(
+        self, vectors: DenseVectors, columns: Columns, config: IndexConfig, vote: Vote | None
+    ) -> None:
+        if columns.labels is not None:
+            columns.labels.check_are_classes()
+        self._vectors = vectors
+        self._config = config
+        exact = replace(config, kind="exact", compact=False)
+        segments, calibration, self._truth = auto.train(vectors, exact)
+        self.exact = Snapshot(segments, columns, exact, calibration, vote=vote)
+
+    def results(self, kind: str, test: TestSet) -> Iterator[Result]:
+        """Yield a kind's results: at each recall, then as `predict` runs it for the agreement."""
+        config = replace(self._config, kind=kind, compact=self._config.compact and kind != "flat")
+        start = perf_counter()
+        segments, calibration, _ = auto.train(self._vectors, config, self._truth)
+        # Some kinds finish their work on first use.
+        Searcher(segments).search_all(test.queries[:1], 1, calibration.params)
+        seconds = perf_counter() - start
+        snapshot = replace(self.exact, segments=segments, config=config, calibration=calibration)
+        if not segments.kind.approximates:
+            yield test.measure(snapshot, {}, seconds)
+            return
+
+        lower = [] if config.compact else [low for low in LOWER_RECALLS if low < config.recall]
+        levels = {recall: calibrate(segments, self._truth, config.k, recall) for recall in lower}
+        for recall, level in (levels | {config.recall: calibration}).items():
+            plain_vote = replace(snapshot, calibration=level, plan=TwoPassPlan(level.params))
+            yield test.measure(plain_vote, {"recall": recall}, seconds)
+
+        vote = snapshot.vote
+        if vote and vote.agreement and not config.compact:
+            start = perf_counter()
+            snapshot = with_vote(snapshot, vote, calibration.params, self._truth)
+            seconds += perf_counter() - start
+            yield test.measure(snapshot, {"agreement": vote.agreement}, seconds)
+
+
+def candidate_kinds(
+    wanted: str | Sequence[str] | None, metric: str, shape: tuple[int, ...], compact: bool
+) -> list[str]:
+    """Return `flat`, and then the kinds that were named or else all that suit."""
+    if wanted is None:
+        wanted = _suitable_kinds(metric, shape, compact)
+    if isinstance(wanted, str):
+        wanted = wanted.split(",")
+    names = list(dict.fromkeys(["flat", *(name.strip() for name in wanted)]))
+    for name in names[1:]:
+        check_kind(name, metric, compact)
+    return names
+
+
+def _suitable_kinds(metric: str, shape: tuple[int, ...], compact: bool) -> list[str]:
+    rows, dimensions = shape
+    if rows * dimensions > MOST_CELLS:
+        return ["auto"]
+    return [
+        name
+        for name, kind in KINDS.items()
+        if metric in kind.metrics and not kind.why_unavailable
+        if kind.can_be_compact or not compact
+        if name != "tree" or dimensions <= TREE_DIMENSIONS
+    ]

@@ -1,0 +1,1 @@
+"""A report for people: its conclusions in words, its plots and its page."""

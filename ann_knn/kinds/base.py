@@ -1,0 +1,156 @@
+"""The protocol that every kind of index follows."""
+
+from abc import ABC
+from collections.abc import Callable
+from copy import copy
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.kinds import costs
+from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.training import TrainingSet, split_held_out
+from ann_knn.support.types import Array
+
+NO_QUERIES = np.empty(0, np.int64)
+
+
+class Attempt(NamedTuple):
+    """What a kind found, and the queries that it could not find k rows for."""
+
+    neighbors: Neighbors
+    unanswered: Array = NO_QUERIES
+
+    @classmethod
+    def from_padded(cls, neighbors: Neighbors) -> Self:
+        """Read the answers of Faiss or the kernel, which pad a short one with row -1."""
+        rows = neighbors.rows
+        lowest = rows[0, -1] if len(rows) == 1 else rows[:, -1].min()
+        if lowest >= 0:
+            return cls(neighbors)
+        return cls(neighbors, np.flatnonzero(rows[:, -1] < 0))
+
+    @classmethod
+    def declined(cls, queries: int, k: int) -> Self:
+        """Leave every query unanswered."""
+        return cls(Neighbors.empty(queries, k), np.arange(queries))
+
+    def completed_by(self, retry: Callable[[Array], Neighbors]) -> Neighbors:
+        """Return all the answers. `retry` gets the positions of the unanswered queries."""
+        if len(self.unanswered):
+            self.neighbors.put(self.unanswered, retry(self.unanswered))
+        return self.neighbors
+
+
+class Kind(ABC):
+    """An index structure over some rows. It proposes rows, and the vector store measures them.
+
+    A kind never changes once it is trained. It may derive more arrays from its own on first use.
+    """
+
+    name: str
+    metrics: ClassVar[tuple[str, ...]] = ("cosine", "euclidean", "dot")
+    approximates: bool = True  # it implements `search`
+    has_exact_search: ClassVar[bool] = False  # it implements `search_exact`
+    favours_stored_rows: ClassVar[bool] = False  # it implements `search_as_unseen`
+    groups_copies: ClassVar[bool] = False  # many equal rows do not slow its exact search
+    can_be_compact: ClassVar[bool] = False
+    why_read_only: ClassVar[str] = ""
+    why_unavailable: ClassVar[str] = ""
+
+    def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
+        """Open the kind from what `arrays` returned."""
+        self.vectors = vectors
+
+    @property
+    def dense(self) -> DenseVectors:
+        """The rows, which every kind has unless it is compact."""
+        return self.vectors.dense("search exactly")
+
+    # Building and saving
+
+    @classmethod
+    def train(cls, training: TrainingSet) -> Self:
+        """Learn from a sample, and index all the rows."""
+        return cls(training.vectors, {})
+
+    @classmethod
+    def footprint(cls, rows: int, dimensions: int, components: int | None = None) -> float:
+        """Return the most bytes that it keeps beside the rows, known before it is built.
+
+        A kind that projects takes that many `components`, or by default the fewest that it can.
+        """
+        return 0
+
+    def with_vectors(self, vectors: VectorStore) -> Self:
+        """Return the same index, with the same rows in another store."""
+        moved = copy(self)
+        moved.vectors = vectors
+        return moved
+
+    def extended(self, vectors: DenseVectors) -> Self:
+        """Return an index of these rows, which start with its own. It learns nothing new."""
+        return type(self)(vectors, {})
+
+    def held_out_rows(self, trained_rows: int, seed: int) -> Array:
+        """Return rows that its training did not learn from."""
+        return split_held_out(trained_rows, seed).held_out
+
+    def arrays(self) -> dict[str, Array]:
+        """Return all that needs saving."""
+        return {}
+
+    def resident_bytes(self) -> int:
+        """Return the bytes that a search keeps in memory, beside the rows."""
+        return sum(array.nbytes for array in self.arrays().values())
+
+    def structure(self) -> dict[str, int]:
+        """Return the settings that followed from the data, for people to read."""
+        return {}
+
+    def list_imbalance(self) -> float:
+        """Return how many times more a query scans than if all lists had one length."""
+        return 1.0
+
+    # Approximate search
+
+    def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
+        """Find about the k nearest. Unless `ranked`, order and distances may be left undone."""
+        raise NotImplementedError
+
+    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
+        """Search for stored rows as if they were not stored."""
+        raise NotImplementedError
+
+    def param_ranges(self, k: int) -> dict[str, Range]:
+        """Return the useful range of each search parameter that it has."""
+        return {}
+
+    def cost(self, params: SearchParams) -> float:
+        """Return the cost of `search` for one query, re-ranking aside."""
+        raise NotImplementedError
+
+    def _candidate_range(self, k: int) -> Range:
+        """Re-ranking more than a quarter of the rows costs more than a scan of them all."""
+        rows = len(self.vectors)
+        return Range(k, min(rows, max(4 * k, rows // 4)))
+
+    # Exact search
+
+    def search_exact(self, queries: Array, k: int) -> Attempt:
+        """Find the true neighbours, or leave queries to a scan where that is faster."""
+        raise NotImplementedError
+
+    def filters_faster_than_scan(self, share: float, queries: int) -> bool:
+        """Say whether `search_exact_among` suits a filter that keeps this share of the rows."""
+        return False
+
+    def search_exact_among(self, queries: Array, k: int, allowed: Array) -> Attempt:
+        """Find the true neighbours among the rows that a mask marks."""
+        raise NotImplementedError
+
+    def exact_cost(self, queries: Array, k: int) -> float:
+        """Return the cost of exact search for one query, from the work that these take."""
+        return costs.scan(self.vectors)

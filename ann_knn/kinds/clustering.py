@@ -1,0 +1,37 @@
+"""The centroids of inverted lists."""
+
+import faiss
+import numpy as np
+
+from ann_knn.kinds.params import Range
+from ann_knn.support.types import Array
+
+SHORTEST_MEAN_LIST = 32  # fast-scan codes come in blocks of this many rows
+ITERATIONS = 8  # of k-means; calibration makes up for a rough clustering
+
+
+def list_count(rows: int, factor: float) -> int:
+    """Return `factor` times the root of the row count, or fewer if lists would be too short."""
+    return max(1, min(round(factor * rows**0.5), rows // SHORTEST_MEAN_LIST))
+
+
+def centroids(sample: Array, count: int, seed: int) -> Array:
+    """Return up to `count` centroids, by k-means."""
+    count = min(count, len(sample))
+    kmeans = faiss.Kmeans(
+        sample.shape[1], count, niter=ITERATIONS, seed=seed, min_points_per_centroid=1
+    )
+    kmeans.train(sample)
+    return np.asarray(kmeans.centroids)
+
+
+def coarse_quantizer(sample: Array, count: int, seed: int) -> faiss.IndexFlatL2:
+    """Return the centroids as the index that Faiss's inverted lists need."""
+    index = faiss.IndexFlatL2(sample.shape[1])
+    index.add(centroids(sample, count, seed))
+    return index
+
+
+def probe_range(k: int, rows: int, lists: int) -> Range:
+    """From enough lists of average length to hold 2k rows, to all of them."""
+    return Range(min(lists, 1 + 2 * k * lists // rows), lists)

@@ -1,0 +1,1 @@
+"""Kinds that always find the true neighbours."""

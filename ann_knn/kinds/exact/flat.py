@@ -1,0 +1,103 @@
+"""Brute force: the reference for all other kinds."""
+
+import faiss
+import numpy as np
+
+from ann_knn import kernel
+from ann_knn.data.geometry import Geometry
+from ann_knn.data.metrics import METRICS, squared_norms
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds import costs
+from ann_knn.kinds.base import Attempt
+from ann_knn.kinds.exact.base import TINY, ExactKind
+from ann_knn.support import threads
+from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.cache import lazy
+from ann_knn.support.types import Array
+
+FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
+FLOAT32_ROUNDING = 2.0**-24
+# Queries for which re-ranking every row costs less than making points. It is more where the points
+# cannot be kept for the next call.
+FEW_QUERIES, FEW_QUERIES_WITHOUT_CACHE = 4, 24
+
+
+class Flat(ExactKind):
+    """Compares a query with every row."""
+
+    name = "flat"
+    metrics = METRICS
+
+    def resident_bytes(self) -> int:
+        """Return the size of the points, which rows on disk do without."""
+        return 0 if self.dense.on_disk else 4 * len(self.vectors) * self.vectors.geometry.width
+
+    @lazy
+    def points(self) -> Array:
+        """Made on first use and never saved, as they only repeat the stored vectors."""
+        return self.vectors.geometry.transform_rows(self.dense.data)
+
+    def search_exact(self, queries: Array, k: int) -> Attempt:
+        """Search the points, or else the rows a block at a time."""
+        if self.dense.may_copy:
+            return super().search_exact(queries, k)
+        return Attempt(BlockScan(self.dense, np.arange(len(self.vectors))).search(queries, k))
+
+    def nearest_points(self, points: Array, count: int) -> Neighbors:
+        """Use the routine behind Faiss's flat indexes, which need not copy the points."""
+        geometry = self.vectors.geometry
+        if geometry.metric == "cosine":  # an inner product needs the query unshifted
+            centre = np.pad(geometry.centre, (0, geometry.width - geometry.dimensions))
+            points = (points + centre).astype(np.float32)
+        metric = FAISS_METRICS.get(geometry.metric, faiss.METRIC_INNER_PRODUCT)
+        with threads.for_faiss(len(points), costs.scan(self.vectors)):
+            scores, rows = faiss.knn(points, self.points, count, metric)
+        return Neighbors(rows, scores if geometry.metric in FAISS_METRICS else -scores)
+
+    def rounding_bound(self, points: Array, scores: Array) -> Array:
+        """Bound the error of a float32 sum by the size of its terms."""
+        geometry = self.vectors.geometry
+        relative = (geometry.width + 8) * FLOAT32_ROUNDING  # a rounding a term, and a few to spare
+        if geometry.metric == "manhattan":
+            return np.asarray(2 * relative * (np.abs(points).sum(axis=1) + scores) + TINY)
+        if geometry.metric == "euclidean":  # a point at distance r is no longer than |query| + r
+            return np.asarray(relative * (8 * squared_norms(points) + 3 * np.abs(scores)) + TINY)
+        # Queries are at most 1 long, and points 2. Under a huge offset, float64 rounds visibly too.
+        offset = geometry.scale * np.sqrt(squared_norms(geometry.centre))
+        return np.full(len(points), 2 * relative * (1 + offset * 2.0**-27))
+
+
+class BlockScan:
+    """Exact search of some rows, in one pass that needs only a block of them at a time."""
+
+    def __init__(self, vectors: DenseVectors, rows: Array) -> None:
+        self._vectors = vectors
+        self._rows = rows
+        self._blocks: dict[int, Flat] = {}  # by first position, if the store allows copies
+        can_cache = vectors.may_copy or not kernel.native
+        self._few_queries = FEW_QUERIES if can_cache else FEW_QUERIES_WITHOUT_CACHE
+
+    def search(self, queries: Array, k: int) -> Neighbors:
+        """Find the k nearest of the rows."""
+        best: list[Neighbors] = []
+        shape = len(self._rows), self._vectors.dimensions
+        for part in chunks(*shape, "Scanning rows", cells=2 * LARGE_CELLS):
+            found = self._search_block(queries, k, part)
+            best = [Neighbors.merge([*best, found], k)]
+        return best[0]
+
+    def _search_block(self, queries: Array, k: int, part: slice) -> Neighbors:
+        rows = self._rows[part]
+        k = min(k, len(rows))
+        if len(queries) <= self._few_queries:
+            return self._vectors.rerank(queries, np.tile(rows, (len(queries), 1)), k)
+        block = self._blocks.get(part.start)
+        if block is None:
+            data = self._vectors.data[rows]
+            geometry = Geometry.fit(data, self._vectors.metric)
+            block = Flat(DenseVectors(data=data, geometry=geometry), {})
+            if self._vectors.may_copy:
+                self._blocks[part.start] = block
+        places, distances = block.search_exact(queries, k).neighbors
+        return Neighbors(rows[places], distances)

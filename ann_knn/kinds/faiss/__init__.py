@@ -1,0 +1,1 @@
+"""The approximate kinds that Faiss provides."""

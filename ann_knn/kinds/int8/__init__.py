@@ -1,0 +1,1 @@
+"""Inverted lists of 8-bit codes, on the project's own kernel."""

@@ -1,0 +1,140 @@
+"""Projecting the rows, clustering them, and assigning each to one list or several."""
+
+from math import isqrt
+from typing import Any, Self
+
+import faiss
+import numpy as np
+
+from ann_knn.data.geometry import without_outliers
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kernel import native
+from ann_knn.kinds import clustering, projection
+from ann_knn.kinds.base import Attempt
+from ann_knn.kinds.int8.encoding import BLOCK, Points, encode_lists, open_lists
+from ann_knn.kinds.training import TrainingSet
+from ann_knn.support import allocation, threads
+from ann_knn.support.batching import LARGE_CELLS, chunks, round_up, spaced
+from ann_knn.support.cache import lazy
+from ann_knn.support.types import Array
+
+SAMPLE_A_LIST = 40  # Faiss advises at least 39
+REPLICA_CHOICES = 12  # the nearest lists, among which a row's replicas go
+ORTHOGONALITY_WEIGHT = 2  # the lambda of SOAR (Sun et al., 2023)
+REPLICA_PRICE = 1.12  # each replica must save about a tenth of the scanning
+REPLICA_NEIGHBORS, REPLICA_RECALL = 10, 0.98  # the search at which that saving is judged
+TWO_LEVELS_FROM = 1500  # centroids, from which they are searched through lists of their own
+CONTRAST_SAMPLE = 500
+TINY = 1e-30
+
+
+class Partition:
+    """The projected rows and the centroids of their lists, ready to be coded."""
+
+    def __init__(
+        self, vectors: DenseVectors, basis: Array | None, centroids: Array | None = None
+    ) -> None:
+        self.basis = basis
+        self.components = vectors.geometry.width if basis is None else len(basis) * BLOCK
+        self.points = _project(vectors, basis, self.components)
+        self.centroids = self.points.coordinates[:0] if centroids is None else centroids
+
+    @classmethod
+    def train(cls, training: TrainingSet, directions: Array | None, lists: int) -> Self:
+        """Project on `directions`, turned at random, and cluster a sample."""
+        basis = None
+        if directions is not None:
+            outputs = round_up(len(directions), BLOCK)
+            rotated = projection.rotated_basis(directions, outputs, training.seed)
+            panels = rotated.reshape(-1, BLOCK, rotated.shape[1]).transpose(0, 2, 1)
+            basis = allocation.copy(panels, np.float32)
+        partition = cls(training.vectors, basis)
+        sample = partition.points.coordinates[training.rows[: SAMPLE_A_LIST * lists]]
+        partition.centroids = clustering.centroids(without_outliers(sample), lists, training.seed)
+        return partition
+
+    def list_assignments(self, replicas: int) -> Array:
+        """Return for each row its nearest list, and then the lists that its replicas go to.
+
+        A replica is of use to the queries that the earlier lists serve badly: those that lie along
+        the row's residuals. So it goes to a near list whose residual points another way.
+        """
+        points = self.points.coordinates
+        choices = min(len(self.centroids), 1 if replicas == 1 else REPLICA_CHOICES)
+        assignments = np.empty((len(points), min(replicas, choices)), np.int32)
+        between = faiss.pairwise_distances(self.centroids, self.centroids)
+        for part in chunks(len(points), self.components, "Filling lists", cells=LARGE_CELLS):
+            lists, squared = self._nearest_lists(points[part], choices)
+            squared = squared.astype(np.float64)
+            each_row = np.arange(len(lists))
+            loss = squared.copy()
+            for replica in range(assignments.shape[1]):
+                choice = loss.argmin(axis=1)
+                chosen = lists[each_row, choice]
+                assignments[part, replica] = chosen
+                own = np.maximum(squared[each_row, choice], TINY)[:, None]
+                residual_dots = (own + squared - between[chosen[:, None], lists]) / 2
+                loss += ORTHOGONALITY_WEIGHT * residual_dots**2 / own
+                loss[each_row, choice] = np.inf
+        return assignments
+
+    def _nearest_lists(self, points: Array, count: int) -> Neighbors:
+        """With squared distances. A row in its second-best list costs effort, never an answer."""
+
+        def by_brute_force(some: Array | slice) -> Neighbors:
+            squared, lists = faiss.knn(points[some], self.centroids, count)
+            return Neighbors(lists, squared)
+
+        if len(self.centroids) < TWO_LEVELS_FROM:
+            return by_brute_force(slice(None))
+        found = Neighbors.empty(len(points), count)
+        probes = isqrt(len(self.centroids)) // 4
+        self._centroid_lists.search(points, probes, 1, 0, count + 4, True, *found, threads.count())
+        squared = Neighbors(found.rows, found.distances**2)
+        return Attempt.from_padded(squared).completed_by(by_brute_force)
+
+    @lazy
+    def _centroid_lists(self) -> Any:
+        vectors = DenseVectors.from_values(self.centroids, "euclidean")
+        upper = Partition(vectors, None)
+        upper.centroids = clustering.centroids(upper.points.coordinates, isqrt(len(vectors)), 0)
+        return open_lists(vectors, upper.encode(upper.list_assignments(2)))
+
+    def useful_replicas(self, assignments: Array, query_rows: Array) -> int:
+        """Return how many replicas pay, by the lists that some rows need for their neighbours."""
+        points = self.points.coordinates
+        queries = points[query_rows]
+        _, neighbors = faiss.knn(queries, points, min(REPLICA_NEIGHBORS + 1, len(points)))
+        list_ranks = faiss.pairwise_distances(queries, self.centroids).argsort(1).argsort(1)
+        each_query = np.arange(len(queries))[:, None, None]
+        first_met = np.minimum.accumulate(list_ranks[each_query, assignments[neighbors]], axis=2)
+        probes = 1 + np.quantile(first_met, REPLICA_RECALL, axis=(0, 1))
+        replicas = np.arange(1, assignments.shape[1] + 1)
+        return int(replicas[np.argmin(probes * replicas * REPLICA_PRICE**replicas)])
+
+    def _contrasts(self) -> Array:
+        """For each n, how much further a usual row's n-th centroid is than its first, squared."""
+        points = self.points.coordinates
+        sample = points[spaced(len(points), CONTRAST_SAMPLE)]
+        squared = np.sort(faiss.pairwise_distances(sample, self.centroids), axis=1).astype(float)
+        contrasts = np.median(squared / np.maximum(squared[:, :1], TINY), axis=0)
+        return np.append(contrasts[:-1], 0)  # probing all lists means all, for every query
+
+    def encode(self, assignments: Array) -> dict[str, Array]:
+        """Return all the arrays of an index with these lists."""
+        arrays = encode_lists(self.points, self.centroids, assignments)
+        arrays["contrasts"] = self._contrasts()
+        if self.basis is not None:
+            arrays["basis"] = self.basis
+        return arrays
+
+
+def _project(vectors: DenseVectors, basis: Array | None, components: int) -> Points:
+    shape = len(vectors), round_up(components, BLOCK)
+    coordinates = allocation.empty(shape, np.float32, vectors.on_disk)
+    tails = np.empty(len(vectors), np.float32)
+    for part in chunks(len(vectors), vectors.dimensions, "Projecting", cells=LARGE_CELLS // 2):
+        points = vectors.geometry.transform_rows(vectors.data[part])
+        native.project(points, basis, coordinates[part], tails[part], threads.count())
+    return Points(coordinates, tails, components, vectors.on_disk)

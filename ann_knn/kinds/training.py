@@ -1,0 +1,81 @@
+"""The rows that a kind may learn from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ann_knn.config import IndexConfig
+from ann_knn.data import duplicates
+from ann_knn.data.geometry import without_outliers
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds import projection
+from ann_knn.support.cache import lazy
+from ann_knn.support.types import Array
+
+MOST_HELD_OUT = 12_000  # enough to expect 20 misses at a target of 0.998
+MOST_TRAINING_ROWS = 2_000_000
+MOST_SAMPLED_CELLS = 2**26  # 256 MB of points
+FEWEST_SAMPLED_ROWS = 64
+
+
+class Split(NamedTuple):
+    """Row numbers in random order: those that calibration queries, and those to train on."""
+
+    held_out: Array
+    training: Array
+
+
+def split_held_out(rows: int, seed: int) -> Split:
+    """Hold out up to half of the rows. They are indexed, but nothing is learnt from them."""
+    order = np.random.default_rng(seed).permutation(rows)
+    order = order[: MOST_HELD_OUT + MOST_TRAINING_ROWS].copy()
+    count = min(rows // 2, MOST_HELD_OUT)
+    return Split(order[:count], order[count:])
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """All the rows to index, and which of them to learn from."""
+
+    vectors: DenseVectors
+    config: IndexConfig
+    rows: Array  # in random order
+
+    @classmethod
+    def of(cls, vectors: DenseVectors, config: IndexConfig) -> Self:
+        """Train on the rows that are not held out."""
+        rows = split_held_out(len(vectors), config.seed).training
+        if duplicates.has_common_row(vectors.data):  # it would draw many centroids to itself
+            _, firsts = np.unique(duplicates.first_equal(vectors.data)[rows], return_index=True)
+            rows = np.random.default_rng(config.seed).permutation(rows[firsts])
+        return cls(vectors, config, rows)
+
+    @property
+    def seed(self) -> int:
+        """The seed, within the range that Faiss takes."""
+        return self.config.seed % 2**31
+
+    def sample(self, count: int) -> Array:
+        """Return the points of up to `count` training rows, without outliers."""
+        affordable = max(FEWEST_SAMPLED_ROWS, MOST_SAMPLED_CELLS // self.vectors.dimensions)
+        rows = self.vectors.data[self.rows[: min(count, affordable)]]
+        return without_outliers(self.vectors.geometry.transform_rows(rows))
+
+    @lazy
+    def directions(self) -> Array | None:
+        """The principal directions that suffice, or None if projecting saves little."""
+        return projection.sufficient_directions(self.sample(projection.SAMPLE))
+
+    @property
+    def components(self) -> int:
+        """How many coordinates a point needs."""
+        return self.vectors.geometry.width if self.directions is None else len(self.directions)
+
+    def strongest_directions(self, count: int) -> Array:
+        """Return a given number of principal directions."""
+        return projection.principal_directions(self.sample(projection.SAMPLE))[:count]
+
+    def fits(self, size: float) -> bool:
+        """Say whether this many bytes are within the memory limit."""
+        return self.config.memory is None or size <= self.config.memory

@@ -1,0 +1,1 @@
+"""From a request to neighbours: what to search, the plan, and carrying it out."""

@@ -1,0 +1,29 @@
+"""Everything that decides the result of a search."""
+
+from typing import NamedTuple, Self
+
+from ann_knn.kinds.params import Params
+from ann_knn.search.segments import Selection
+from ann_knn.support.types import Array
+
+
+class SearchRequest(NamedTuple):
+    """Asks for the k nearest of the selected rows, of which there must be at least k.
+
+    Attributes
+    ----------
+    queries : ndarray of shape (n_queries, dimensions)
+        As `VectorStore.prepare_queries` returned them.
+    ranked : bool
+        Whether order and distances matter. A plain vote needs neither.
+    """
+
+    queries: Array
+    k: int
+    params: Params
+    among: Selection
+    ranked: bool = True
+
+    def of_queries(self, some: Array | slice) -> Self:
+        """Return the same request for some of the queries."""
+        return self._replace(queries=self.queries[some])

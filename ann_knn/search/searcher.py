@@ -1,0 +1,175 @@
+"""Carrying out a search: k real rows for every query, from any kind, in bounded memory."""
+
+from math import ceil
+
+import numpy as np
+
+from ann_knn.data import duplicates
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds.exact.flat import FEW_QUERIES, BlockScan, Flat
+from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.search.planner import Strategy, choose_strategy
+from ann_knn.search.request import SearchRequest
+from ann_knn.search.segments import Segments, Selection
+from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.cache import BoundedCache, lazy
+from ann_knn.support.types import Array
+
+WIDENING = 4  # times the effort, for a query that found too few rows
+NANOSECONDS_A_CELL = 1000  # so that a chunk takes a few seconds at most, and Ctrl-C is heard
+SELECTIONS_CACHED = 2  # each may hold a copy of the rows that it selects
+
+
+class KindCache:
+    """What searches derive from a kind's rows. It outlasts changes that leave the kind alone."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.flat: BoundedCache[Kind, Flat] = BoundedCache(1)
+        self.without_surplus: BoundedCache[int, Selection] = BoundedCache(1)
+
+    @lazy
+    def earlier_copies(self) -> Array | None:
+        """For each row, how many earlier rows equal it. None unless some row is common."""
+        vectors = self.kind.vectors
+        if self.kind.groups_copies or not isinstance(vectors, DenseVectors):
+            return None
+        if not duplicates.has_common_row(vectors.data):
+            return None
+        return duplicates.count_earlier_copies(vectors.data)
+
+
+class Searcher:
+    """Answers requests on one set of segments. Any number of threads may share it."""
+
+    def __init__(self, segments: Segments, kind_cache: KindCache | None = None) -> None:
+        self.segments = segments
+        self.live = segments.select_live()
+        self.kind_cache = kind_cache or KindCache(segments.kind)
+        self._indexed_scans: BoundedCache[Selection, BlockScan] = BoundedCache(SELECTIONS_CACHED)
+        self._added_scans: BoundedCache[Selection, BlockScan] = BoundedCache(SELECTIONS_CACHED)
+
+    @property
+    def has_common_rows(self) -> bool:
+        """Whether some indexed row has many copies."""
+        return self.kind_cache.earlier_copies is not None
+
+    def search_all(self, queries: Array, k: int, params: Params) -> Neighbors:
+        """Find the k nearest of all the live rows."""
+        return self.search(SearchRequest(queries, k, params, self.live))
+
+    def search(self, request: SearchRequest) -> Neighbors:
+        """Answer a request."""
+        count = len(request.queries)
+        if not (count and request.k):
+            return Neighbors.empty(count, request.k)
+        if count == 1:
+            return self._search_segments(request)
+        parts = chunks(count, self._cells_a_query(request), "Searching", cells=LARGE_CELLS)
+        return Neighbors.concatenate([self._search_segments(request.of_queries(p)) for p in parts])
+
+    def _cells_a_query(self, request: SearchRequest) -> int:
+        vectors, params = self.segments.vectors, request.params
+        cells = max(request.k, vectors.dimensions // 4)
+        if params is not EXACT:
+            cells = max(cells, params.probes, params.candidates, params.breadth)
+        elif not self.segments.kind.dense.may_copy:
+            return cells  # each call reads all the rows, in steps of its own
+        return max(cells, int(self.segments.cost(params) / NANOSECONDS_A_CELL))
+
+    def _search_segments(self, request: SearchRequest) -> Neighbors:
+        among, k = request.among, request.k
+        if not among.added:
+            return self._search_indexed(request)
+        found = [self._scan_added(request.queries, min(k, among.added), among)]
+        if among.indexed:
+            indexed = request._replace(k=min(k, among.indexed), ranked=True)
+            found.append(self._search_indexed(indexed))
+        return Neighbors.merge(found, k)
+
+    def _search_indexed(self, request: SearchRequest) -> Neighbors:
+        if request.params is EXACT:
+            request = self._without_surplus_copies(request)
+        kind, (queries, k, params, among, ranked) = self.segments.kind, request
+        match choose_strategy(self.segments, request):
+            case Strategy.APPROXIMATE:
+                assert params is not EXACT
+                attempt = kind.search(queries, k, params, ranked)
+                if not len(attempt.unanswered):
+                    return attempt.neighbors
+                wider = request._replace(params=self._widened(params, k))
+                return attempt.completed_by(lambda short: self.search(wider.of_queries(short)))
+            case Strategy.OVERFETCH:
+                return self._overfetch(request, self._rows_to_fetch(request))
+            case Strategy.EXACT:
+                attempt = kind.search_exact(queries, k)
+            case Strategy.EXACT_FILTERED:
+                attempt = kind.search_exact_among(queries, k, among.mask[: len(kind.vectors)])
+            case Strategy.SCAN:
+                return self._scan_indexed(request)
+        return attempt.completed_by(lambda left: self._scan_indexed(request.of_queries(left)))
+
+    def _widened(self, params: SearchParams, k: int) -> Params:
+        wider = self.segments.scale(params, WIDENING, k)
+        return EXACT if wider == params else wider
+
+    def _without_surplus_copies(self, request: SearchRequest) -> SearchRequest:
+        """Of equal rows only the first k can be among the k nearest, so skip the others."""
+        earlier_copies = self.kind_cache.earlier_copies
+        if earlier_copies is None or request.among.indexed < len(earlier_copies):
+            return request
+        kept = 1 << (request.k - 1).bit_length()  # rounded up, so that other k share the selection
+        among = self.kind_cache.without_surplus.get(
+            kept, lambda: self.segments.select(earlier_copies < kept)
+        )
+        return request._replace(among=among)
+
+    def _rows_to_fetch(self, request: SearchRequest) -> int:
+        """Room for twice the unwanted rows that a query can expect to meet, and two more."""
+        selected = request.among.indexed
+        expected = request.k * (self.segments.indexed_rows - selected) / selected
+        return request.k + 2 + ceil(2 * expected)
+
+    def _overfetch(self, request: SearchRequest, count: int) -> Neighbors:
+        segments, k, params = self.segments, request.k, request.params
+        count = min(count, segments.indexed_rows)
+        if params is not EXACT:
+            params = segments.scale(params, count / k, count)
+        all_indexed = segments.indexed_only().select_live()
+
+        found = Neighbors.empty(len(request.queries), k)
+        enough = np.empty(len(request.queries), bool)
+        for part in chunks(len(enough), count, cells=LARGE_CELLS):
+            fetched = self.search(SearchRequest(request.queries[part], count, params, all_indexed))
+            is_selected = request.among.mask[fetched.rows]
+            found.put(part, fetched.first_where(is_selected, k))
+            enough[part] = np.count_nonzero(is_selected, axis=1) >= k
+
+        def retry(short: Array) -> Neighbors:
+            if isinstance(segments.vectors, DenseVectors):
+                return self._scan_indexed(request.of_queries(short))
+            return self._overfetch(request.of_queries(short), WIDENING * count)
+
+        return Attempt(found, np.flatnonzero(~enough)).completed_by(retry)
+
+    def _scan_indexed(self, request: SearchRequest) -> Neighbors:
+        kind, (queries, k, _, among, _) = self.segments.kind, request
+        vectors, flat = kind.dense, self.kind_cache.flat
+        # `flat` keeps a copy of all the rows, which a rare query that a kind left does not merit.
+        merits_copy = kind in flat or len(queries) > FEW_QUERIES or not kind.has_exact_search
+        if among.indexed == len(vectors) and merits_copy:
+            return flat.get(kind, lambda: Flat(vectors, {})).search_exact(queries, k).neighbors
+        scan = self._indexed_scans.get(
+            among, lambda: BlockScan(vectors, np.flatnonzero(among.mask[: len(vectors)]))
+        )
+        return scan.search(queries, k)
+
+    def _scan_added(self, queries: Array, k: int, among: Selection) -> Neighbors:
+        def make_scan() -> BlockScan:
+            first = self.segments.indexed_rows
+            rows = first + np.flatnonzero(among.mask[first:])
+            return BlockScan(self.segments.vectors.dense("be changed"), rows)
+
+        return self._added_scans.get(among, make_scan).search(queries, k)

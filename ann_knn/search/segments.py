@@ -1,0 +1,108 @@
+"""The rows of an index as a search sees them: those in the kind, added ones, and tombstones."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ann_knn.data.vectors import VectorStore
+from ann_knn.kinds import costs
+from ann_knn.kinds.base import Kind
+from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.support.types import Array
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Selection:
+    """The rows that a search may return.
+
+    Attributes
+    ----------
+    mask : ndarray of shape (n_rows,)
+    indexed, added : int
+        How many of them are in the kind, and how many were added beside it.
+    is_filter : bool
+        A filter can pick just the rows that a kind tends to miss, so no calibration covers it. A
+        few tombstones cannot move the mean recall.
+    """
+
+    mask: Array
+    indexed: int
+    added: int
+    is_filter: bool
+
+    def __len__(self) -> int:
+        return self.indexed + self.added
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """A trained kind over the first rows of a store. Any later rows are scanned exactly.
+
+    Attributes
+    ----------
+    trained_rows : int
+        The rows that the kind held when it was trained. It may have taken in more since.
+    live : ndarray of shape (n_rows,) or None
+        A mask, once some row is removed.
+    """
+
+    kind: Kind
+    vectors: VectorStore
+    trained_rows: int
+    live: Array | None = None
+
+    @classmethod
+    def of(cls, kind: Kind) -> Self:
+        """Return those of a kind that was just trained."""
+        return cls(kind, kind.vectors, len(kind.vectors))
+
+    @property
+    def indexed_rows(self) -> int:
+        """The rows in the kind, tombstones included."""
+        return len(self.kind.vectors)
+
+    def indexed_only(self) -> Self:
+        """Return the kind's own rows, as if nothing had changed since they went into it."""
+        return type(self)(self.kind, self.kind.vectors, self.trained_rows)
+
+    def select_live(self) -> Selection:
+        """Select every row that is not removed."""
+        if self.live is not None:
+            return self.select(self.live, is_filter=False)
+        rows = len(self.vectors)
+        everything = np.broadcast_to(True, rows)
+        return Selection(everything, self.indexed_rows, rows - self.indexed_rows, is_filter=False)
+
+    def select(self, mask: Array, is_filter: bool = True) -> Selection:
+        """Select the rows that a mask marks."""
+        indexed = int(np.count_nonzero(mask[: self.indexed_rows]))
+        added = int(np.count_nonzero(mask[self.indexed_rows :]))
+        return Selection(mask, indexed, added, is_filter)
+
+    def held_out_rows(self, seed: int) -> Array:
+        """Return indexed rows that the kind has not learnt from, old and new in proportion."""
+        old = self.kind.held_out_rows(self.trained_rows, seed)
+        later_rows = self.indexed_rows - self.trained_rows
+        if not later_rows:
+            return old
+        rng = np.random.default_rng(seed)
+        count = len(old) * later_rows // self.trained_rows
+        new = self.trained_rows + rng.choice(later_rows, count, replace=False)
+        return rng.permutation(np.append(old, new))
+
+    def scale(self, params: SearchParams, factor: float, k: int) -> SearchParams:
+        """Multiply every parameter, within the range that is useful at this k."""
+        return params.scaled(factor, self.kind.param_ranges(k))
+
+    def cost(self, params: Params) -> float:
+        """Return rough nanoseconds for one query, with re-ranking and the added rows."""
+        if params is EXACT:
+            return costs.scan(self.vectors)
+        added = (len(self.vectors) - self.indexed_rows) * costs.scan_row(self.vectors)
+        rerank = params.candidates * self.kind.dense.rerank_cost if params.candidates else 0
+        return self.kind.cost(params) + rerank + added
+
+    def resident_bytes(self) -> int:
+        """Return the bytes that a search keeps in memory."""
+        return self.kind.resident_bytes() + self.vectors.resident_bytes

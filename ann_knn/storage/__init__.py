@@ -1,0 +1,1 @@
+"""The index file. `docs/file-format.md` describes it."""

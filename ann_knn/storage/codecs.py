@@ -1,0 +1,198 @@
+"""The parts of a snapshot as JSON and arrays, key by key.
+
+These names are the file format and the output of `info`. Renaming a field changes neither.
+"""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+
+from ann_knn.calibration.tuner import Calibration
+from ann_knn.data.columns import Columns
+from ann_knn.data.geometry import Geometry
+from ann_knn.data.labels import Labels
+from ann_knn.data.scaling import Scaler
+from ann_knn.data.vectors import CodesOnly, DenseVectors, VectorStore
+from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.support.types import Array, Json
+from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
+from ann_knn.voting.vote import Vote
+
+Arrays = dict[str, Array]
+
+
+def encode_params(params: Params) -> Json | None:
+    """Return the parameters that are in use, or null for exact search."""
+    if params is EXACT:
+        return None
+    values = {
+        "probes": params.probes,
+        "candidates": params.candidates,
+        "breadth": params.breadth,
+        "percent": params.percent,
+    }
+    return {name: value for name, value in values.items() if value}
+
+
+def decode_params(values: Json | None) -> Params:
+    """Read what `encode_params` returned."""
+    if values is None:
+        return EXACT
+    return SearchParams(
+        probes=values.get("probes", 0),
+        candidates=values.get("candidates", 0),
+        breadth=values.get("breadth", 0),
+        percent=values.get("percent", 0),
+    )
+
+
+def encode_calibration(calibration: Calibration) -> Json:
+    """Return a search's parameters and the evidence for them."""
+    return {
+        "effort": encode_params(calibration.params),
+        "measured": calibration.measured,
+        "assured": calibration.lower_bound,
+        "queries": calibration.queries,
+        "reached": calibration.reached,
+    }
+
+
+def decode_calibration(values: Json) -> Calibration:
+    """Read what `encode_calibration` returned."""
+    return Calibration(
+        params=decode_params(values["effort"]),
+        measured=values["measured"],
+        lower_bound=values["assured"],
+        queries=values["queries"],
+        reached=values["reached"],
+    )
+
+
+def encode_vote(vote: Vote, plan: TwoPassPlan) -> Json:
+    """Return a vote with its plan. Class weights are pairs, as JSON's keys can only be strings."""
+    class_weight: object = vote.class_weight
+    if isinstance(vote.class_weight, Mapping):
+        class_weight = [[label, weight] for label, weight in vote.class_weight.items()]
+    first_pass = plan.first_pass
+    return {
+        "k": vote.k,
+        "weights": vote.weights,
+        "temperature": vote.temperature,
+        "agreement": vote.agreement,
+        "class_weight": class_weight,
+        "plan": {
+            "thorough": encode_params(plan.thorough),
+            "cheap": encode_params(first_pass.params) if first_pass else None,
+            "margin": first_pass.margin if first_pass else 0.0,
+            "measured": plan.measured,
+            "assured": plan.lower_bound,
+            "queries": plan.queries,
+        },
+    }
+
+
+def decode_vote(values: Json) -> tuple[Vote, TwoPassPlan]:
+    """Read what `encode_vote` returned."""
+    class_weight = values["class_weight"]
+    vote = Vote(
+        k=values["k"],
+        weights=values["weights"],
+        temperature=values["temperature"],
+        agreement=values["agreement"],
+        class_weight=dict(class_weight) if isinstance(class_weight, list) else class_weight,
+    )
+    plan = values["plan"]
+    cheap = decode_params(plan["cheap"])
+    return vote, TwoPassPlan(
+        thorough=decode_params(plan["thorough"]),
+        first_pass=None if cheap is EXACT else FirstPass(cheap, plan["margin"]),
+        measured=plan["measured"],
+        lower_bound=plan["assured"],
+        queries=plan["queries"],
+    )
+
+
+def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:
+    """Return a store. A compact one has a checksum, and rows without columns."""
+    geometry = vectors.geometry
+    values: Json = {
+        "metric": geometry.metric,
+        "scale": geometry.scale,
+        "lifted": geometry.augmented,
+        "rounded": vectors.rounded,
+    }
+    if isinstance(vectors, CodesOnly):
+        values.update(fingerprint=vectors.checksum, on_disk=False)
+        data = np.empty((len(vectors), 0), np.uint8)
+    else:
+        rows = vectors.dense("be saved")
+        values.update(fingerprint=None, on_disk=rows.on_disk)
+        data = rows.data
+    arrays = {"data": data, "centre": geometry.centre}
+    if vectors.scaler is not None:
+        arrays["standard"] = np.stack([vectors.scaler.mean, vectors.scaler.deviation])
+    return values, arrays
+
+
+def decode_vectors(values: Json, arrays: Arrays, shared: bool) -> VectorStore:
+    """Read what `encode_vectors` returned. `shared` says that the arrays are a mapped file."""
+    geometry = Geometry(values["metric"], arrays["centre"], values["scale"], values["lifted"])
+    scaler = Scaler(*arrays["standard"]) if "standard" in arrays else None
+    if values["fingerprint"] is not None:
+        return CodesOnly(
+            rows=len(arrays["data"]),
+            checksum=values["fingerprint"],
+            geometry=geometry,
+            scaler=scaler,
+            rounded=values["rounded"],
+        )
+    return DenseVectors(
+        data=arrays["data"],
+        on_disk=values["on_disk"],
+        shared=shared,
+        geometry=geometry,
+        scaler=scaler,
+        rounded=values["rounded"],
+    )
+
+
+def encode_columns(columns: Columns) -> tuple[Json, Arrays]:
+    """Return the ids, labels, weights and metadata. Tombstones are not recorded."""
+    plain = {"ids": columns.ids, "weights": columns.weights}
+    if columns.labels is not None:
+        plain.update(classes=columns.labels.classes, codes=columns.labels.codes)
+    arrays = {}
+    for name, values in plain.items():
+        if values is not None and values.dtype == object:  # NumPy would pickle these
+            arrays[f"{name}.json"] = np.frombuffer(json.dumps(values.tolist()).encode(), np.uint8)
+        elif values is not None:
+            arrays[name] = values
+    for place, column in enumerate(columns.metadata.values()):
+        arrays[f"metadata{place}.arrow"] = column.to_bytes()
+    facts = {"rows": columns.rows, "metadata": list(columns.metadata), "next_id": columns.next_id}
+    return facts, arrays
+
+
+def decode_columns(values: Json, arrays: Arrays) -> Columns:
+    """Read what `encode_columns` returned."""
+
+    def plain(name: str) -> Array | None:
+        if f"{name}.json" in arrays:
+            return np.array(json.loads(arrays[f"{name}.json"].tobytes()), object)
+        return arrays.get(name)
+
+    metadata = {}
+    for place, name in enumerate(values["metadata"]):
+        from ann_knn.data.metadata import MetadataColumn  # slow to import
+
+        metadata[name] = MetadataColumn.from_bytes(arrays[f"metadata{place}.arrow"], values["rows"])
+    classes = plain("classes")
+    return Columns(
+        values["rows"],
+        ids=plain("ids"),
+        labels=None if classes is None else Labels(classes, arrays["codes"]),
+        metadata=metadata,
+        weights=plain("weights"),
+        next_id=values["next_id"],
+    )

@@ -1,0 +1,114 @@
+"""A whole snapshot to the contents of a file, and back."""
+
+import numpy as np
+
+from ann_knn.collection.snapshot import Snapshot, Source
+from ann_knn.config import IndexConfig
+from ann_knn.data.vectors import CodesOnly, DenseVectors
+from ann_knn.errors import FileError
+from ann_knn.kinds.faiss.base import FAISS_VERSION
+from ann_knn.kinds.registry import KINDS
+from ann_knn.search.segments import Segments
+from ann_knn.storage import codecs, container
+from ann_knn.storage.container import FORMAT_VERSION, Contents
+from ann_knn.storage.upgrade import upgrade
+from ann_knn.support.types import PathLike
+from ann_knn.voting.two_pass import TwoPassPlan
+
+
+def read(path: PathLike, mmap: bool) -> Contents:
+    """Return a file's contents in the current format."""
+    contents = container.read(path, mmap)
+    with container.damage_reported(path):
+        return upgrade(contents)
+
+
+def encode(snapshot: Snapshot) -> Contents:
+    """Return what is saved. A snapshot with tombstones must be purged first."""
+    config, segments = snapshot.config, snapshot.segments
+    vectors, vector_arrays = codecs.encode_vectors(snapshot.vectors)
+    columns, column_arrays = codecs.encode_columns(snapshot.columns)
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "kind": segments.kind.name,
+        "asked_for": config.kind,
+        "k": config.k,
+        "recall": config.recall,
+        "seed": config.seed,
+        "memory": config.memory,
+        "tuned": codecs.encode_calibration(snapshot.calibration),
+        "wider": {str(k): codecs.encode_calibration(c) for k, c in snapshot.larger_k.items()},
+        "vote": codecs.encode_vote(snapshot.vote, snapshot.plan) if snapshot.vote else None,
+        "indexed": segments.indexed_rows,
+        "trained": segments.trained_rows,
+        "unchecked": snapshot.unchecked,
+        "edited": snapshot.edited,
+        "fresh_cost": snapshot.trained_cost,
+        "features": snapshot.source.features,
+        "layout": snapshot.source.layout,
+        "faiss": FAISS_VERSION,
+        "vectors": vectors,
+        "columns": columns,
+    }
+    parts = {"vectors": vector_arrays, "columns": column_arrays, "kind": segments.kind.arrays()}
+    if config.queries is not None:
+        parts["goal"] = {"queries": config.queries}
+    arrays = {f"{part}/{name}": array for part in parts for name, array in parts[part].items()}
+    return Contents(manifest, arrays)
+
+
+def size(snapshot: Snapshot) -> int:
+    """Return the bytes of its arrays, which are nearly those of its file."""
+    return sum(array.nbytes for array in encode(snapshot).arrays.values())
+
+
+def decode(contents: Contents, shared: bool = False) -> Snapshot:
+    """Read what `encode` returned. `shared` says that the arrays are a mapped file."""
+    manifest = contents.manifest
+    kind_class = KINDS.get(manifest["kind"])
+    reason = "it is from a newer release. Upgrade ann-knn."
+    if kind_class is None or (reason := kind_class.why_unavailable):
+        raise FileError(
+            f"This index is of kind {manifest['kind']}, which is not available: {reason}"
+        )
+    vectors = codecs.decode_vectors(manifest["vectors"], _part(contents, "vectors"), shared)
+    indexed = vectors.head(manifest["indexed"]) if isinstance(vectors, DenseVectors) else vectors
+    kind = kind_class(indexed, _part(contents, "kind"))
+    return decode_around(Segments(kind, vectors, manifest["trained"]), contents)
+
+
+def decode_around(segments: Segments, contents: Contents) -> Snapshot:
+    """Read all but the vectors and the kind, which a sharded index has in other files."""
+    manifest = contents.manifest
+    config = IndexConfig(
+        kind=manifest["asked_for"],
+        k=manifest["k"],
+        recall=manifest["recall"],
+        seed=manifest["seed"],
+        compact=isinstance(segments.vectors, CodesOnly),
+        memory=manifest["memory"],
+        queries=_part(contents, "goal").get("queries"),
+    )
+    vote, plan = codecs.decode_vote(manifest["vote"]) if manifest["vote"] else (None, TwoPassPlan())
+    return Snapshot(
+        segments,
+        codecs.decode_columns(manifest["columns"], _part(contents, "columns")),
+        config,
+        calibration=codecs.decode_calibration(manifest["tuned"]),
+        larger_k={int(k): codecs.decode_calibration(c) for k, c in manifest["wider"].items()},
+        vote=vote,
+        plan=plan,
+        source=Source(manifest["features"], manifest["layout"]),
+        unchecked=manifest["unchecked"],
+        trained_cost=manifest["fresh_cost"],
+        edited=manifest["edited"],
+    )
+
+
+def _part(contents: Contents, part: str) -> codecs.Arrays:
+    """The arrays in one folder of the file. A pickle may not have aligned them."""
+    return {
+        path.removeprefix(f"{part}/"): np.require(array, requirements=["A", "E"])
+        for path, array in contents.arrays.items()
+        if path.startswith(f"{part}/")
+    }

@@ -1,0 +1,65 @@
+"""Older formats, one step a version. The rest of the code knows only the current format."""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+
+from ann_knn.data.ids import first_unused
+from ann_knn.errors import FileError
+from ann_knn.storage.container import FORMAT_VERSION, Contents
+from ann_knn.support.types import Array, Json
+
+PICKLED_WITHOUT_VERSION = 2
+
+
+def upgrade(contents: Contents) -> Contents:
+    """Return the contents of a file or a pickle in the current format."""
+    version = contents.manifest.get("format_version", PICKLED_WITHOUT_VERSION)
+    if version > FORMAT_VERSION:
+        raise FileError("This index was pickled by a newer release. Upgrade ann-knn.")
+    manifest, arrays = dict(contents.manifest), dict(contents.arrays)
+    for step in range(version, FORMAT_VERSION):
+        STEPS[step](manifest, arrays)
+    return Contents(manifest | {"format_version": FORMAT_VERSION}, arrays)
+
+
+def _from_1_to_2(manifest: Json, arrays: dict[str, Array]) -> None:
+    """Format 2 added changes, a memory limit, class weights and bounds on the evidence."""
+    rows = manifest["columns"]["rows"]
+    ids = _column(arrays, "columns/ids")
+    next_id = rows if ids is None else first_unused(ids)
+    manifest["columns"] = manifest["columns"] | {"next_id": next_id}
+    manifest["vectors"] = manifest["vectors"] | {"on_disk": False}
+    no_bound = {"assured": None, "queries": 0}
+    manifest["tuned"] = manifest["tuned"] | no_bound | {"reached": None}
+    if vote := manifest["vote"]:
+        manifest["vote"] = vote | {"class_weight": None, "plan": vote["plan"] | no_bound}
+    if layout := manifest["layout"]:
+        manifest["layout"] = layout | {"vector": False, "metadata": [], "counts_from": None}
+    manifest.update(asked_for=manifest["kind"], memory=None, wider={}, fresh_cost=None)
+    manifest.update(indexed=rows, trained=rows, unchecked=0, edited=False)
+
+
+def _from_2_to_3(manifest: Json, arrays: dict[str, Array]) -> None:
+    """Format 3 holds metadata as Arrow, and records whether the index was changed."""
+    columns = manifest["columns"]
+    for place, name in enumerate(columns["metadata"]):
+        from ann_knn.data.metadata import MetadataColumn  # slow to import
+
+        key = f"columns/metadata{place}"
+        column = MetadataColumn.from_values(_column(arrays, key), name, columns["rows"])
+        arrays.pop(key if key in arrays else f"{key}.json")
+        arrays[f"{key}.arrow"] = column.to_bytes()
+    is_compact = manifest["vectors"]["fingerprint"] is not None
+    is_read_only = is_compact or "shards" in manifest
+    manifest.setdefault("edited", False if is_read_only else None)
+
+
+def _column(arrays: dict[str, Array], key: str) -> Array | None:
+    if f"{key}.json" in arrays:
+        return np.array(json.loads(arrays[f"{key}.json"].tobytes()), object)
+    return arrays.get(key)
+
+
+STEPS: dict[int, Callable[[Json, dict[str, Array]], None]] = {1: _from_1_to_2, 2: _from_2_to_3}

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of indexes: validation, arrays, files, progress and threads."""

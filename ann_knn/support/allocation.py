@@ -1,0 +1,142 @@
+"""Where large arrays live: on a cache line, and in a temporary file if memory is short."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import prod
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ann_knn.errors import FileError
+from ann_knn.support.batching import chunks
+from ann_knn.support.sizes import format_size
+from ann_knn.support.types import Array
+
+ALIGNMENT = 64  # so that no SIMD load straddles two cache lines
+SPILL_BYTES = 400_000_000  # from this size an array is kept in a file unasked
+SPARE_SHARE, SPARE_ROWS = 1 / 8, 16  # the room that a growing array gets beyond its rows
+
+_spill_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
+
+
+@contextmanager
+def spilling_beside(path: Path) -> Iterator[None]:
+    """Keep temporary files on the disk of `path`. The system's own folder may be in memory."""
+    folder = next(folder for folder in path.absolute().parents if folder.is_dir())
+    token = _spill_folder.set(folder if os.access(folder, os.W_OK) else None)
+    try:
+        yield
+    finally:
+        _spill_folder.reset(token)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool = False) -> Array:
+    """Return an aligned, uninitialised array."""
+    return concatenate(shape, dtype, [], on_disk)
+
+
+def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
+    """Return an aligned copy."""
+    return concatenate(array.shape, dtype, [array], on_disk)
+
+
+def concatenate(
+    shape: tuple[int, ...], dtype: DTypeLike, parts: Iterable[Array], on_disk: bool = False
+) -> Array:
+    """Return an aligned array of `shape` that starts with `parts`, one below the other."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    if size >= SPILL_BYTES or (on_disk and size > 0):
+        contiguous = (np.ascontiguousarray(part, dtype) for part in parts)
+        return _spilled(size, contiguous).view(dtype).reshape(shape)
+    whole = _aligned(size).view(dtype).reshape(shape)
+    start = 0
+    for part in parts:
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole
+
+
+def _aligned(size: int) -> Array:
+    block = np.empty(size + ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + size]
+
+
+def _spilled(size: int, parts: Iterable[Array]) -> Array:
+    """Pages that the system may write out and drop. The file has no name, so none is left over."""
+    folder = _spill_folder.get()
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            if hasattr(os, "posix_fallocate"):  # or a full disk would be a crash, later
+                os.posix_fallocate(file.fileno(), 0, size)
+            _write_in_background(file, parts)
+            file.truncate(size)
+            return np.asarray(np.memmap(file, np.uint8, "r+", shape=size))
+    except OSError as error:
+        raise FileError(
+            f"Cannot keep {format_size(size)} in {folder or tempfile.gettempdir()}: "
+            f"{error.strerror}. Free some space there."
+        ) from None
+
+
+def _write_in_background(file: IO[bytes], parts: Iterable[Array]) -> None:
+    """One part is written while the next is made."""
+    with ThreadPoolExecutor(1) as writer:
+        writing = None
+        for part in parts:
+            if writing:
+                writing.result()
+            writing = writer.submit(file.write, part.data)
+        if writing:
+            writing.result()
+
+
+class _Room(NamedTuple):
+    """A buffer, and the array at its start that may grow into the rest."""
+
+    owner: "weakref.ref[Array]"
+    buffer: Array
+    process: int  # a forked child shares a buffer on disk with its parent
+
+
+class SpareCapacity:
+    """Room past the ends of one writer's arrays, so that appending takes amortised constant time.
+
+    Appending never changes an array that others hold, because they cannot see past its end.
+    """
+
+    def __init__(self) -> None:
+        self._rooms: dict[str, _Room] = {}
+
+    def append(self, name: str, array: Array, more: Array, on_disk: bool = False) -> Array:
+        """Return the rows of both, in a type that holds both. `name` tells the arrays apart."""
+        size = len(array) + len(more)
+        dtype = np.promote_types(array.dtype, more.dtype)
+        room = self._rooms.pop(name, None)
+        is_ours = room is not None and room.owner() is array and room.process == os.getpid()
+        if room and is_ours and len(room.buffer) >= size and room.buffer.dtype == dtype:
+            buffer = room.buffer
+        else:
+            capacity = size + int(size * SPARE_SHARE) + SPARE_ROWS
+            buffer = _with_capacity(array, capacity, dtype, on_disk)
+        buffer[len(array) : size] = more
+        longer = buffer[:size]
+        # The buffer is freed with the array, as when the index is trained again.
+        owner = weakref.ref(longer, lambda _: self._rooms.pop(name, None))
+        self._rooms[name] = _Room(owner, buffer, os.getpid())
+        return longer
+
+
+def _with_capacity(array: Array, capacity: int, dtype: DTypeLike, on_disk: bool) -> Array:
+    shape = (capacity, *array.shape[1:])
+    if np.dtype(dtype).hasobject:
+        return np.resize(array.astype(dtype), shape)
+    parts = (array[part] for part in chunks(len(array), prod(shape[1:])))
+    return concatenate(shape, dtype, parts, on_disk)

@@ -1,0 +1,158 @@
+"""Replacing a file atomically, and taking turns to change one."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import IO
+
+from ann_knn.errors import FileError
+from ann_knn.support.types import PathLike
+
+if sys.platform != "win32":
+    import fcntl
+
+
+TEMPORARY_NAME = ".ann-knn-{}.tmp"
+LONGEST_LOCK_NAME = 200  # bytes, which leaves room within the usual limit of 255
+EVERYONE = 0o666  # a lock file is empty and stays in place, and the next user must open it
+
+_held_locks: ContextVar[frozenset[Path]] = ContextVar("held_locks", default=frozenset())
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` once it is whole and on disk, or not at all."""
+    target = Path(os.path.realpath(path))
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            with open(path, "wb") as stream:  # a pipe or a device is not ours to replace
+                yield stream
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(target.parent)
+        with _temporary_file(target.parent) as (temporary, descriptor):
+            if target.exists():
+                _copy_access(target, temporary)
+            with open(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, target)
+        _sync_folder(target.parent)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FileError(
+            f"Cannot write {path}: {error.strerror or error}. Nothing was replaced. "
+            "Check the path, its permissions and the free space."
+        ) from None
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the temporary files of writers that were killed."""
+    for path in folder.glob(TEMPORARY_NAME.format("*")):
+        with suppress(OSError):
+            if sys.platform == "win32":  # it refuses to delete a file that is open
+                path.unlink()
+                continue
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)  # fails if it is in use
+                path.unlink()
+            finally:
+                os.close(descriptor)
+
+
+@contextmanager
+def _temporary_file(folder: Path) -> Iterator[tuple[Path, int]]:
+    """A new file and a descriptor to close. It is locked meanwhile, to show that it is in use."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+    while True:
+        path = folder / TEMPORARY_NAME.format(secrets.token_hex(8))
+        descriptor = os.open(path, flags, 0o666)
+        try:
+            with _marked_in_use(descriptor):
+                if path.exists():  # or another writer took it for abandoned before it was locked
+                    yield path, descriptor
+                    return
+            os.close(descriptor)
+        finally:
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _marked_in_use(descriptor: int) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    holder = os.dup(descriptor)  # so that the lock lasts until the file has its final name
+    try:
+        with suppress(OSError):  # where there are no locks, nothing is removed either
+            fcntl.flock(holder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(holder)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    """Carry over the group, the owner where we may, and the permissions with any access list."""
+    status = source.stat()
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(target, -1, status.st_gid)
+        with suppress(OSError):
+            os.chown(target, status.st_uid, -1)
+    shutil.copystat(source, target)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename outlast a power cut, where the system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def is_locked_by_caller(path: PathLike) -> bool:
+    """Say whether the calling code is inside `locked` for this file."""
+    return Path(os.path.realpath(path)) in _held_locks.get()
+
+
+@contextmanager
+def locked(path: PathLike, even_if_new: bool = False) -> Iterator[None]:
+    """Wait until no other process or thread is changing this file. A process that dies lets go."""
+    from filelock import FileLock
+
+    target = Path(os.path.realpath(path))
+    nothing_to_lose = not (even_if_new or target.is_file())
+    if nothing_to_lose or is_locked_by_caller(target):
+        yield
+        return
+    lock = FileLock(_lock_file(target), mode=EVERYONE)
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise FileError(
+            f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
+        ) from None
+    token = _held_locks.set(_held_locks.get() | {target})
+    try:
+        yield
+    finally:
+        _held_locks.reset(token)
+        lock.release()
+
+
+def _lock_file(target: Path) -> Path:
+    name = target.name
+    if len(os.fsencode(name)) > LONGEST_LOCK_NAME:
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()
+    return target.parent / f".{name}.ann-knn.lock"

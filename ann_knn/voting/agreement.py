@@ -1,0 +1,137 @@
+"""The cheapest two-pass plan that keeps a promised agreement with exact search."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ann_knn.calibration.validation import GroundTruth, ValidationSet
+from ann_knn.config import DEFAULT_AGREEMENT
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.search.searcher import Searcher
+from ann_knn.search.segments import Segments
+from ann_knn.support.progress import steps
+from ann_knn.support.types import Array
+from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
+from ann_knn.voting.vote import Vote, WeightedLabels
+
+# The best of several plans is chosen on the same rows, so each must pass a stricter test than 95%.
+CONFIDENCE = 0.98
+LADDER = [2.0**power for power in range(-5, 5)]  # times the search's own parameters
+HALF_STEP = 0.7
+THOROUGH_SHARE = 1 / 4  # of the allowed disagreement; the rest is left to the first pass
+MOST_MARGINS = 200  # to try for each first pass
+
+
+class Pass(NamedTuple):
+    """How one search voted on the validation queries."""
+
+    params: Params
+    agrees: Array
+    margins: Array
+
+
+class Candidate(NamedTuple):
+    """A plan that keeps the promise."""
+
+    cost: float
+    plan: TwoPassPlan
+    agrees: Array
+
+
+def calibrate_vote(
+    segments: Segments, truth: GroundTruth, vote: Vote, voters: WeightedLabels, params: Params
+) -> TwoPassPlan:
+    """Plan a vote among the indexed rows. `params` are those that keep the recall."""
+    can_be_exact = isinstance(segments.vectors, DenseVectors)
+    target = vote.agreement if can_be_exact else None
+    if params is EXACT or target == 1:
+        return TwoPassPlan()
+    if not truth.can_miss(vote.k):
+        return TwoPassPlan() if can_be_exact else TwoPassPlan(params, measured=None)
+
+    validation = truth.validation_set(vote.k, target or DEFAULT_AGREEMENT)
+    tuner = _PlanTuner(Searcher(segments.indexed_only()), validation, vote, voters)
+    if target is None:  # nothing is promised, so report what is reached
+        plan, agrees = TwoPassPlan(params), tuner.run(params).agrees
+    elif validation.can_show(target, CONFIDENCE):
+        _, plan, agrees = min(tuner.candidates(params, target), key=lambda each: each.cost)
+    else:
+        return TwoPassPlan(queries=len(validation))
+    bound = validation.lower_bound(agrees)
+    return replace(plan, measured=float(agrees.mean()), lower_bound=bound, queries=len(validation))
+
+
+class _PlanTuner:
+    """Tries searches of rising effort on a validation set."""
+
+    def __init__(
+        self, searcher: Searcher, validation: ValidationSet, vote: Vote, voters: WeightedLabels
+    ) -> None:
+        self.searcher = searcher
+        self.segments = searcher.segments
+        self.validation = validation
+        self.vote = vote
+        self.voters = voters
+        self.exact_winners = vote.tally(validation.truth, voters).winners()
+
+    def run(self, params: SearchParams) -> Pass:
+        """Vote on what one search finds."""
+        found = self.validation.run(self.searcher, params, self.vote.needs_distances)
+        tally = self.vote.tally(found, self.voters)
+        return Pass(params, tally.winners() == self.exact_winners, tally.margins())
+
+    def candidates(self, params: SearchParams, target: float) -> Iterator[Candidate]:
+        """Yield the thorough pass alone, and each cheaper pass alone or before it."""
+        cheaper, thorough = self._climb(params, target)
+        thorough_cost = self._cost(thorough.params)
+        yield Candidate(thorough_cost, TwoPassPlan(thorough.params), thorough.agrees)
+        for cheap in cheaper:
+            assert cheap.params is not EXACT
+            cost = self._cost(cheap.params)
+            if self._keeps(cheap.agrees, target):
+                yield Candidate(cost, TwoPassPlan(cheap.params), cheap.agrees)
+            for margin in np.unique(np.append(cheap.margins[~cheap.agrees], 0))[-MOST_MARGINS:]:
+                is_close = cheap.margins <= margin
+                agrees = np.where(is_close, thorough.agrees, cheap.agrees)
+                if self._keeps(agrees, target):
+                    plan = TwoPassPlan(thorough.params, FirstPass(cheap.params, float(margin)))
+                    yield Candidate(cost + is_close.mean() * thorough_cost, plan, agrees)
+                    break
+
+    def _climb(self, params: SearchParams, target: float) -> tuple[list[Pass], Pass]:
+        """The passes that are not thorough enough, and the first that is."""
+        cheaper: list[Pass] = []
+        for rung in steps(self._ladder(params), "Calibrating the vote"):
+            tried = self.run(rung)
+            disagreement = 1 - tried.agrees.mean()
+            if disagreement <= THOROUGH_SHARE * (1 - target) and self._keeps(tried.agrees, target):
+                between = self.segments.scale(rung, HALF_STEP, self.vote.k)
+                if cheaper and between != cheaper[-1].params:
+                    cheaper.append(self.run(between))
+                return cheaper, tried
+            cheaper.append(tried)
+        count = len(self.validation)
+        return cheaper, Pass(EXACT, np.ones(count, bool), np.ones(count))
+
+    def _ladder(self, params: SearchParams) -> list[SearchParams]:
+        ladder: list[SearchParams] = []
+        for factor in LADDER:
+            rung = self.segments.scale(params, factor, self.vote.k)
+            is_affordable = factor <= 1 or self.segments.cost(rung) < self.segments.cost(EXACT)
+            if is_affordable and rung not in ladder:
+                ladder.append(rung)
+        return ladder
+
+    def _keeps(self, agrees: Array, target: float) -> bool:
+        if agrees.mean() < target:
+            return False
+        return self.validation.lower_bound(agrees, CONFIDENCE) >= target
+
+    def _cost(self, params: Params) -> float:
+        """A plain vote among exactly k candidates needs no re-ranking."""
+        if params is EXACT or self.vote.needs_distances or params.candidates != self.vote.k:
+            return self.segments.cost(params)
+        return self.segments.kind.cost(params)

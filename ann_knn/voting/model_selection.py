@@ -1,0 +1,161 @@
+"""The metric and the vote that the training rows speak for. Test rows have no say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ann_knn.calibration import auto
+from ann_knn.config import IndexConfig, Weights, resolve_k
+from ann_knn.data.labels import Labels
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.scaling import Scaler
+from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds.params import EXACT
+from ann_knn.search.leave_one_out import search_stored
+from ann_knn.search.searcher import Searcher
+from ann_knn.support.batching import ceil_divide
+from ann_knn.support.streams import Rows
+from ann_knn.support.types import Array
+from ann_knn.voting.vote import Vote, WeightedLabels
+
+K_GRID = (1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 45, 65, 101)
+ROWS_A_NEIGHBOR = 4  # no k on the grid reaches past a quarter of the rows
+K_FOR_METRIC, LARGEST_QUICK_K = 5, 200
+FEWEST_ROWS = 3
+MOST_NEIGHBORS = 4_000_000  # held at once, over all the queries
+GROUP_FOLDS = 5  # one group in this many is asked about
+OWN_WEIGHT = 4  # of a k's own accuracy, beside 1 for each k next to it
+
+
+class SampleSize(NamedTuple):
+    """The most rows to search among, and to ask about."""
+
+    rows: int
+    queries: int
+
+
+THOROUGH = SampleSize(100_000, 10_000)  # for k
+QUICK = SampleSize(10_000, 2_000)  # for the coarser question of the metric
+
+
+@dataclass(frozen=True)
+class LeaveOneOutNeighbors:
+    """Rows with their nearest other rows: one search, on which any vote can be scored."""
+
+    found: Neighbors
+    labels: Labels  # of the rows searched
+    answers: Array  # the codes of the rows asked about
+
+    @property
+    def depth(self) -> int:
+        """The neighbours found for each row."""
+        return int(self.found.rows.shape[1])
+
+    def correct(self, vote: Vote) -> Array:
+        """Mark the rows that a vote gets right."""
+        tally = vote.tally(self.found, WeightedLabels(self.labels))
+        return np.asarray(tally.winners() == self.answers)
+
+    def best_vote(self, like: Vote, weightings: Sequence[Weights]) -> Vote:
+        """Return the most accurate k and weights.
+
+        Accuracy is smoothed over neighbouring values of k, or luck would choose.
+        """
+        ks = [k for k in K_GRID if k <= self.depth]
+        votes = [[replace(like, k=k, weights=weights) for k in ks] for weights in weightings]
+        accuracy = np.array([[self.correct(vote).mean() for vote in line] for line in votes])
+        padded = np.pad(accuracy, ((0, 0), (1, 1)), mode="edge")
+        smoothed = OWN_WEIGHT * accuracy + padded[:, :-2] + padded[:, 2:]
+        line, place = np.unravel_index(smoothed.argmax(), smoothed.shape)
+        return votes[line][place]
+
+
+@dataclass(frozen=True)
+class ModelSelector:
+    """Labelled training rows, on which options are compared by leave-one-out accuracy."""
+
+    X: Rows
+    labels: Labels
+    seed: int
+    groups: Array | None = None  # rows of one group must not vouch for each other
+
+    def search(
+        self, metric: str, standardize: bool, depth: int, size: SampleSize
+    ) -> LeaveOneOutNeighbors:
+        """Search a sample for its own rows, or with groups, for some groups among the others."""
+        rng = np.random.default_rng(self.seed)
+        rows = rng.choice(len(self.X), min(len(self.X), size.rows), replace=False)
+        asked = rows[: max(1, min(size.queries, MOST_NEIGHBORS // depth))]
+        is_held_out = self._held_out_groups(rows, rng)
+        by_group = bool(is_held_out.any())
+        if by_group:
+            asked = rows[is_held_out][: len(asked)]
+            rows = rows[~is_held_out]
+
+        sample = self.X[rows]
+        scaler = Scaler.fit(sample) if standardize else None
+        vectors = DenseVectors.from_values(sample, metric, scaler)
+        depth = min(depth, len(rows) if by_group else len(rows) - 1)
+        config = IndexConfig("exact", depth, seed=self.seed)
+        searcher = Searcher(auto.train(vectors, config).segments)
+        if by_group:
+            found = searcher.search_all(vectors.prepare_queries(self.X[asked]), depth, EXACT)
+        else:
+            found = search_stored(searcher, np.arange(len(asked)), depth, EXACT)
+        classes, codes = self.labels
+        return LeaveOneOutNeighbors(found, Labels(classes, codes[rows]), codes[asked])
+
+    def _held_out_groups(self, rows: Array, rng: np.random.Generator) -> Array:
+        if self.groups is None or len(groups := np.unique(self.groups[rows])) < 2:
+            return np.zeros(len(rows), bool)
+        held_out = rng.permutation(groups)[: ceil_divide(len(groups), GROUP_FOLDS)]
+        return np.isin(self.groups[rows], held_out)
+
+    def correct(self, metric: str, standardize: bool, vote: Vote) -> Array:
+        """Mark the rows of a small sample that a vote gets right."""
+        rows = min(len(self.X), QUICK.rows)
+        # In a sample, fewer neighbours reach as far as k do in the whole.
+        depth = min(max(1, vote.k * rows // len(self.X)), rows // 2, LARGEST_QUICK_K)
+        return self.search(metric, standardize, depth, QUICK).correct(vote)
+
+    def best_metric(self, k: object, standardize: bool) -> str:
+        """Return cosine, unless Euclidean is clearly more accurate."""
+        if len(self.X) < FEWEST_ROWS:
+            return "cosine"
+        vote = Vote(K_FOR_METRIC if is_auto(k) else resolve_k(k, len(self.X)))
+        euclidean = self.correct("euclidean", standardize, vote)
+        cosine = self.correct("cosine", standardize, vote)
+        return "euclidean" if is_clearly_better(euclidean, than=cosine) else "cosine"
+
+    def best_vote(self, metric: str, standardize: bool, like: Vote, any_weights: bool) -> Vote:
+        """Return `like` with the most accurate k, and if `any_weights`, the best weights too."""
+        if len(self.X) < FEWEST_ROWS:
+            return replace(like, k=1)
+        neighbors = self.search(metric, standardize, k_grid(len(self.X))[-1], THOROUGH)
+        return neighbors.best_vote(like, weightings(metric) if any_weights else [like.weights])
+
+
+def is_auto(option: object) -> bool:
+    """Say whether an option of any type is left to be chosen."""
+    return isinstance(option, str) and option == "auto"
+
+
+def k_grid(rows: int) -> list[int]:
+    """Return the values of k that are worth trying on so many rows."""
+    return [k for k in K_GRID if k <= max(1, rows // ROWS_A_NEIGHBOR)]
+
+
+def weightings(metric: str) -> list[Weights]:
+    """Softmax needs distances on a known scale, and `distance` needs them positive."""
+    if metric == "cosine":
+        return ["uniform", "distance", "softmax"]
+    return ["uniform"] if metric == "dot" else ["uniform", "distance"]
+
+
+def is_clearly_better(correct: Array, than: Array, standard_errors: float = 2) -> bool:
+    """Apply a sign test to the rows on which two options differ."""
+    wins = np.count_nonzero(correct & ~than)
+    losses = np.count_nonzero(than & ~correct)
+    return bool(wins - losses >= max(1, standard_errors * np.sqrt(wins + losses)))

@@ -1,0 +1,85 @@
+"""Adding up the neighbours' weights by class."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ann_knn.support.batching import CACHE_CELLS, chunks
+from ann_knn.support.types import Array
+
+SPARSE_FROM = 4  # classes a neighbour, from which sorting the neighbours is the cheaper count
+
+
+class Tally(NamedTuple):
+    """Shares of the vote, in memory that follows k however many classes there are.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_queries, width)
+        Classes in ascending order. Those that a query does not list have no votes.
+    shares : ndarray of shape (n_queries, width)
+        A code that repeats has its share in its first column.
+    """
+
+    codes: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, neighbor_codes: Array, weights: Array | None, classes: int) -> Self:
+        """Count each query's vote from its neighbours' classes, with equal weights by default."""
+        queries, k = neighbor_codes.shape
+        if classes > SPARSE_FROM * k:
+            codes, columns = _own_columns(neighbor_codes)
+        else:
+            codes = np.tile(np.arange(classes, dtype=neighbor_codes.dtype), (queries, 1))
+            columns = neighbor_codes
+        width = codes.shape[1]
+        totals = np.empty(codes.shape)
+        for part in chunks(queries, k + width, cells=CACHE_CELLS // 2):
+            size = totals[part].size
+            cells = columns[part] + np.arange(0, size, width)[:, None]
+            cell_weights = None if weights is None else weights[part].ravel()
+            totals[part] = np.bincount(cells.ravel(), cell_weights, size).reshape(-1, width)
+        totals /= k if weights is None else totals.sum(axis=1, keepdims=True)
+        return cls(codes, totals)
+
+    def put(self, queries: Array, other: Self) -> None:
+        """Overwrite the votes of some of the queries."""
+        self.codes[queries] = other.codes
+        self.shares[queries] = other.shares
+
+    def winners(self) -> Array:
+        """Return the code with the most votes, and the lowest among equals."""
+        return np.asarray(self.codes[np.arange(len(self.codes)), self.shares.argmax(axis=1)])
+
+    def margins(self) -> Array:
+        """Return the winner's lead over the runner-up."""
+        if self.shares.shape[1] == 1:
+            return self.shares[:, 0]
+        top = np.partition(self.shares, -2, axis=1)
+        return np.asarray(top[:, -1] - top[:, -2])
+
+    def share_of(self, codes: Array) -> Array:
+        """Return the share of one class for each query."""
+        return np.asarray(np.where(self.codes == codes[:, None], self.shares, 0).sum(axis=1))
+
+    def dense(self, classes: int) -> Array:
+        """Return the share of every class, as (n_queries, classes)."""
+        if self.shares.shape[1] == classes:
+            return self.shares
+        shares = np.zeros((len(self.shares), classes))
+        queries, columns = np.nonzero(self.shares)
+        shares[queries, self.codes[queries, columns]] = self.shares[queries, columns]
+        return shares
+
+
+def _own_columns(codes: Array) -> tuple[Array, Array]:
+    """Each query's classes in order, and for each neighbour the first column of its class."""
+    order = np.argsort(codes, axis=1, kind="stable")
+    ordered = np.take_along_axis(codes, order, 1)
+    is_first = np.ones(codes.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.maximum.accumulate(np.where(is_first, np.arange(codes.shape[1]), 0), axis=1)
+    columns = np.empty_like(firsts)
+    np.put_along_axis(columns, order, firsts, 1)
+    return ordered, columns

@@ -1,0 +1,119 @@
+"""How much say each neighbour has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ann_knn.config import (
+    DEFAULT_AGREEMENT,
+    DEFAULT_TEMPERATURE,
+    ClassWeight,
+    VoteOptions,
+    Weights,
+)
+from ann_knn.data.columns import Columns
+from ann_knn.data.labels import Labels
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.errors import InputError
+from ann_knn.support.types import Array
+from ann_knn.voting.tally import Tally
+
+
+class WeightedLabels(NamedTuple):
+    """Each row's class and, if they differ, its weight with that of its class."""
+
+    labels: Labels
+    weights: Array | None = None
+
+
+@dataclass(frozen=True)
+class Vote:
+    """Checked `VoteOptions`, with the number of neighbours that vote."""
+
+    k: int
+    weights: Weights = "uniform"
+    temperature: float = DEFAULT_TEMPERATURE
+    agreement: float | None = DEFAULT_AGREEMENT
+    class_weight: ClassWeight = None
+
+    @classmethod
+    def from_options(cls, options: VoteOptions, k: int, metric: str) -> Self:
+        """Check a user's options."""
+        options.check(metric)
+        class_weight = options.class_weight
+        if isinstance(class_weight, Mapping):
+            class_weight = {np.asarray(c).item(): float(w) for c, w in class_weight.items()}
+        return cls(
+            k,
+            weights="uniform" if options.weights is None else options.weights,
+            temperature=float(options.temperature),
+            agreement=None if options.agreement is None else float(options.agreement),
+            class_weight=class_weight,
+        )
+
+    def to_options(self) -> VoteOptions:
+        """Return the options that give this vote."""
+        return VoteOptions(self.weights, self.temperature, self.agreement, self.class_weight)
+
+    @property
+    def needs_distances(self) -> bool:
+        """Whether nearer neighbours count for more."""
+        return self.weights != "uniform"
+
+    def weighted_labels(self, columns: Columns) -> WeightedLabels:
+        """Combine the rows' own weights with those of their classes."""
+        labels = columns.require_labels()
+        if self.class_weight is None or not len(labels.classes):
+            return WeightedLabels(labels, columns.weights)
+        if isinstance(self.class_weight, Mapping):
+            classes = labels.classes.tolist()
+            factors = np.array([self.class_weight.get(label, 1.0) for label in classes])
+        else:
+            codes = labels.codes[columns.weighted_rows()]
+            factors = 1 / np.maximum(np.bincount(codes, minlength=len(labels.classes)), 1)
+        weights = factors[labels.codes]
+        if columns.weights is not None:
+            weights *= columns.weights
+        return WeightedLabels(labels, weights)
+
+    def tally(self, found: Neighbors, voters: WeightedLabels) -> Tally:
+        """Count each query's vote, by its first k neighbours."""
+        found = found.first(self.k)
+        is_plain = not self.needs_distances and voters.weights is None
+        weights = None if is_plain else self.neighbor_weights(found, voters.weights)
+        classes, codes = voters.labels
+        return Tally.of(codes.take(found.rows), weights, len(classes))
+
+    def neighbor_weights(self, found: Neighbors, row_weights: Array | None) -> Array:
+        """Return each neighbour's say, by its distance and its own weight."""
+        weights = self._by_distance(found.distances)
+        if row_weights is None:
+            return weights
+        weighted = weights * row_weights[found.rows]
+        # Calibration searches all the rows, so it can meet neighbours that all weigh nothing.
+        return np.where(weighted.any(axis=1, keepdims=True), weighted, weights)
+
+    def _by_distance(self, distances: Array) -> Array:
+        if callable(self.weights):
+            return _checked_weights(self.weights(distances), distances.shape)
+        ones = np.ones_like(distances)
+        if self.weights == "uniform":
+            return ones
+        nearest = distances.min(axis=1, keepdims=True)
+        if self.weights == "softmax":
+            return np.asarray(np.exp((nearest - distances) / self.temperature))
+        # Neighbours at distance zero take the whole vote.
+        return np.asarray(np.divide(nearest, distances, out=ones, where=distances > 0))
+
+
+def _checked_weights(returned: Any, shape: tuple[int, ...]) -> Array:
+    weights = np.asarray(returned, np.float64)
+    is_usable = weights.shape == shape and np.isfinite(weights).all()
+    if not (is_usable and (weights >= 0).all() and weights.any(axis=1).all()):
+        raise InputError(
+            "The weights function must return an array shaped like its input, finite, "
+            "not negative, and with some weight for every query. Change it so that it does."
+        )
+    return weights

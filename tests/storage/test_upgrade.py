@@ -1,0 +1,90 @@
+"""Indexes of made-up rows, as each released format wrote them, with the answers that they gave."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ann_knn import Index, KNNClassifier
+from ann_knn.kinds.registry import KINDS
+
+SAVED = Path(__file__).parent.parent / "saved"
+FILES = sorted(SAVED.glob("*/*.knn"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_an_old_file_gives_its_old_answers(path):
+    if path.stem in KINDS and KINDS[path.stem].why_unavailable:
+        pytest.skip("installed without the kernel")
+    then = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    classifier = KNNClassifier.load(path)
+    hits = classifier.index_.search(then["queries"])
+    assert hits.ids.tolist() == then["ids"]
+    assert hits.labels.tolist() == then["labels"]
+    assert hits.metadata["odd"].tolist() == then["odd"]
+    np.testing.assert_allclose(hits.distances, then["distances"], rtol=1e-4)
+    assert classifier.predict(then["queries"]).tolist() == then["predicted"]
+
+
+def test_every_kind_has_such_a_file():
+    assert {path.stem for path in FILES} >= set(KINDS)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/flat.knn")), ids=lambda p: p.parent.name)
+def test_an_old_file_can_be_changed(path):
+    index = Index.load(path)
+    rows, row = len(index), index.get("r1").vectors
+    index.remove("r1")
+    index.add(row, ["new"], ["z"])
+    index.rebuild()
+    assert (len(index), index.search(row, 1).labels.tolist()) == (rows, [["z"]])
+
+
+def unpickled(name):
+    """A pickled object, the queries that it was asked, and its answers then."""
+    answers = json.loads((SAVED / "2/pickles/answers.json").read_text())
+    with open(SAVED / f"2/pickles/{name}.pkl", "rb") as file:
+        return pickle.load(file), np.array(answers["queries"]), answers[name]
+
+
+def test_a_pickled_classifier_gives_its_old_answers_and_still_learns():
+    classifier, queries, then = unpickled("classifier")
+    queries = pd.DataFrame(queries, columns=list("abcdef"))
+    assert classifier.classes_.tolist() == then["classes"]
+    assert classifier.predict(queries).tolist() == then["predicted"]
+    np.testing.assert_allclose(classifier.predict_proba(queries), then["probabilities"])
+    assert classifier.partial_fit(queries, ["e"] * 5).predict(queries).tolist() == ["e"] * 5
+
+
+def test_a_pickled_regressor_gives_its_old_answers():
+    regressor, queries, then = unpickled("regressor")
+    np.testing.assert_allclose(regressor.predict(queries), then["predicted"])
+
+
+def test_a_pickled_transformer_gives_its_old_answers():
+    transformer, queries, then = unpickled("transformer")
+    graph = transformer.transform(queries)
+    assert graph.indices.tolist() == then["indices"]
+    np.testing.assert_allclose(graph.data, then["distances"])
+
+
+def test_a_pickled_index_gives_its_old_answers():
+    index, queries, then = unpickled("index")
+    hits = index.search(queries)
+    assert (hits.ids.tolist(), hits.labels.tolist()) == (then["ids"], then["labels"])
+
+
+@pytest.mark.parametrize("name", ["mixed", "nullable", "dates"])
+def test_old_metadata_keeps_its_values_and_its_filters(name, tmp_path):
+    then = json.loads((SAVED / "2/metadata/answers.json").read_text())[name]
+    old = Index.load(SAVED / f"2/metadata/{name}.knn")
+    old.save(tmp_path / "again.knn")
+    for index in (old, Index.load(tmp_path / "again.knn")):
+        for column, values in index.get(range(6)).metadata.items():
+            values = [None if value != value else value for value in values.tolist()]
+            assert repr(values) == repr(then["values"][column])
+        for where, ids in then["filters"]:
+            assert index.ids(where).tolist() == ids
