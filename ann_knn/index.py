@@ -182,7 +182,7 @@ class Index:
             rows match, the result is as wide as the number that do.
         """
         engine = self._engine
-        k = engine.checked_k(k, len(engine))
+        k = engine.checked_k(k, engine.rows)
         found = engine.search(engine.prepare_queries(Q), k, engine.select(where))
         return Hits(found, engine.snapshot.columns)
 
@@ -190,7 +190,7 @@ class Index:
         """Find the nearest other rows to each of these stored rows. See `search`."""
         engine = self._engine
         rows = engine.rows_with(ids).ravel()
-        k = engine.checked_k(k, len(engine) - 1)
+        k = engine.checked_k(k, engine.rows - 1)
         return Hits(engine.search_stored(rows, k, engine.select(where)), engine.snapshot.columns)
 
     def search_voters(self, Q: VectorsLike | None = None, k: int | None = None) -> Hits:

@@ -31,7 +31,7 @@ class Hits:
     def __init__(self, found: Neighbors, columns: Columns) -> None:
         self._rows, self.distances = found
         self._columns = columns
-        self.ids = columns.ids_at(self._rows)
+        self.ids = columns.ids_at(found.rows)
 
     @property
     def labels(self) -> Array | None:

@@ -45,11 +45,12 @@ class QueryEngine:
             kind_cache = previous.searcher.kind_cache
             self.id_lookup = previous.id_lookup.for_longer_column()
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
+        self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
         self._larger_k: BoundedCache[int, Calibration] = BoundedCache(CALIBRATIONS_CACHED)
 
     def __len__(self) -> int:
-        return len(self.searcher.live)
+        return self.rows
 
     def prepare_queries(self, values: Any) -> Array:
         """Match a user's queries to the index's columns, check them and scale them."""
@@ -104,27 +105,29 @@ class QueryEngine:
             return self.snapshot
         return replace(self.snapshot, larger_k={**self.snapshot.larger_k, **calibrations})
 
-    def _params_among(self, k: int, among: Selection) -> Params:
-        if among.is_filter and isinstance(self.snapshot.vectors, DenseVectors):
-            return EXACT
-        return self.params(k)
+    def _filtered_params(self, k: int) -> Params:
+        return EXACT if isinstance(self.snapshot.vectors, DenseVectors) else self.params(k)
 
     def checked_k(self, k: object, available: int) -> int:
         """Return a user's k, or by default the index's own."""
         if k is None:
             k = max(1, min(self.snapshot.config.k, available))
+        if type(k) is int and 1 <= k <= min(available, validation.MOST_NEIGHBORS):
+            return k  # the usual case, in which a single query would notice two more calls
         return validation.neighbor_count(k, available)
 
     def search(self, queries: Array, k: int, among: Selection) -> Neighbors:
         """Find the k nearest selected rows to prepared queries, or all if they are fewer."""
         k = min(k, among.indexed + among.added)
-        return self.searcher.search(SearchRequest(queries, k, self._params_among(k, among), among))
+        params = self._filtered_params(k) if among.is_filter else self.params(k)
+        return self.searcher.search(SearchRequest(queries, k, params, among))
 
     def search_stored(self, rows: Array, k: int, among: Selection) -> Neighbors:
         """Do the same for stored rows, each leaving itself out."""
         others = len(among) - 1 if among.mask[rows].any() else len(among)
         k = min(k, others)
-        return search_stored(self.searcher, rows, k, self._params_among(k, among), among)
+        params = self._filtered_params(k) if among.is_filter else self.params(k)
+        return search_stored(self.searcher, rows, k, params, among)
 
     def search_voters(self, queries: Any, k: object) -> Neighbors:
         """Search the rows that have a say, for a user's queries or else for every live row."""

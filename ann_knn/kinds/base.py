@@ -27,7 +27,7 @@ class Attempt(NamedTuple):
     def from_padded(cls, neighbors: Neighbors) -> Self:
         """Read the answers of Faiss or the kernel, which pad a short one with row -1."""
         rows = neighbors.rows
-        lowest = rows[0, -1] if len(rows) == 1 else rows[:, -1].min()
+        lowest = rows.item(-1) if len(rows) == 1 else rows[:, -1].min()
         if lowest >= 0:
             return cls(neighbors)
         return cls(neighbors, np.flatnonzero(rows[:, -1] < 0))

@@ -21,14 +21,13 @@ class Strategy(Enum):
 def choose_strategy(segments: Segments, request: SearchRequest) -> Strategy:
     """Return the fastest strategy that keeps the promise for this request."""
     kind, among = segments.kind, request.among
-    indexed_rows = len(kind.vectors)
-    if among.indexed == indexed_rows:
+    if not among.skipped:
         if request.params is not EXACT:
             return Strategy.APPROXIMATE
         return Strategy.EXACT if kind.has_exact_search else Strategy.SCAN
     has_rows_to_scan = isinstance(segments.vectors, DenseVectors)
     if not (among.is_filter and has_rows_to_scan):
         return Strategy.OVERFETCH
-    if kind.filters_faster_than_scan(among.indexed / indexed_rows, len(request.queries)):
+    if kind.filters_faster_than_scan(among.indexed / segments.indexed_rows, len(request.queries)):
         return Strategy.EXACT_FILTERED
     return Strategy.SCAN

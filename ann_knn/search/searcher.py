@@ -65,10 +65,11 @@ class Searcher:
         count = len(request.queries)
         if not (count and request.k):
             return Neighbors.empty(count, request.k)
+        search = self._search_with_added if request.among.added else self._search_indexed
         if count == 1:
-            return self._search_segments(request)
+            return search(request)
         parts = chunks(count, self._cells_a_query(request), "Searching", cells=LARGE_CELLS)
-        return Neighbors.concatenate([self._search_segments(request.of_queries(p)) for p in parts])
+        return Neighbors.concatenate([search(request.of_queries(part)) for part in parts])
 
     def _cells_a_query(self, request: SearchRequest) -> int:
         vectors, params = self.segments.vectors, request.params
@@ -79,10 +80,8 @@ class Searcher:
             return cells  # each call reads all the rows, in steps of its own
         return max(cells, int(self.segments.cost(params) / NANOSECONDS_A_CELL))
 
-    def _search_segments(self, request: SearchRequest) -> Neighbors:
+    def _search_with_added(self, request: SearchRequest) -> Neighbors:
         among, k = request.among, request.k
-        if not among.added:
-            return self._search_indexed(request)
         found = [self._scan_added(request.queries, min(k, among.added), among)]
         if among.indexed:
             indexed = request._replace(k=min(k, among.indexed), ranked=True)
@@ -118,7 +117,7 @@ class Searcher:
     def _without_surplus_copies(self, request: SearchRequest) -> SearchRequest:
         """Of equal rows only the first k can be among the k nearest, so skip the others."""
         earlier_copies = self.kind_cache.earlier_copies
-        if earlier_copies is None or request.among.indexed < len(earlier_copies):
+        if earlier_copies is None or request.among.skipped:
             return request
         kept = 1 << (request.k - 1).bit_length()  # rounded up, so that other k share the selection
         among = self.kind_cache.without_surplus.get(
@@ -128,8 +127,7 @@ class Searcher:
 
     def _rows_to_fetch(self, request: SearchRequest) -> int:
         """Room for twice the unwanted rows that a query can expect to meet, and two more."""
-        selected = request.among.indexed
-        expected = request.k * (self.segments.indexed_rows - selected) / selected
+        expected = request.k * request.among.skipped / request.among.indexed
         return request.k + 2 + ceil(2 * expected)
 
     def _overfetch(self, request: SearchRequest, count: int) -> Neighbors:
@@ -159,7 +157,7 @@ class Searcher:
         vectors, flat = kind.dense, self.kind_cache.flat
         # `flat` keeps a copy of all the rows, which a rare query that a kind left does not merit.
         merits_copy = kind in flat or len(queries) > FEW_QUERIES or not kind.has_exact_search
-        if among.indexed == len(vectors) and merits_copy:
+        if not among.skipped and merits_copy:
             return flat.get(kind, lambda: Flat(vectors, {})).search_exact(queries, k).neighbors
         scan = self._indexed_scans.get(
             among, lambda: BlockScan(vectors, np.flatnonzero(among.mask[: len(vectors)]))

@@ -21,6 +21,8 @@ class Selection:
     mask : ndarray of shape (n_rows,)
     indexed, added : int
         How many of them are in the kind, and how many were added beside it.
+    skipped : int
+        How many of the kind's rows are not selected.
     is_filter : bool
         A filter can pick just the rows that a kind tends to miss, so no calibration covers it. A
         few tombstones cannot move the mean recall.
@@ -29,6 +31,7 @@ class Selection:
     mask: Array
     indexed: int
     added: int
+    skipped: int
     is_filter: bool
 
     def __len__(self) -> int:
@@ -72,13 +75,13 @@ class Segments:
             return self.select(self.live, is_filter=False)
         rows = len(self.vectors)
         everything = np.broadcast_to(True, rows)
-        return Selection(everything, self.indexed_rows, rows - self.indexed_rows, is_filter=False)
+        return Selection(everything, self.indexed_rows, rows - self.indexed_rows, 0, is_filter=False)
 
     def select(self, mask: Array, is_filter: bool = True) -> Selection:
         """Select the rows that a mask marks."""
         indexed = int(np.count_nonzero(mask[: self.indexed_rows]))
         added = int(np.count_nonzero(mask[self.indexed_rows :]))
-        return Selection(mask, indexed, added, is_filter)
+        return Selection(mask, indexed, added, self.indexed_rows - indexed, is_filter)
 
     def held_out_rows(self, seed: int) -> Array:
         """Return indexed rows that the kind has not learnt from, old and new in proportion."""

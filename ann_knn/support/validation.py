@@ -30,7 +30,8 @@ def matrix(values: Any, name: str, allow_vector: bool = False) -> Array:
     X: Array = values if is_native else numbers(values, name)
     if allow_vector and X.ndim == 1:
         X = X[None]
-    check_shape(X.shape, name)
+    if X.ndim != 2 or not 0 < X.size <= MOST_DIMENSIONS:  # or it plainly passes
+        check_shape(X.shape, name)
     if not X.flags.carray:
         X = np.require(X, requirements=["C", "A"])
     if X.itemsize > 1 and not _is_plainly_finite(X):
