@@ -215,10 +215,6 @@ class Index:
             columns.ids_at(rows), vectors, columns.labels_at(rows), columns.metadata_at(rows)
         )
 
-    def calibrate(self, k: int) -> None:
-        """Tune the search for a larger k now, so that its first search need not."""
-        self._engine.params(validation.neighbor_count(k, len(self)))
-
     # Predicting
 
     def predict(
@@ -330,9 +326,9 @@ class Index:
 
     def _apply(self, change: Change) -> Snapshot:
         def changed(engine: QueryEngine) -> Snapshot:
-            before = engine.with_calibrations()
+            before = engine.snapshot
             after = changes.apply(before, change, engine.id_lookup, self._spare)
-            return engine.snapshot if after is before else maintenance.maintain(after)
+            return before if after is before else maintenance.maintain(after)
 
         return self._advance(changed)
 
@@ -430,7 +426,7 @@ class Index:
                 "Use uniform, distance or softmax weights, or pickle the classifier."
             )
         if self._mapped_file == Path(path).resolve():  # Windows cannot replace a mapped file
-            self._advance(lambda engine: files.detached(engine.with_calibrations()))
+            self._advance(lambda engine: files.detached(engine.snapshot))
             self._mapped_file = None
         container.write(path, self._contents())
         sharding.discard(path)
@@ -495,7 +491,7 @@ class Index:
     def _contents(self) -> container.Contents:
         if self.is_sharded:
             raise InputError("A sharded index is saved as it is built. Copy its file and folder.")
-        snapshot = self._engine.with_calibrations()
+        snapshot = self.snapshot
         if snapshot.columns.live is not None:
             snapshot = self._advance(lambda engine: maintenance.purge_tombstones(engine.snapshot))
         return manifest.encode(snapshot)

@@ -9,6 +9,7 @@ import sys
 from functools import partial
 
 from benchmarks import (
+    any_query,
     classify,
     cluster,
     datasets,
@@ -26,7 +27,7 @@ JOBS = {name: partial(search.run, name) for name in report.SETS}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
 JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
 JOBS |= {"living": living.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
-JOBS |= {"growth": growth.run}
+JOBS |= {"growth": growth.run, "any-query": any_query.run}
 
 
 def main(wanted):

@@ -110,6 +110,19 @@ def wordnet():
     return X[10_000:], y[10_000:], X[:10_000], y[:10_000]
 
 
+def wordnet_lemmas():
+    """5,000 of WordNet's headwords: short queries for its definitions."""
+    if not (path := CACHE / "wordnet-lemmas.npy").exists():
+        lemmas = [
+            line.split()[0].replace("_", " ")
+            for part in ("noun", "verb", "adj", "adv")
+            for line in (WORDNET / f"index.{part}").read_text().splitlines()
+            if not line.startswith(" ")
+        ]
+        np.save(path, embed(shuffle(lemmas, random_state=0)[:5000]))
+    return np.load(path).astype("f4")
+
+
 def banking77():
     arrays = []
     for part in ("train", "test"):

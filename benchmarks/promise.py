@@ -82,13 +82,14 @@ def _settings(data, kind, Q, truth, quality, patience):
     ranges = built.segments.kind.param_ranges(10)
 
     def at(effort):
-        return Index(
-            replace(built, calibration=Calibration(SearchParams(**effort) if effort else EXACT))
-        )
+        params = SearchParams(10).with_values(effort) if effort else EXACT
+        if effort:
+            params = built.segments.kind.fitted_params(Q[:400], 10, params)
+        return Index(replace(built, calibration=Calibration(params, largest_k=10)))
 
     def steps(least, most, ratio):
-        count = int(np.log(most / least) / np.log(ratio)) + 2
-        return np.unique(np.geomspace(least, most, count).round().astype(int)).tolist()
+        values = np.geomspace(least, most, int(np.log(most / least) / np.log(ratio)) + 2)
+        return np.unique(values.round().astype(int) if isinstance(least, int) else values).tolist()
 
     def too_slow(index):
         index.search(Q[:1])

@@ -19,6 +19,7 @@ SECTIONS = {
     "compact": (tables.compact_table, "compact"),
     "worst-case": (tables.noise_table, "worst-case"),
     "auto": (tables.auto_table, "auto", "sweep"),
+    "any-query": (tables.any_query_table, "any-query"),
     "fitting": (tables.fitting_table, "fitting"),
     "filters": (tables.filters_table, "living"),
     "trust": (tables.trust_table, "living"),

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from ann_knn import Index
+from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import calibrate
-from ann_knn.calibration.validation import GroundTruth
 from benchmarks import datasets, peers
 from benchmarks.peers import K
 from benchmarks.timing import race, timed

@@ -264,6 +264,21 @@ def cluster_table(results):
     return table(header, rows)
 
 
+def any_query_table(results):
+    recalls = {f"{kind} {r}": f"`{kind}`, {r}" for kind in ("int8", "ivf") for r in (0.99, 0.95)}
+    columns = recalls | {"agreement": "agreement", "class": "worst class"}
+    rows = [
+        [
+            r["rows"],
+            r["queries"],
+            *(f"{r[key]:.3f}" if key in r else "" for key in columns),
+            f"{r['speed']:.1f}" if "speed" in r else "",
+        ]
+        for r in results
+    ]
+    return table(["rows", "queries", *columns.values(), "speed over exact"], rows)
+
+
 def growth_table(results):
     rows = [[r["name"], f"{r['seconds']:.2f}", f"{r['ratio']:.2f}"] for r in results]
     return table(["", "seconds", "over the ordinary input's"], rows)

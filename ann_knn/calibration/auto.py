@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import Calibration, calibrate
-from ann_knn.calibration.validation import GroundTruth
 from ann_knn.config import IndexConfig
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError, Option

@@ -1,23 +1,39 @@
-"""The cheapest search parameters that keep a promised recall."""
+"""The cheapest search parameters that keep a promised recall, on ordinary and on hard queries."""
 
-from dataclasses import dataclass, replace
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import count
 from math import log
+from typing import NamedTuple
 
-from ann_knn.calibration.validation import GroundTruth, Score, ValidationSet
+import numpy as np
+
+from ann_knn.calibration.ground_truth import GroundTruth
+from ann_knn.calibration.validation import Score, ValidationSet
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
 from ann_knn.support.progress import steps
+from ann_knn.support.types import Array
 
 # A parameter grows by a stride that follows how many times too many neighbours are missed.
 STRIDES = ((4, 2.0), (1.5, 1.4))
 SHORTEST_STRIDE = 1.15
+# A stride means less or more for these, as the work grows faster or slower with them.
+STRIDE_POWERS = {"patience": 1.5, "ratio": 0.2, "deviations": 0.5, "reserve": 0.6}
 PLATEAU = 0.02  # a step that cuts the misses by less has gained nothing
 HOPELESS_SCANS, HOPELESS_NANOSECONDS = 4, 100_000  # past this cost, stop looking
 STEP_BACK_CONFIDENCE = 0.99  # a second choice made on the same queries must pass a stricter test
 COMPACT_SLACK = 0.002  # the last of the recall that a compact index can reach is not worth its cost
+
+# Hard queries are few and only imitate real ones, so they get only this share of the allowance.
+HARD_SHARE = 0.7
+# They overstate how wrong estimates can be, though. So where each query measures its own errors,
+# that share is for rows never reached, and in all they may miss twice the allowance, or 0.01 more.
+AMPLE_DEVIATIONS, HARD_FACTOR, HARD_EXCESS = 4.0, 2, 0.01
+GUARD_PRICE = 1.04  # a guard is tightened while ordinary queries cost at most this much more
 TINY = 1e-9
 
 
@@ -26,89 +42,218 @@ class Calibration:
     """Search parameters, and the evidence for them."""
 
     params: Params = EXACT
-    measured: float | None = 1.0  # the mean recall of the validation queries
+    measured: float | None = 1.0  # the mean recall of the ordinary validation queries
     lower_bound: float | None = None
     queries: int = 0  # how many there were
     reached: float | None = None  # where approximating fell short, the most that it showed
+    hard_recall: float | None = None  # the lowest mean recall of any sort of hard query
+    largest_k: int = 0  # up to which hard queries have tested the parameters
+
+
+class Trial(NamedTuple):
+    """Parameters, with how many times the allowed neighbours they miss."""
+
+    params: SearchParams
+    excess: float
+    recalls: list[Array]  # of each query, for each validation set
 
 
 def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> Calibration:
     """Tune the search of the indexed rows. Where no parameters keep the promise, it is exact.
 
-    A compact index cannot be exact, and settles for what it can reach.
+    A compact index cannot be exact. It settles for what it can reach on ordinary queries.
     """
     if not segments.kind.approximates:
         return Calibration()
-    searcher = Searcher(segments.indexed_only())
-    can_be_exact = isinstance(segments.vectors, DenseVectors)
-    ranges = segments.kind.param_ranges(min(k, segments.indexed_rows))
-    utmost = SearchParams(**{name: most for name, (_, most) in ranges.items()})
+    k = min(k, segments.indexed_rows)
+    ordinary = truth.ordinary(k, recall) if truth.can_miss(k) else None
+    can_measure = ordinary is not None and not ordinary.has_twin.all()
+    if not isinstance(segments.vectors, DenseVectors):
+        return _calibrate_compact(segments, ordinary if can_measure else None, k, recall)
+    if ordinary is None or not can_measure:
+        return Calibration()
+    if not ordinary.can_show(recall):
+        return Calibration(queries=len(ordinary))
 
-    validation = truth.validation_set(k, recall) if truth.can_miss(k) else None
-    if validation is None or validation.has_twin.all():
-        return Calibration() if can_be_exact else Calibration(utmost, measured=None)
-    if not can_be_exact:
-        reachable = validation.shown_recall(validation.score(searcher, utmost))
-        recall = min(recall, reachable - COMPACT_SLACK)
-    elif not validation.can_show(recall):
-        return Calibration(queries=len(validation))
-
-    params, score = _climb(searcher, validation, recall, can_be_exact)
-    if validation.shown_recall(score) < recall:
-        return Calibration(queries=len(validation), reached=validation.shown_recall(score))
-    params, score = _step_back(searcher, validation, recall, params, score)
-    bound = validation.lower_bound(score.recalls)
-    return Calibration(params, float(score.recalls.mean()), bound, len(validation))
-
-
-def _climb(
-    searcher: Searcher, validation: ValidationSet, recall: float, may_give_up: bool
-) -> tuple[SearchParams, Score]:
-    """From the least effort, raise whichever parameter buys the most recall for its cost.
-
-    Every step is measured, as more effort need not help.
-    """
-    segments = searcher.segments
-    ranges = segments.kind.param_ranges(validation.k)
-    params = SearchParams(**{name: least for name, (least, _) in ranges.items()})
-    score = validation.score(searcher, params)
-    hopeless = HOPELESS_NANOSECONDS + HOPELESS_SCANS * segments.cost(EXACT)
-    for _ in steps(count(), "Calibrating"):
-        shown = validation.shown_recall(score)
-        stride = _stride((1 - shown) / max(1 - recall, TINY))
-        raised = {
-            name: min(max(value + 1, round(value * stride)), ranges[name].most)
-            for name, value in params.in_use().items()
-            if value < ranges[name].most
-        }
-        if shown >= recall or not raised or (may_give_up and segments.cost(params) > hopeless):
-            break
-        options = [replace(params, **{name: value}) for name, value in raised.items()]
-        scores = [validation.score(searcher, option) for option in options]
-        gains = [log((1 - shown) / (1 - validation.shown_recall(each))) for each in scores]
-        if len(options) > 1 and max(gains) < PLATEAU:  # no parameter helps by itself
-            params = replace(params, **raised)
-            score = validation.score(searcher, params)
-            continue
-        prices = [max(segments.cost(option) - segments.cost(params), TINY) for option in options]
-        best = max(range(len(options)), key=lambda option: gains[option] / prices[option])
-        params, score = options[best], scores[best]
-    return params, score
+    tuner = _Tuner(segments, ordinary, recall)
+    trial = tuner.tune_on_ordinary()
+    if trial.excess > 1:
+        return Calibration(queries=len(ordinary), reached=1 - trial.excess * (1 - recall))
+    hard = truth.hard(k)
+    hardened = tuner.tune_on_hard(trial.params, hard)
+    hard_recall = min(float(recalls.mean()) for recalls in hardened.recalls)
+    if hardened.excess > 1:
+        return Calibration(queries=len(ordinary), reached=min(hard_recall, recall - TINY))
+    if hardened.params != trial.params:  # more effort need not help, so measure again
+        trial = tuner.climb(tuner.try_ordinary(hardened.params), tuner.try_ordinary, tuner.ranges)
+    if trial.excess > 1:
+        return Calibration(queries=len(ordinary), reached=1 - trial.excess * (1 - recall))
+    return _evidence(trial, ordinary, hard_recall, k + max(each.hidden for each in hard))
 
 
-def _stride(excess_misses: float) -> float:
-    return next((stride for excess, stride in STRIDES if excess_misses > excess), SHORTEST_STRIDE)
+def _calibrate_compact(
+    segments: Segments, ordinary: ValidationSet | None, k: int, recall: float
+) -> Calibration:
+    ranges = segments.kind.param_ranges(k)
+    utmost = SearchParams(k).with_values({name: most for name, (_, most) in ranges.items()})
+    if ordinary is None:
+        return Calibration(utmost, measured=None)
+    reachable = ordinary.shown_recall(ordinary.score(Searcher(segments), utmost))
+    tuner = _Tuner(segments, ordinary, min(recall, reachable - COMPACT_SLACK))
+    return _evidence(tuner.tune_on_ordinary(), ordinary, None, 0)
 
 
-def _step_back(
-    searcher: Searcher, validation: ValidationSet, recall: float, params: SearchParams, score: Score
-) -> tuple[SearchParams, Score]:
-    """A long stride may have overshot."""
-    for name, (least, _) in searcher.segments.kind.param_ranges(validation.k).items():
-        while (value := int(getattr(params, name) / SHORTEST_STRIDE)) >= least:
-            lower = replace(params, **{name: value})
-            result = validation.score(searcher, lower)
-            if validation.shown_recall(result, STEP_BACK_CONFIDENCE) < recall:
+def _evidence(
+    trial: Trial, ordinary: ValidationSet, hard_recall: float | None, largest_k: int
+) -> Calibration:
+    (recalls,) = trial.recalls
+    return Calibration(
+        trial.params,
+        measured=float(recalls.mean()),
+        lower_bound=ordinary.lower_bound(recalls),
+        queries=len(ordinary),
+        hard_recall=hard_recall,
+        largest_k=largest_k,
+    )
+
+
+class _Tuner:
+    """Searches one kind's parameters. Every step is measured, as more effort need not help."""
+
+    def __init__(self, segments: Segments, ordinary: ValidationSet, recall: float) -> None:
+        self.kind = segments.kind
+        self.searcher = Searcher(segments.indexed_only())
+        self.ordinary = ordinary
+        self.allowed_misses = max(1 - recall, TINY)
+        self.ranges = self.kind.param_ranges(ordinary.k)
+        self.hopeless = float("inf")
+        if isinstance(segments.vectors, DenseVectors):
+            self.hopeless = HOPELESS_NANOSECONDS + HOPELESS_SCANS * segments.cost(EXACT)
+        self._costs: dict[SearchParams, float] = {}
+
+    def cost(self, params: SearchParams) -> float:
+        """Return the work that an ordinary query takes."""
+        if params not in self._costs:
+            self._costs[params] = self.ordinary.cost(self.kind, params)
+        return self._costs[params]
+
+    def try_ordinary(self, params: SearchParams, last: Trial | None = None) -> Trial:
+        """Measure parameters on the ordinary queries, by the lower bound on their recall."""
+        params = self.ordinary.fitted(self.kind, params)
+        return self._judged(params, self.ordinary.score(self.searcher, params))
+
+    def _judged(self, params: SearchParams, score: Score, *confidence: float) -> Trial:
+        misses = 1 - self.ordinary.shown_recall(score, *confidence)
+        return Trial(params, misses / self.allowed_misses, [score.recalls])
+
+    def tune_on_ordinary(self) -> Trial:
+        """Climb from the least effort, and then step back, as a long stride may have overshot."""
+        least = {name: least for name, (least, _) in self.ranges.items()}
+        start = self.try_ordinary(SearchParams(self.ordinary.k).with_values(least))
+        trial = self.climb(start, self.try_ordinary, self.ranges)
+        if trial.excess > 1:
+            return trial
+        for name, limits in self.ranges.items():
+            stride = SHORTEST_STRIDE ** STRIDE_POWERS.get(name, 1)
+            while (
+                value := type(limits.least)(getattr(trial.params, name) / stride)
+            ) >= limits.least:
+                lower = trial.params.with_values({name: value})
+                score = self.ordinary.score(self.searcher, lower)
+                if self._judged(lower, score, STEP_BACK_CONFIDENCE).excess > 1:
+                    break
+                trial = self._judged(lower, score)
+        return trial
+
+    def tune_on_hard(self, params: SearchParams, hard: list[ValidationSet]) -> Trial:
+        """Make hard queries search far enough, and then re-rank enough of what they find."""
+        guards = self.kind.guard_ranges()
+        ranges = self.ranges | guards
+        params = self._tightened(params, guards)
+        allowed = HARD_SHARE * self.allowed_misses
+        if "deviations" not in ranges:
+            return self._climb_on_hard(params, hard, ranges, allowed)
+
+        reach = {name: limits for name, limits in ranges.items() if name != "deviations"}
+        ample = params._replace(deviations=max(params.deviations, AMPLE_DEVIATIONS))
+        ample = self._climb_on_hard(ample, hard, reach, allowed, until_plateau=True).params
+        params = ample._replace(deviations=params.deviations)
+        params = self._tightened(params, {"deviations": ranges["deviations"]})
+        allowed = min(HARD_FACTOR * self.allowed_misses, self.allowed_misses + HARD_EXCESS)
+        return self._climb_on_hard(params, hard, ranges, allowed)
+
+    def _tightened(self, params: SearchParams, guards: dict[str, Range]) -> SearchParams:
+        for name, limits in guards.items():
+            ladder = [params]
+            while getattr(ladder[-1], name) < limits.most:
+                ladder.append(_raised(ladder[-1], {name: limits}, SHORTEST_STRIDE))
+            affordable = GUARD_PRICE * self.cost(params)
+            params = ladder[bisect_right(ladder, affordable, lo=1, key=self.cost) - 1]
+        return params
+
+    def _climb_on_hard(
+        self,
+        params: SearchParams,
+        hard: list[ValidationSet],
+        ranges: dict[str, Range],
+        allowed_misses: float,
+        until_plateau: bool = False,
+    ) -> Trial:
+        def try_hard(params: SearchParams, last: Trial | None) -> Trial:
+            recalls = []
+            for number, queries in enumerate(hard):
+                # Effort only rises here, so the queries that missed nothing are not asked again.
+                known = np.zeros(len(queries)) if last is None else last.recalls[number].copy()
+                missing = np.flatnonzero(known < 1)
+                if len(missing):
+                    known[missing] = queries.subset(missing).recalls(self.searcher, params)
+                recalls.append(known)
+            misses = max(1 - float(each.mean()) for each in recalls)
+            return Trial(params, misses / allowed_misses, recalls)
+
+        return self.climb(try_hard(params, None), try_hard, ranges, until_plateau)
+
+    def climb(
+        self,
+        trial: Trial,
+        attempt: Callable[[SearchParams, Trial], Trial],
+        ranges: dict[str, Range],
+        until_plateau: bool = False,
+    ) -> Trial:
+        """Raise whichever parameter saves the most misses for its cost, until few enough remain."""
+        for _ in steps(count(), "Calibrating"):
+            params = trial.params
+            open_ = {
+                name: each for name, each in ranges.items() if getattr(params, name) < each.most
+            }
+            if trial.excess <= 1 or not open_ or self.cost(params) > self.hopeless:
                 break
-            params, score = lower, result
-    return params, score
+            stride = next((s for excess, s in STRIDES if trial.excess > excess), SHORTEST_STRIDE)
+            options = [
+                attempt(_raised(params, {name: open_[name]}, stride), trial) for name in open_
+            ]
+            gains = [log(trial.excess / max(option.excess, TINY)) for option in options]
+            if len(options) == 1:
+                (trial,) = options
+            elif max(gains) < PLATEAU:  # no parameter helps by itself
+                together = attempt(_raised(params, open_, stride), trial)
+                if until_plateau and together.excess >= trial.excess:
+                    break
+                trial = together
+            else:
+                base = self.cost(params)
+                prices = [max(self.cost(each.params) - base, base / 1000) for each in options]
+                best = max(range(len(options)), key=lambda option: gains[option] / prices[option])
+                trial = options[best]
+        return trial
+
+
+def _raised(params: SearchParams, ranges: dict[str, Range], stride: float) -> SearchParams:
+    values = {}
+    for name, limits in ranges.items():
+        value = getattr(params, name)
+        raised = value * stride ** STRIDE_POWERS.get(name, 1)
+        if isinstance(limits.least, int):
+            raised = max(value + 1, round(raised))
+        values[name] = limits.clip(raised)
+    return params.with_values(values)

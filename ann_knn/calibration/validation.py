@@ -1,27 +1,21 @@
 """Queries that an index has not learnt from, with their true neighbours."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ann_knn.calibration import bounds
-from ann_knn.config import IndexConfig
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.params import EXACT, SearchParams
-from ann_knn.search.leave_one_out import search_as_unseen, search_stored
+from ann_knn.kinds.base import Kind
+from ann_knn.kinds.params import SearchParams
+from ann_knn.search.leave_one_out import search_as_unseen, search_distinct
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
-from ann_knn.search.segments import Segments
 from ann_knn.support.types import Array
 
-EXPECTED_MISSES = 20  # at the target, for a bound that lies near the mean
-USUAL_QUERIES, FEWEST_QUERIES = 2000, 300
-MOST_NEIGHBORS = 4_000_000  # held at once, over all the queries
-ENOUGH_WITHOUT_TWINS = 0.8  # of the queries wanted
-# A twin is this many times nearer than the tenth neighbour.
-TWIN_RATIO, TWIN_DEPTH = 20, 10
+PILOT_QUERIES = 400  # on which the work of a search is counted
 
 
 class Score(NamedTuple):
@@ -39,16 +33,49 @@ class ValidationSet:
     ----------
     own_rows : ndarray or None
         Where the queries are in the index, unless the user supplied them.
-    has_twin : ndarray
+    twins : ndarray or None
         Rows with a near copy in the index stand for queries that repeat stored rows, and the others
         for new ones. Either sort can be the harder, so a promise must hold with them and without.
+    hidden : int
+        Each query must do without this many of its nearest rows, and find the k after them.
+    hidden_radius : ndarray of shape (n_queries, 1) or None
+        The distance to the last of those.
     """
 
     vectors: DenseVectors
     queries: Array
-    own_rows: Array | None
     truth: Neighbors
-    has_twin: Array
+    own_rows: Array | None = None
+    twins: Array | None = None
+    hidden: int = 0
+    hidden_radius: Array | None = None
+
+    @property
+    def has_twin(self) -> Array:
+        """A mask of the queries that have a twin."""
+        return np.zeros(len(self), bool) if self.twins is None else self.twins
+
+    def hiding(self, hidden: int, k: int) -> Self:
+        """Return the same queries, asking for the k neighbours after the `hidden` nearest."""
+        rows, distances = self.truth
+        truth = Neighbors(rows[:, hidden : hidden + k], distances[:, hidden : hidden + k])
+        radius = distances[:, hidden - 1 : hidden]
+        return replace(self, truth=truth, hidden=hidden, hidden_radius=radius)
+
+    def subset(self, some: Array) -> Self:
+        """Return some of the queries."""
+
+        def of_some(values: Array | None) -> Array | None:
+            return None if values is None else values[some]
+
+        return replace(
+            self,
+            queries=self.queries[some],
+            truth=self.truth.of_queries(some),
+            own_rows=of_some(self.own_rows),
+            twins=of_some(self.twins),
+            hidden_radius=of_some(self.hidden_radius),
+        )
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -69,10 +96,38 @@ class ValidationSet:
 
     def run(self, searcher: Searcher, params: SearchParams, ranked: bool = True) -> Neighbors:
         """Search for the queries."""
+        if self.hidden_radius is not None:
+            return self._run_hiding(searcher, params, self.hidden_radius)
         request = SearchRequest(self.queries, self.k, params, searcher.live, ranked)
         if self.own_rows is None:
             return searcher.search(request)
         return search_as_unseen(searcher, request, self.own_rows)
+
+    def _run_hiding(self, searcher: Searcher, params: SearchParams, radius: Array) -> Neighbors:
+        depth = self.hidden + self.k
+        # One hidden row is a query's own, which merits no longer a shortlist.
+        params = params.with_extra_candidate() if self.hidden == 1 else params.for_k(depth)
+        found = search_distinct(searcher, SearchRequest(self.queries, depth, params, searcher.live))
+        hidden_found = np.count_nonzero(found.distances <= radius, axis=1).clip(max=self.hidden)
+        return found.at_columns(hidden_found[:, None] + np.arange(self.k))
+
+    def cost(self, kind: Kind, params: SearchParams, ranked: bool = True) -> float:
+        """Return the work that one of these queries takes, on average."""
+        return kind.counted_cost(*self._pilot(params), ranked)
+
+    def fitted(self, kind: Kind, params: SearchParams) -> SearchParams:
+        """Return the parameters, with any working sizes fitted to these queries."""
+        queries, k, _ = self._pilot(params)
+        return kind.fitted_params(queries, k, params)
+
+    def _pilot(self, params: SearchParams) -> tuple[Array, int, SearchParams]:
+        if self.own_rows is None:
+            return self.queries[:PILOT_QUERIES], self.k, params
+        return self.queries[:PILOT_QUERIES], self.k + 1, params.with_extra_candidate()
+
+    def recalls(self, searcher: Searcher, params: SearchParams) -> Array:
+        """Return the recall of each query."""
+        return bounds.recalls(self.truth.distances, self.run(searcher, params).distances)
 
     def score(self, searcher: Searcher, params: SearchParams) -> Score:
         """Measure the recall of some parameters."""
@@ -89,54 +144,3 @@ class ValidationSet:
     def shown_recall(self, score: Score, confidence: float = bounds.CONFIDENCE) -> float:
         """Return the recall that a score is evidence for, at this k and below."""
         return min(self.lower_bound(score.recalls, confidence), score.at_smaller_k)
-
-
-class GroundTruth:
-    """Makes validation sets for one set of rows, and keeps them: exact answers are costly."""
-
-    def __init__(self, segments: Segments, config: IndexConfig) -> None:
-        self._segments = segments.indexed_only()
-        self._vectors = segments.kind.dense
-        self._config = config
-        self._sets: dict[tuple[int, int], ValidationSet] = {}
-
-    def can_miss(self, k: int) -> bool:
-        """Say whether k leaves any row that a search could wrongly return."""
-        return k < len(self._vectors) - 1
-
-    def validation_set(self, k: int, target: float) -> ValidationSet:
-        """Return enough queries to show a recall or an agreement of `target`."""
-        wanted = max(USUAL_QUERIES, round(EXPECTED_MISSES / max(1 - target, 1e-6)))
-        wanted = min(wanted, max(FEWEST_QUERIES, MOST_NEIGHBORS // k))
-        if (k, wanted) not in self._sets:
-            searcher = Searcher(self._segments)  # its copy of the rows is freed with it
-            supplied = self._config.queries
-            if supplied is None:
-                self._sets[k, wanted] = self._held_out(searcher, k, wanted)
-            else:
-                self._sets[k, wanted] = self._supplied(searcher, k, supplied[:wanted])
-        return self._sets[k, wanted]
-
-    def _supplied(self, searcher: Searcher, k: int, queries: Array) -> ValidationSet:
-        truth = searcher.search_all(queries, k, EXACT)
-        return ValidationSet(self._vectors, queries, None, truth, np.zeros(len(queries), bool))
-
-    def _held_out(self, searcher: Searcher, k: int, wanted: int) -> ValidationSet:
-        pool = self._segments.held_out_rows(self._config.seed)
-        depth = min(max(k, TWIN_DEPTH), len(self._vectors) - 1)
-        truths = []
-        has_twin = np.empty(0, bool)
-        for start in range(0, len(pool), wanted):
-            rows = pool[start : start + wanted]
-            truth = search_stored(searcher, rows, depth, EXACT)
-            truths.append(truth.first(k))
-            has_twin = np.append(has_twin, self._has_twin(rows, truth.first(TWIN_DEPTH)))
-            if np.count_nonzero(~has_twin) >= ENOUGH_WITHOUT_TWINS * wanted:
-                break
-        rows = pool[: len(has_twin)]
-        truth = Neighbors.concatenate(truths)
-        return ValidationSet(self._vectors, self._vectors.data[rows], rows, truth, has_twin)
-
-    def _has_twin(self, rows: Array, nearest: Neighbors) -> Array:
-        gaps = np.sort(self._vectors.separations(rows, nearest), axis=1)
-        return np.asarray(gaps[:, 0] <= gaps[:, -1] / TWIN_RATIO)

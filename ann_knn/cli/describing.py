@@ -6,6 +6,7 @@ from ann_knn.support.types import Json
 
 NAME_WIDTH = 11
 LIST_WIDTH = 60
+SETTING_DECIMALS = 2
 
 
 def describe(facts: Json, **more: str) -> str:
@@ -24,6 +25,11 @@ def describe(facts: Json, **more: str) -> str:
     lines["k"] = f"{facts['k']}, with {vote['weights']} weights" if vote else str(facts["k"])
     evidence = facts["evidence"]
     lines["recall"] = _promise(facts, facts["recall"], evidence, evidence["effort"] is None)
+    if evidence["hard_recall"] is not None and evidence["effort"] is not None:
+        lines["hard cases"] = (
+            f"recall {evidence['hard_recall']:.4f} or more on each sort of hard query made from "
+            "the rows; observed, not promised"
+        )
     if vote:
         plan = vote["plan"]
         is_exact = plan["thorough"] is None and plan["cheap"] is None
@@ -41,7 +47,7 @@ def describe(facts: Json, **more: str) -> str:
 def _kind(facts: Json) -> str:
     text = f"{facts['kind']}, compact" if facts["compact"] else str(facts["kind"])
     settings = [
-        f"{name.replace('_', ' ')} {value}"
+        f"{name.replace('_', ' ')} {round(value, SETTING_DECIMALS)}"
         for name, value in facts["settings"].items()
         if name != "exact"
     ]

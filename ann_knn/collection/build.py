@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from ann_knn.calibration import auto
+from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import calibrate
-from ann_knn.calibration.validation import GroundTruth
 from ann_knn.collection.request import BuildRequest
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.params import Params
+from ann_knn.kinds.params import EXACT
 from ann_knn.voting.agreement import calibrate_vote
 from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
@@ -33,9 +33,7 @@ def train(
     segments, calibration, truth = auto.train(vectors, choice)
     cost = segments.cost(calibration.params) * segments.kind.list_imbalance()
     snapshot = Snapshot(segments, columns, config, calibration, trained_cost=cost)
-    return (
-        with_vote(snapshot, vote, _vote_params(snapshot, vote, truth), truth) if vote else snapshot
-    )
+    return with_vote(snapshot, vote, truth) if vote else snapshot
 
 
 def recalibrate(snapshot: Snapshot) -> Snapshot:
@@ -43,23 +41,15 @@ def recalibrate(snapshot: Snapshot) -> Snapshot:
     config, vote = snapshot.config, snapshot.vote
     truth = GroundTruth(snapshot.segments, config)
     calibration = calibrate(snapshot.segments, truth, config.k, config.recall)
-    snapshot = replace(snapshot, calibration=calibration, larger_k={}, unchecked=0)
-    return (
-        with_vote(snapshot, vote, _vote_params(snapshot, vote, truth), truth) if vote else snapshot
-    )
+    snapshot = replace(snapshot, calibration=calibration, unchecked=0)
+    return with_vote(snapshot, vote, truth) if vote else snapshot
 
 
-def _vote_params(snapshot: Snapshot, vote: Vote, truth: GroundTruth) -> Params:
-    config = snapshot.config
-    if vote.k <= config.k:
-        return snapshot.calibration.params
-    return calibrate(snapshot.segments, truth, vote.k, config.recall).params
-
-
-def with_vote(
-    snapshot: Snapshot, vote: Vote, params: Params, truth: GroundTruth | None = None
-) -> Snapshot:
-    """Return the snapshot with a calibrated vote. `params` keep the recall at its k."""
+def with_vote(snapshot: Snapshot, vote: Vote, truth: GroundTruth | None = None) -> Snapshot:
+    """Return the snapshot with a calibrated vote."""
+    params = snapshot.calibration.params
+    if params is not EXACT:
+        params = params.for_k(min(vote.k, snapshot.segments.indexed_rows))
     voters = vote.weighted_labels(snapshot.columns)
     voters.labels.check_are_classes()
     snapshot = replace(snapshot, vote=vote)

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn.calibration.tuner import Calibration, calibrate
-from ann_knn.calibration.validation import GroundTruth
 from ann_knn.collection.build import with_vote
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.ids import IdLookup
@@ -27,8 +25,6 @@ from ann_knn.voting.two_pass import TwoPassPlan, Voter
 from ann_knn.voting.vote import Vote
 
 FILTERS_CACHED = 4  # filters tend to repeat, and each takes a byte a row
-CALIBRATIONS_CACHED = 32
-ROUND_KS = (1, 2, 3, 5, 10)
 
 
 class QueryEngine:
@@ -47,7 +43,6 @@ class QueryEngine:
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
-        self._larger_k: BoundedCache[int, Calibration] = BoundedCache(CALIBRATIONS_CACHED)
 
     def __len__(self) -> int:
         return self.rows
@@ -77,36 +72,8 @@ class QueryEngine:
 
     # Searching
 
-    def params(self, k: int) -> Params:
-        """Return parameters that keep the recall at this k.
-
-        One calibration covers every smaller k. A larger k is calibrated when it is first asked
-        for, rounded up so that this happens seldom: no rule of thumb holds on all data.
-        """
-        snapshot = self.snapshot
-        config, params = snapshot.config, snapshot.calibration.params
-        if k <= config.k or params is EXACT:
-            return params
-        if not isinstance(snapshot.vectors, DenseVectors):  # it has nothing to measure against
-            return snapshot.segments.scale(params, k / config.k, k)
-        k = _rounded_up(k)
-        if k in snapshot.larger_k:
-            return snapshot.larger_k[k].params
-
-        def calibrate_k() -> Calibration:
-            truth = GroundTruth(snapshot.segments, config)
-            return calibrate(snapshot.segments, truth, k, config.recall)
-
-        return self._larger_k.get(k, calibrate_k).params
-
-    def with_calibrations(self) -> Snapshot:
-        """Return the snapshot with what has been calibrated since it was made."""
-        if not (calibrations := self._larger_k.items()):
-            return self.snapshot
-        return replace(self.snapshot, larger_k={**self.snapshot.larger_k, **calibrations})
-
     def _filtered_params(self, k: int) -> Params:
-        return EXACT if isinstance(self.snapshot.vectors, DenseVectors) else self.params(k)
+        return EXACT if isinstance(self.snapshot.vectors, DenseVectors) else self.snapshot.params(k)
 
     def checked_k(self, k: object, available: int) -> int:
         """Return a user's k, or by default the index's own."""
@@ -119,14 +86,14 @@ class QueryEngine:
     def search(self, queries: Array, k: int, among: Selection) -> Neighbors:
         """Find the k nearest selected rows to prepared queries, or all if they are fewer."""
         k = min(k, among.indexed + among.added)
-        params = self._filtered_params(k) if among.is_filter else self.params(k)
+        params = self._filtered_params(k) if among.is_filter else self.snapshot.params(k)
         return self.searcher.search(SearchRequest(queries, k, params, among))
 
     def search_stored(self, rows: Array, k: int, among: Selection) -> Neighbors:
         """Do the same for stored rows, each leaving itself out."""
         others = len(among) - 1 if among.mask[rows].any() else len(among)
         k = min(k, others)
-        params = self._filtered_params(k) if among.is_filter else self.params(k)
+        params = self._filtered_params(k) if among.is_filter else self.snapshot.params(k)
         return search_stored(self.searcher, rows, k, params, among)
 
     def search_voters(self, queries: Any, k: object) -> Neighbors:
@@ -139,11 +106,6 @@ class QueryEngine:
 
     # Voting
 
-    def with_vote(self, vote: Vote) -> Snapshot:
-        """Return the snapshot with another vote, calibrated."""
-        params = self.params(min(vote.k, len(self)))
-        return with_vote(self.with_calibrations(), vote, params)
-
     @lazy
     def voting_snapshot(self) -> Snapshot:
         """The snapshot with its vote. One is calibrated now if it was built without."""
@@ -151,7 +113,7 @@ class QueryEngine:
         if snapshot.vote is not None:
             return snapshot
         snapshot.columns.require_labels()
-        return self.with_vote(Vote(max(1, min(snapshot.config.k, len(self)))))
+        return with_vote(snapshot, Vote(max(1, min(snapshot.config.k, len(self)))))
 
     @lazy
     def voter(self) -> Voter:
@@ -206,9 +168,3 @@ class QueryEngine:
             snapshot.columns.labels,
             snapshot.config.seed,
         )
-
-
-def _rounded_up(k: int) -> int:
-    """The next of 1, 2, 3, 5, 10, 20, 30, 50 and so on."""
-    power = 10 ** (len(str(k)) - 1)
-    return int(next(step * power for step in ROUND_KS if step * power >= k))

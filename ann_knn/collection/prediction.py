@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ann_knn.collection.build import with_vote
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.request import choose_vote
 from ann_knn.collection.snapshot import Snapshot
@@ -73,7 +74,7 @@ def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | Non
     X = Stream.of((len(rows), vectors.dimensions), np.float64, originals)  # read only for "auto"
     training = ModelSelector(X, Labels(labels.classes, labels.codes[rows]), snapshot.config.seed)
     standardize = vectors.scaler is not None
-    return engine.with_vote(choose_vote(options, k, vectors.metric, standardize, training))
+    return with_vote(snapshot, choose_vote(options, k, vectors.metric, standardize, training))
 
 
 def average(engine: QueryEngine, found: Neighbors, vote: Vote, names: Sequence[str]) -> Array:

@@ -1,13 +1,13 @@
 """All that an index holds at one moment."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ann_knn.calibration.tuner import Calibration
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
-from ann_knn.data.vectors import VectorStore
+from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.kinds.params import EXACT, Params
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.segments import Segments, Selection
 from ann_knn.support.types import Array, Json
@@ -31,8 +31,6 @@ class Snapshot:
 
     Attributes
     ----------
-    larger_k : mapping of int to Calibration
-        For values of k above the configured one.
     unchecked : int
         Rows that were added, removed or relabelled since the promise was measured.
     trained_cost : float or None
@@ -45,7 +43,6 @@ class Snapshot:
     columns: Columns
     config: IndexConfig
     calibration: Calibration = field(default_factory=Calibration)
-    larger_k: Mapping[int, Calibration] = field(default_factory=dict)
     vote: Vote | None = None
     plan: TwoPassPlan = field(default_factory=TwoPassPlan)
     source: Source = field(default_factory=Source)
@@ -64,6 +61,15 @@ class Snapshot:
         if not self.segments.indexed_rows and self.config.kind in KINDS:
             return self.config.kind
         return self.segments.kind.name
+
+    def params(self, k: int) -> Params:
+        """Return parameters that keep the recall at this k, or else ask for exact search."""
+        params = self.calibration.params
+        if params is EXACT or k <= params.k:
+            return params
+        if k > self.calibration.largest_k and isinstance(self.vectors, DenseVectors):
+            return EXACT
+        return params.for_k(k)
 
     def row_weights(self) -> Array | None:
         """Return each row's weight with that of its class, unless all are equal."""

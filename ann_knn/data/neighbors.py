@@ -43,6 +43,10 @@ class Neighbors(NamedTuple):
         """Keep the first k of each query."""
         return type(self)(self.rows[:, :k], self.distances[:, :k])
 
+    def copy(self) -> Self:
+        """Return the answers in contiguous arrays of their own."""
+        return type(self)(self.rows.copy(), self.distances.copy())
+
     def first_where(self, kept: Array, k: int) -> Self:
         """Keep the first k that a mask marks. A query with fewer is filled up with the others."""
         return self.at_columns(np.argsort(~kept, axis=1, kind="stable")[:, :k])

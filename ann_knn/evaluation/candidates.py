@@ -59,7 +59,7 @@ class Comparison:
         vote = snapshot.vote
         if vote and vote.agreement and not config.compact:
             start = perf_counter()
-            snapshot = with_vote(snapshot, vote, calibration.params, self._truth)
+            snapshot = with_vote(snapshot, vote, self._truth)
             seconds += perf_counter() - start
             yield test.measure(snapshot, {"agreement": vote.agreement}, seconds)
 

@@ -41,7 +41,7 @@ def evaluate_index(
     goal = {"recall": config.recall}
     results = [test.measure(flat, {}, 0.0)]
     if kind.name != "flat":
-        plain_vote = replace(snapshot, plan=TwoPassPlan(engine.params(k)))
+        plain_vote = replace(snapshot, plan=TwoPassPlan(snapshot.params(k)))
         results.append(test.measure(plain_vote, goal if kind.approximates else {}, 0.0))
     if vote and vote.agreement and not config.compact:
         goal = {"agreement": vote.agreement}

@@ -93,7 +93,7 @@ class TestSet:
     def measure(self, snapshot: Snapshot, target: dict[str, float], build_seconds: float) -> Result:
         """Score and time one index of the same rows."""
         engine, kind = QueryEngine(snapshot), snapshot.segments.kind
-        params = snapshot.plan.thorough if self.vote else engine.params(self.k)
+        params = snapshot.plan.thorough if self.vote else snapshot.params(self.k)
         settings = info.settings(kind, params)
         is_exact = snapshot.plan.is_exact if self.vote else params is EXACT
         if self.vote and (first_pass := snapshot.plan.first_pass):

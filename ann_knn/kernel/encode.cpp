@@ -6,6 +6,18 @@
 
 namespace knn {
 
+PointDistances::PointDistances(const Space& space, const Query& query, size_t columns) {
+    if (space.metric == Metric::euclidean) {
+        is_squared = false;
+        factor = space.scale;
+    } else if (space.metric == Metric::dot) {
+        double along_centre = 0;
+        for (size_t i = 0; i < columns; ++i) along_centre += query.values[i] * space.centre[i];
+        factor = query.norm > 0 ? 2 * space.scale / query.norm : 0;
+        offset = 2 + factor * along_centre;
+    }
+}
+
 double Projection::error() const {
     const double roundings =
         basis ? std::sqrt(double(stride)) * double(PANEL + width / PANEL + 4) : 2;

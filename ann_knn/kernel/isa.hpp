@@ -61,6 +61,11 @@ struct Probe {
     size_t found;
 };
 
+struct Scored {
+    float score;
+    int32_t id;
+};
+
 struct Quantised {
     float step, squared, error;  // the last two: |residual|^2 and |residual - step * code|
 };
@@ -90,6 +95,8 @@ struct Isa {
     // Keep the lowest scores, between `least` and `most` of them, in their order. Returns a
     // threshold that no kept score exceeds. Needs room for BLOCK more than `count`.
     float (*cut)(float* scores, int32_t* ids, size_t& count, size_t least, size_t most);
+    // Sort in quadratic time, which is the least for a few. Needs room for BLOCK more scores.
+    void (*sort)(float* scores, const int32_t* ids, size_t count, Scored* sorted);
     // Float64 distances to the given rows.
     void (*measure)(Metric metric, const Query& query, const Matrix& data, const int32_t* rows,
                     size_t count, double* out);

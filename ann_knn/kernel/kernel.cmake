@@ -2,7 +2,7 @@
 set(here ${CMAKE_CURRENT_LIST_DIR})
 add_library(kernel STATIC
   ${here}/encode.cpp ${here}/isa.cpp ${here}/prove.cpp ${here}/rank.cpp ${here}/search.cpp
-  ${here}/sweep.cpp ${here}/simd/portable.cpp)
+  ${here}/shortlist.cpp ${here}/sweep.cpp ${here}/simd/portable.cpp)
 set_target_properties(kernel PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_compile_features(kernel PUBLIC cxx_std_17)
 target_include_directories(kernel PUBLIC ${here})

@@ -43,10 +43,43 @@ struct Lists {
     float rounding;         // no row's code is further than this from residual / step
 };
 
-// How many lists a query scans.
-struct Probing {
-    size_t usual, least;
-    float contrast;  // the usual query's score of its last list over its first; 0 treats all alike
+// A query's true distances, as squared distances between points.
+class PointDistances {
+  public:
+    PointDistances(const Space& space, const Query& query, size_t columns);
+    double squared(double distance) const {
+        return is_squared ? factor * distance + offset : factor * distance * factor * distance;
+    }
+
+  private:
+    bool is_squared = true;
+    double factor = 2, offset = 0;
+};
+
+// When a query stops scanning lists. Its ratio is the squared distance to the next centroid over
+// the k-th squared distance so far, and its depth is the rank of the last list that gave one of
+// its k nearest.
+struct Stopping {
+    float patience;  // it stops once lists * ratio^8 >= patience * depth^(3/4)
+    float ratio;     // and its ratio is at least this
+    size_t least;    // and it has scanned this many lists
+    size_t most;     // a query that needs more is left unanswered
+    size_t horizon;  // the nearest lists to find at first, which should do for most queries
+};
+
+struct Shortlisting {
+    size_t length;
+    // A row is re-ranked if its estimate lies within this many deviations of their error from the
+    // k-th true distance. A query that uses its whole shortlist is searched again with a longer
+    // one, and is left unanswered after the `longest`. With 0, it re-ranks all, once.
+    float deviations;
+    size_t longest;
+    bool ranked;  // if not, the shortlist itself comes back, in no order and with no distances
+};
+
+// Totals over all the queries.
+struct Work {
+    size_t passes = 0, lists = 0, reranked = 0;
 };
 
 void project(Machine machine, const Projection& projection, const float* points, size_t count,
@@ -57,10 +90,9 @@ float encode(Machine machine, const float* points, const float* tails, size_t st
              const float* centroids, const int32_t* centroid_of_block, const int32_t* rows,
              size_t blocks, size_t groups, int8_t* codes, Terms* terms, int32_t* starts);
 
-// Scan the nearest lists and re-rank the `candidates` best rows. Unless `ranked`, the
-// candidates themselves come back, in no order and with no distances.
-void search(Machine machine, const Lists& lists, const Matrix& queries, Probing probing,
-            size_t candidates, bool ranked, const Answers& answers);
+// Approximate search. A query for which exact search would be faster is left unanswered.
+Work search(Machine machine, const Lists& lists, const Matrix& queries, const Stopping& rule,
+            Shortlisting shortlisting, const Answers& answers);
 
 // Exact search. A query that needs over `budget` true distances is left unanswered.
 // Returns how many were computed.

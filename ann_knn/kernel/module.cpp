@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <climits>
@@ -90,6 +91,12 @@ struct Coded {
         return {codes.data(), reinterpret_cast<const Terms*>(terms.data()), starts.data(), count,
                 codes.shape(1)};
     }
+};
+
+// Those of an approximate search. Python makes them once, and not for every query.
+struct Settings {
+    Stopping rule;
+    Shortlisting shortlisting;
 };
 
 // Lists, and the arrays that they point into.
@@ -209,6 +216,18 @@ NB_MODULE(_ann_knn_kernel, module) {
                                  reinterpret_cast<Terms*>(out.terms.data()), out.starts.data());
                });
 
+    nb::class_<Settings>(module, "Settings")
+        .def(nb::new_([](float patience, float ratio, size_t least_lists, size_t most_lists,
+                         size_t horizon, size_t shortlist, size_t longest_shortlist,
+                         float deviations, bool ranked) {
+                 require(most_lists > 0 && horizon > 0 && shortlist > 0,
+                         "the lists and the shortlist must be positive");
+                 return Settings{{patience, ratio, least_lists, most_lists, horizon},
+                                 {shortlist, deviations, longest_shortlist, ranked}};
+             }),
+             "patience"_a, "ratio"_a, "least_lists"_a, "most_lists"_a, "horizon"_a, "shortlist"_a,
+             "longest_shortlist"_a, "deviations"_a, "ranked"_a);
+
     nb::class_<HeldLists>(module, "Lists")
         .def(nb::new_([](const Rows& data, std::string_view metric,
                          const Array<const double, -1>& centre, double scale, size_t width,
@@ -235,19 +254,21 @@ NB_MODULE(_ann_knn_kernel, module) {
              "rounding"_a)
         .def(
             "search",
-            [](const HeldLists& held, const Rows& queries, size_t probes, size_t least,
-               float contrast, size_t candidates, bool ranked, const RowsOut& rows,
-               const DistancesOut& distances, size_t threads) {
+            [](const HeldLists& held, const Rows& queries, const Settings& settings,
+               const RowsOut& rows, const DistancesOut& distances, size_t threads) {
                 const Lists& lists = held.lists;
-                require(probes > 0 && least > 0 && candidates > 0,
-                        "probes and candidates must be positive");
-                search({*chosen, threads}, lists, matrix(queries),
-                       {std::min(probes, lists.count), least, contrast},
-                       std::min(candidates, lists.data.rows), ranked,
-                       answers_in(rows, distances, matrix(queries), lists.data));
+                Stopping rule = settings.rule;
+                Shortlisting shortlisting = settings.shortlisting;
+                rule.most = std::min(rule.most, lists.count);
+                rule.horizon = std::min(rule.horizon, rule.most + 1);
+                shortlisting.length = std::min(shortlisting.length, lists.data.rows);
+                shortlisting.longest = std::min(shortlisting.longest, lists.data.rows);
+                const Work work =
+                    search({*chosen, threads}, lists, matrix(queries), rule, shortlisting,
+                           answers_in(rows, distances, matrix(queries), lists.data));
+                return std::tuple{work.passes, work.lists, work.reranked};
             },
-            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is,
-            nb::arg(), unlocked)
+            nb::arg(), nb::arg(), as_is, as_is, nb::arg(), unlocked)
         .def(
             "prove",
             [](const HeldLists& held, const Rows& queries, size_t budget,

@@ -9,6 +9,12 @@ namespace {
 
 constexpr size_t NEAR_LISTS = 8;  // scanned before the rest, for a tight threshold
 
+std::vector<size_t> numbers_from(size_t first, size_t last) {
+    std::vector<size_t> numbers(last - first);
+    std::iota(numbers.begin(), numbers.end(), first);
+    return numbers;
+}
+
 class Proof {
   public:
     Proof(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
@@ -18,28 +24,34 @@ class Proof {
           k(k),
           budget(budget),
           allowed(allowed),
-          sweep(isa, lists, queries, first, last,
-                {NEAR_LISTS + 4 * k * lists.count / lists.data.rows, 1, 0}, true),
+          sweep(isa, lists, queries, numbers_from(first, last).data(), last - first,
+                NEAR_LISTS + 4 * k * lists.count / lists.data.rows, true),
           ranker(isa, lists.space.metric, lists.data, queries),
           heaps(sweep.size),
           spent(sweep.size) {}
 
     size_t run(const Answers& answers) {
-        const auto check = [this](size_t query, size_t list, Probe& probe) {
-            verify(query, list, probe);
+        const auto check = [this](const Sweep::Visit& visit, Probe& probe) {
+            verify(size_t(visit.query), size_t(visit.list), probe);
         };
         std::vector<bool> done(lists.count * sweep.size);
-        for (const auto* visits : {&sweep.nearest, &sweep.others}) {
-            sweep.visit(*visits, check);
-            for (const auto& visit : *visits)
-                done[size_t(visit.list) * sweep.size + size_t(visit.query)] = true;
+        Sweep::Visits nearest, near;
+        for (size_t query = 0; query < sweep.size; ++query) {
+            const Sweep::Frontier frontier = sweep.frontier(query);
+            for (size_t rank = 0; rank < frontier.count; ++rank) {
+                const int32_t list = frontier.lists[rank].id;
+                (rank ? near : nearest).push_back({list, int32_t(query), int32_t(rank)});
+                done[size_t(list) * sweep.size + query] = true;
+            }
         }
+        sweep.visit(nearest, check);
+        sweep.visit(near, check);
         Sweep::Visits rest;
         for (size_t list = 0; list < lists.count; ++list) {
             rest.clear();
             for (size_t query = 0; query < sweep.size; ++query) {
                 if (!done[list * sweep.size + query] && !abandoned(query)) {
-                    rest.push_back({int32_t(list), int32_t(query)});
+                    rest.push_back({int32_t(list), int32_t(query), 0});
                 }
             }
             sweep.visit(rest, check);

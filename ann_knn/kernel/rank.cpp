@@ -37,12 +37,15 @@ const double* Ranker::measure(const int32_t* rows, size_t count) {
 
 void Ranker::answer(size_t query, const int32_t* rows, size_t count, const Answers& answers) {
     load(query);
-    measure(rows, count);
+    put(query, rows, measure(rows, count), count, answers);
+}
+
+void Ranker::put(size_t query, const int32_t* rows, const double* measured, size_t count,
+                 const Answers& answers) {
     order.resize(count);
     constexpr size_t FEW = 64;
     if (count <= FEW) {
         // Counting those that come before each one has no branches to mispredict.
-        const double* measured = distances.data();
         std::fill(order.begin(), order.end(), Neighbour{0, -1});
         for (size_t i = 0; i < count; ++i) {
             size_t place = 0;
@@ -52,7 +55,7 @@ void Ranker::answer(size_t query, const int32_t* rows, size_t count, const Answe
         }
         if (!std::is_sorted(order.begin(), order.end())) std::sort(order.begin(), order.end());
     } else {
-        for (size_t i = 0; i < count; ++i) order[i] = {distances[i], rows[i]};
+        for (size_t i = 0; i < count; ++i) order[i] = {measured[i], rows[i]};
         const auto last = order.begin() + std::ptrdiff_t(std::min(count, answers.k));
         if (count > 2 * answers.k) std::nth_element(order.begin(), last, order.end());
         std::sort(order.begin(), count > 2 * answers.k ? last : order.end());

@@ -26,6 +26,9 @@ class Ranker {
     Ranker(const Isa& isa, Metric metric, const Matrix& data, const Matrix& queries);
     const Query& load(size_t query);
     const double* measure(const int32_t* rows, size_t count);
+    // Sort measured rows, and write the nearest to the answers.
+    void put(size_t query, const int32_t* rows, const double* measured, size_t count,
+             const Answers& answers);
     void answer(size_t query, const int32_t* rows, size_t count, const Answers& answers);
 
   private:

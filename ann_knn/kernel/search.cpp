@@ -1,121 +1,339 @@
-// Approximate search: keep each query's best-scoring rows, then re-rank them.
+// Approximate search. Each query scans lists, and then re-ranks rows, until its own evidence says
+// that more would not help. docs/promise.md has the reasoning.
 #include <cmath>
+#include <mutex>
+#include <numeric>
 
+#include "shortlist.hpp"
 #include "sweep.hpp"
 
 namespace knn {
 namespace {
 
-constexpr size_t BATCH_BYTES = 8 << 20;  // of one thread's queries and shortlists
+constexpr size_t BATCH_BYTES = 16 << 20;  // of one thread's queries, lists and shortlists
 
-// For each query, the `wanted` best rows so far, and some that have not been cut yet.
-class Shortlists {
+// A round scans at most this many times the lists of the rounds before it, since the evidence is
+// renewed only in between. It adds at least a share, or the last rounds would be many and small.
+constexpr size_t ROUND_GROWTH = 4, LEAST_ROUND_SHARE = 6;
+// The evidence is trusted to foretell a long search once this share of its lists is scanned.
+constexpr size_t FORECAST_SHARE = 12;
+
+constexpr size_t FEWEST_ERRORS = 7;  // to take a deviation from
+constexpr size_t WIDENING = 8;       // times the shortlist, for a query that used all of its own
+
+// How far a query's estimates lie above the true distances. A row that is far nearer than all the
+// others is left out. In calibration that is the query itself, whose large error would make the
+// query look more careful than a new one is.
+class Errors {
   public:
-    static size_t capacity_for(size_t wanted) { return 3 * wanted + BLOCK; }
-
-    Shortlists(const Isa& isa, const Lists& lists, size_t queries, size_t wanted)
-        : isa(isa),
-          lists(lists),
-          wanted(wanted),
-          capacity(capacity_for(wanted)),
-          room(capacity + BLOCK),
-          scores(queries * room),
-          rows(queries * room),
-          counts(queries),
-          seen(lists.copies ? lists.data.rows / 64 + 1 : 0) {}
-
-    void add(size_t query, size_t list, Probe& probe, float& threshold) {
-        const int32_t* row_of = lists.rows + size_t(lists.first[list]) * BLOCK;
-        float* kept_scores = scores + query * room;
-        int32_t* kept_rows = rows + query * room;
-        size_t& count = counts[query];
-        size_t found = probe.found;
-        if (found > capacity / 2) {  // a list holds no row twice, so it can be cut on its own
-            threshold =
-                std::min(threshold, isa.cut(probe.scores, probe.slots, found, wanted, loosely()));
+    void add(double error, float distance) {
+        ++count;
+        sum += error;
+        squares += error * error;
+        second_nearest = std::min(second_nearest, std::max(nearest, distance));
+        if (distance < nearest) {
+            nearest = distance;
+            nearest_error = error;
         }
-        if (count + found > capacity) threshold = std::min(threshold, cut(query, loosely()));
-        for (size_t i = 0; i < found; ++i) {
-            kept_scores[count + i] = probe.scores[i];
-            kept_rows[count + i] = row_of[probe.slots[i]];
-        }
-        count += found;
     }
 
-    void finish(size_t query) { cut(query, wanted); }
-
-    std::pair<const int32_t*, size_t> of(size_t query) const {
-        return {rows + query * room, counts[query]};
+    // The mean plus some standard deviations.
+    double upper(double deviations) const {
+        const bool stands_out = count > 1 && nearest < STANDS_OUT * second_nearest;
+        const double left_out = stands_out ? nearest_error : 0;
+        const double kept = stands_out ? count - 1 : count;
+        const double mean = (sum - left_out) / kept;
+        const double variance = (squares - left_out * left_out) / kept - mean * mean;
+        return mean + deviations * std::sqrt(std::max(variance, 0.0));
     }
 
   private:
-    size_t loosely() const { return wanted + 2 + wanted / 8; }
+    static constexpr float STANDS_OUT = 0.5;  // of the next row's squared distance
+    double count = 0, sum = 0, squares = 0, nearest_error = 0;
+    float nearest = HUGE_VALF, second_nearest = HUGE_VALF;
+};
 
-    float cut(size_t query, size_t most) {
-        float* its_scores = scores + query * room;
-        int32_t* its_rows = rows + query * room;
-        size_t& count = counts[query];
-        if (lists.copies) {
-            size_t kept = 0;
-            for (size_t i = 0; i < count; ++i) {
-                const size_t row = size_t(its_rows[i]);
-                its_scores[kept] = its_scores[i];
-                its_rows[kept] = its_rows[i];
-                kept += ~seen[row / 64] >> row % 64 & 1;
-                seen[row / 64] |= uint64_t(1) << row % 64;
-            }
-            count = kept;
-            for (size_t i = 0; i < count; ++i) seen[size_t(its_rows[i]) / 64] = 0;
+class Search {
+  public:
+    Search(const Isa& isa, const Lists& lists, const Matrix& queries, const size_t* numbers,
+           size_t size, const Stopping& rule, const Shortlisting& shortlisting, size_t k)
+        : lists(lists),
+          queries(queries),
+          numbers(numbers),
+          rule(rule),
+          shortlisting(shortlisting),
+          k(k),
+          sweep(isa, lists, queries, numbers, size, rule.horizon, false),
+          shortlists(isa, lists, size, shortlisting.length),
+          ranker(isa, lists.space.metric, lists.data, queries),
+          states(size) {}
+
+    // Returns the numbers of the queries that need a longer shortlist.
+    std::vector<size_t> run(const Answers& answers, Work& work) {
+        const Sweep::Visits by_nearest_list = scan_lists();
+        work.passes += sweep.size;
+        for (const State& state : states) work.lists += state.scanned;
+
+        for (size_t query = 0; query < sweep.size; ++query) prepare(query);
+        std::vector<size_t> again;
+        for (size_t at = 0; at < by_nearest_list.size(); ++at) {  // they share rows in the cache
+            if (at + 1 < by_nearest_list.size()) prefetch(size_t(by_nearest_list[at + 1].query));
+            const size_t query = size_t(by_nearest_list[at].query);
+            if (states[query].gave_up) continue;
+            if (!answer(query, answers, work)) again.push_back(numbers[query]);
         }
-        return isa.cut(its_scores, its_rows, count, wanted, most);
+        return again;
     }
 
-    const Isa& isa;
+  private:
+    struct State {
+        size_t scanned = 0;
+        size_t certain = 0;     // rows at the front of the shortlist that are re-ranked in any case
+        float kth = HUGE_VALF;  // the k-th lowest estimate
+        int32_t last_find = -1;
+        bool gave_up = false;
+    };
+
+    // A list that brought a row which was, at the time, among the query's k nearest.
+    struct Find {
+        float score;
+        int32_t rank, previous;
+    };
+
+    // Returns the first round's visits: each query's nearest list, in the order of the lists.
+    Sweep::Visits scan_lists() {
+        const auto keep = [this](const Sweep::Visit& visit, Probe& probe) { add(visit, probe); };
+        Sweep::Visits first, visits;
+        for (size_t query = 0; query < sweep.size; ++query) {
+            if (sweep.frontier(query).count) schedule(query, 1, first);
+        }
+        sweep.visit(first, keep);
+
+        std::vector<size_t> active(sweep.size);
+        std::iota(active.begin(), active.end(), 0);
+        while (!active.empty()) {
+            visits.clear();
+            const auto is_done = [&](size_t query) {
+                return !schedule(query, plan(query), visits);
+            };
+            active.erase(std::remove_if(active.begin(), active.end(), is_done), active.end());
+            sweep.visit(visits, keep);
+        }
+        return first;
+    }
+
+    // Returns whether that adds any list.
+    bool schedule(size_t query, size_t total, Sweep::Visits& visits) {
+        size_t& scanned = states[query].scanned;
+        const Scored* near = sweep.frontier(query).lists;
+        const bool adds = scanned < total;
+        for (; scanned < total; ++scanned) {
+            visits.push_back({near[scanned].id, int32_t(query), int32_t(scanned)});
+        }
+        return adds;
+    }
+
+    void add(const Sweep::Visit& visit, Probe& probe) {
+        const size_t query = size_t(visit.query), list = size_t(visit.list);
+        State& state = states[query];
+        if (visit.rank > 0) {
+            const float score = shortlists.lowest_new(query, list, probe, state.kth);
+            if (score < state.kth) {
+                finds.push_back({score, visit.rank, state.last_find});
+                state.last_find = int32_t(finds.size() - 1);
+            }
+        }
+        shortlists.add(query, list, probe, sweep.thresholds[query]);
+    }
+
+    // How many lists the query should have scanned after the next round.
+    size_t plan(size_t query) {
+        State& state = states[query];
+        if (!state.scanned) return 0;
+        float& threshold = sweep.thresholds[query];
+        threshold = std::min(threshold, shortlists.trim(query));
+        const Shortlists::Rows kept = shortlists.of(query);
+        state.kth = shortlists.kth_lowest(kept.scores, kept.count, k);
+
+        const size_t scanned = state.scanned;
+        const bool has_k = state.kth < HUGE_VALF;
+        const size_t second_round = std::max(ROUND_GROWTH, rule.horizon / ROUND_GROWTH / 2);
+        const size_t longest = scanned == 1 ? second_round : ROUND_GROWTH * scanned;
+        const bool can_forecast = has_k && scanned > 1 && scanned >= rule.most / FORECAST_SHARE;
+        size_t needed = lists_needed(query);
+        const size_t known = sweep.frontier(query).count;
+        if (needed == known && known < lists.count && known <= rule.most &&
+            (can_forecast || longest >= known)) {
+            sweep.extend(query, rule.most + 1);
+            needed = lists_needed(query);
+        }
+        if (needed <= scanned) return scanned;
+        if (needed > rule.most && (can_forecast || scanned >= rule.most)) {
+            state.gave_up = true;
+            return scanned;
+        }
+        needed = std::max(needed, scanned + scanned / LEAST_ROUND_SHARE);
+        return std::min({needed, longest, rule.most, sweep.frontier(query).count});
+    }
+
+    // Where the query would stop if no later list changed the evidence.
+    size_t lists_needed(size_t query) const {
+        const State& state = states[query];
+        const Sweep::Frontier near = sweep.frontier(query);
+        if (state.kth == HUGE_VALF) return std::min(near.count, 2 * state.scanned);
+
+        int32_t deepest = 0;
+        for (int32_t at = state.last_find; at >= 0; at = finds[size_t(at)].previous) {
+            const Find& find = finds[size_t(at)];
+            if (find.score <= state.kth) deepest = std::max(deepest, find.rank);
+        }
+        // n * ratio^8 >= patience * depth^(3/4), as in kinds/params.py
+        const float root = std::sqrt(float(deepest + 1));
+        const float enough = rule.patience * root * std::sqrt(root);
+        const float per_kth = 1 / std::max(state.kth, 1e-30f);
+        size_t count = std::min(std::max(state.scanned, rule.least), near.count);
+        for (; count < near.count; ++count) {
+            const float ratio = std::max(near.lists[count].score, 0.0f) * per_kth;
+            const float square = ratio * ratio, fourth = square * square;
+            if (ratio >= rule.ratio && float(count) * fourth * fourth >= enough) break;
+        }
+        return count;
+    }
+
+    // Move the rows that score at most `limit` to the front of those from `start`. Returns their
+    // end.
+    static size_t bring_forward(const Shortlists::Rows& kept, size_t start, float limit) {
+        for (size_t i = start; i < kept.count; ++i) {
+            const float score = kept.scores[i];
+            std::swap(kept.scores[i], kept.scores[start]);
+            std::swap(kept.rows[i], kept.rows[start]);
+            start += score <= limit ? 1 : 0;
+        }
+        return start;
+    }
+
+    bool adapts() const { return shortlisting.deviations > 0; }
+
+    void prepare(size_t query) {
+        shortlists.finish(query);
+        const Shortlists::Rows kept = shortlists.of(query);
+        const size_t first = std::max(k + 1, FEWEST_ERRORS);
+        states[query].certain = kept.count;
+        if (adapts() && first < kept.count) {
+            const float limit = shortlists.kth_lowest(kept.scores, kept.count, first);
+            states[query].certain = bring_forward(kept, 0, limit);
+        }
+    }
+
+    void prefetch(size_t query) const {
+        if (!shortlisting.ranked) return;
+        queries.prefetch(numbers[query]);
+        const int32_t* rows = shortlists.of(query).rows;
+        for (size_t i = 0; i < std::min(AHEAD, states[query].certain); ++i) {
+            lists.data.prefetch(size_t(rows[i]));
+        }
+    }
+
+    // Returns false if the shortlist was too short to tell.
+    bool answer(size_t query, const Answers& answers, Work& work) {
+        const size_t number = numbers[query];
+        const Shortlists::Rows kept = shortlists.of(query);
+        if (!shortlisting.ranked) {
+            std::copy_n(kept.rows, std::min(kept.count, k), answers.rows + number * k);
+            return true;
+        }
+        const PointDistances points(lists.space, ranker.load(number), lists.data.columns);
+        distances.clear();
+        squared.clear();
+        Errors errors;
+        float kth = HUGE_VALF, limit = -HUGE_VALF;
+        for (size_t stop = states[query].certain; distances.size() < stop;) {
+            const size_t start = distances.size();
+            const double* measured = ranker.measure(kept.rows + start, stop - start);
+            distances.insert(distances.end(), measured, measured + (stop - start));
+            if (!adapts()) break;
+            for (size_t i = start; i < stop; ++i) {
+                squared.push_back(float(std::min(points.squared(distances[i]), 1e38)));
+                errors.add(double(kept.scores[i]) - squared[i], squared[i]);
+            }
+            kth = shortlists.kth_lowest(squared.data(), stop, k);
+            limit = float(std::clamp(kth + errors.upper(shortlisting.deviations), -1e38, 1e38));
+            stop = bring_forward(kept, stop, limit);
+        }
+        work.reranked += distances.size();
+        if (adapts() && is_too_short(kept, kth)) return false;
+        ranker.put(number, kept.rows, distances.data(), distances.size(), answers);
+        return true;
+    }
+
+    // Whether rows that did not fit on the shortlist could be among the k nearest.
+    bool is_too_short(const Shortlists::Rows& kept, float kth) {
+        const size_t measured = squared.size();
+        if (kept.count < shortlists.wanted || kept.count == lists.data.rows) return false;
+        // Equal rows have equal estimates, so more of them would change nothing.
+        if (2 * size_t(std::count(squared.begin(), squared.end(), kth)) > kept.count) return false;
+        if (measured == kept.count) return true;
+        if (measured < 4 * k) return false;
+        // Estimates that say nothing have errors that look small on a long enough list. Then the
+        // nearest rows lie all along it.
+        const float last_quarter = shortlists.kth_lowest(kept.scores, measured, measured * 3 / 4);
+        for (size_t i = 0; i < measured; ++i) {
+            if (squared[i] <= kth && kept.scores[i] > last_quarter)
+                return 2 * measured > kept.count;
+        }
+        return false;
+    }
+
     const Lists& lists;
-    const size_t wanted, capacity, room;
-    Buffer<float> scores;
-    Buffer<int32_t> rows;
-    std::vector<size_t> counts;
-    std::vector<uint64_t> seen;  // a bit a row, all clear between cuts
+    const Matrix& queries;
+    const size_t* numbers;
+    const Stopping& rule;
+    const Shortlisting& shortlisting;
+    const size_t k;
+    Sweep sweep;
+    Shortlists shortlists;
+    Ranker ranker;
+    std::vector<State> states;
+    std::vector<Find> finds;
+    std::vector<double> distances;  // of one query's re-ranked rows
+    std::vector<float> squared;     // the same, between points
 };
+
+size_t batch_size(const Lists& lists, const Stopping& rule, size_t shortlist) {
+    const size_t bytes = sizeof(float) * lists.projection.stride +
+                         sizeof(Scored) * (Shortlists::capacity_for(shortlist) + 2 * rule.horizon);
+    return 1 + BATCH_BYTES / bytes;
+}
 
 }  // namespace
 
-void search(Machine machine, const Lists& lists, const Matrix& queries, Probing probing,
-            size_t candidates, bool ranked, const Answers& answers) {
-    const size_t bytes =
-        4 * lists.projection.stride + 8 * (Shortlists::capacity_for(candidates) + probing.usual);
-    parallel(
-        queries.rows, 8, 1 + BATCH_BYTES / bytes, machine.threads, [&](size_t first, size_t last) {
-            Sweep sweep(machine.isa, lists, queries, first, last, probing, false);
-            Shortlists shortlists(machine.isa, lists, sweep.size, candidates);
-            const auto keep = [&](size_t query, size_t list, Probe& probe) {
-                shortlists.add(query, list, probe, sweep.thresholds[query]);
-            };
-            sweep.visit(sweep.nearest, keep);  // first, for a tight threshold
-            sweep.visit(sweep.others, keep);
-
-            std::fill(answers.rows + first * answers.k, answers.rows + last * answers.k, -1);
-            Ranker ranker(machine.isa, lists.space.metric, lists.data, queries);
-            const Sweep::Visits& order =
-                sweep.nearest;  // queries of one list share rows in the cache
-            for (const auto& visit : order) shortlists.finish(size_t(visit.query));
-            for (size_t at = 0; at < order.size(); ++at) {
-                const size_t query = first + size_t(order[at].query);
-                const auto [rows, count] = shortlists.of(size_t(order[at].query));
-                if (!ranked) {
-                    std::copy_n(rows, std::min(count, answers.k), answers.rows + query * answers.k);
-                    continue;
-                }
-                if (at + 1 < order.size()) {
-                    const auto [coming, size] = shortlists.of(size_t(order[at + 1].query));
-                    queries.prefetch(first + size_t(order[at + 1].query));
-                    for (size_t i = 0; i < std::min(AHEAD, size); ++i)
-                        lists.data.prefetch(size_t(coming[i]));
-                }
-                ranker.answer(query, rows, count, answers);
-            }
+Work search(Machine machine, const Lists& lists, const Matrix& queries, const Stopping& rule,
+            Shortlisting shortlisting, const Answers& answers) {
+    std::fill_n(answers.rows, queries.rows * answers.k, -1);
+    std::fill_n(answers.distances, queries.rows * answers.k, HUGE_VAL);
+    std::vector<size_t> pending(queries.rows);
+    std::iota(pending.begin(), pending.end(), 0);
+    Work total;
+    std::mutex totals;
+    while (!pending.empty()) {
+        std::vector<size_t> again;
+        const size_t most = batch_size(lists, rule, shortlisting.length);
+        parallel(pending.size(), 8, most, machine.threads, [&](size_t first, size_t last) {
+            Work work;
+            const std::vector<size_t> some = Search(machine.isa, lists, queries, &pending[first],
+                                                    last - first, rule, shortlisting, answers.k)
+                                                 .run(answers, work);
+            const std::lock_guard lock(totals);
+            again.insert(again.end(), some.begin(), some.end());
+            total.passes += work.passes;
+            total.lists += work.lists;
+            total.reranked += work.reranked;
         });
+        if (shortlisting.length >= shortlisting.longest) break;
+        shortlisting.length = std::min(WIDENING * shortlisting.length, shortlisting.longest);
+        pending.swap(again);
+    }
+    return total;
 }
 
 }  // namespace knn

@@ -9,47 +9,14 @@ namespace {
 // Near neighbours' discarded tails point about this much the same way.
 constexpr float TAIL_COSINE = 0.25f;
 
-void sort_by_list(Sweep::Visits& visits, size_t lists) {
-    const auto by_list = [](Sweep::Visit a, Sweep::Visit b) { return a.list < b.list; };
-    if (std::is_sorted(visits.begin(), visits.end(), by_list)) return;
-    std::vector<size_t> next(lists + 1);
-    for (const auto& visit : visits) ++next[size_t(visit.list) + 1];
-    std::partial_sum(next.begin(), next.end(), next.begin());
-    Sweep::Visits sorted(visits.size());
-    for (const auto& visit : visits) sorted[next[size_t(visit.list)]++] = visit;
-    visits.swap(sorted);
-}
-
-// A query with one list much nearer than the rest needs few lists, and one with many about as near
-// needs many. So it takes lists while their number times (score / best score)^4 is within what
-// the usual query reaches at `probing.usual` lists. That saves a quarter of them at equal recall.
-size_t lists_for(const Probe& probe, Probing probing) {
-    if (!(probing.contrast > 0) || probe.found == 0) return probing.usual;
-    const float* scores = probe.scores;
-    float best = scores[0], high = scores[0];
-    for (size_t i = 0; i < probe.found; ++i) {
-        best = std::min(best, scores[i]);
-        high = std::max(high, scores[i]);
-    }
-    if (!(best > 0)) return probing.usual;
-    size_t taken = probing.least;
-    float low = best;
-    for (int step = 0; step < 7; ++step) {
-        const float middle = (low + high) / 2, ratio = middle / (best * probing.contrast);
-        int32_t count = 0;
-        for (size_t i = 0; i < probe.found; ++i) count += scores[i] <= middle;
-        const bool within = float(count) * ratio * ratio * ratio * ratio <= float(probing.usual);
-        (within ? low : high) = middle;
-        if (within) taken = std::max(taken, size_t(count));
-    }
-    return taken;
-}
+constexpr size_t FEW_TO_SORT = 160;  // up to here, counting beats comparing
+constexpr size_t FEW_VISITS = 8;     // lists for each visit, from which comparing beats counting
 
 }  // namespace
 
-Sweep::Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
-             Probing probing, bool bounds)
-    : size(last - first),
+Sweep::Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, const size_t* numbers,
+             size_t size, size_t horizon, bool bounds)
+    : size(size),
       thresholds(size, HUGE_VALF),
       squares(size),
       isa(isa),
@@ -61,19 +28,30 @@ Sweep::Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, size_t f
       tails(size),
       scores(TILE * room),
       slots(TILE * room),
-      codes(TILE * stride) {
+      codes(TILE * stride),
+      origin(stride),
+      spans(size) {
     for (size_t i = 0; i < TILE; ++i) {
         tile[i].scores = scores + i * room;
         tile[i].slots = slots + i * room;
     }
-    place(queries, first);
-    choose_lists(probing);
+    place(queries, numbers);
+    near.reserve(size * std::min(horizon, lists.count));
+    for (size_t first = 0; first < size; first += TILE) {
+        const size_t count = std::min(TILE, size - first);
+        score_centroids(first, count);
+        for (size_t i = 0; i < count; ++i) {
+            const size_t start = near.size();
+            append_nearest(tile[i], horizon);
+            spans[first + i] = {start, near.size() - start};
+        }
+    }
 }
 
-void Sweep::place(const Matrix& queries, size_t first) {
+void Sweep::place(const Matrix& queries, const size_t* numbers) {
     const Space& space = lists.space;
     const size_t columns = queries.columns, width = lists.projection.width;
-    const std::vector<double> origin(space.metric == Metric::dot ? columns : 0);
+    const std::vector<double> zeros(space.metric == Metric::dot ? columns : 0);
     Buffer<double> values(columns);
     Buffer<float> shifted(TILE * width);
     Query query{values, nullptr, false, 0};
@@ -81,14 +59,14 @@ void Sweep::place(const Matrix& queries, size_t first) {
         const size_t count = std::min(TILE, size - at);
         for (size_t i = 0; i < count; ++i) {
             float* point = shifted + i * width;
-            if (at + i + 1 < size) queries.prefetch(first + at + i + 1);
-            isa.load(queries, first + at + i, query);
+            if (at + i + 1 < size) queries.prefetch(numbers[at + i + 1]);
+            isa.load(queries, numbers[at + i], query);
             const bool unit = space.metric != Metric::euclidean && query.norm > 0;
             const double weight = unit ? 1 / query.norm : 1;
             point[width - 1] = 0;  // the lifted coordinate, if there is one
             squares[at + i] =
                 space.metric == Metric::dot
-                    ? isa.shift(values, weight, origin.data(), 1, columns, point)
+                    ? isa.shift(values, weight, zeros.data(), 1, columns, point)
                     : isa.shift(values, weight, space.centre, space.scale, columns, point);
             // Too far out for float32: it finds nothing, and the caller searches another way.
             if (!(squares[at + i] < FARTHEST * FARTHEST)) thresholds[at + i] = -HUGE_VALF;
@@ -97,34 +75,62 @@ void Sweep::place(const Matrix& queries, size_t first) {
     }
 }
 
-void Sweep::choose_lists(Probing probing) {
-    const std::vector<float> origin(stride);
-    nearest.reserve(size);
-    others.reserve(size * probing.usual);
-    for (size_t at = 0; at < size; at += TILE) {
-        const size_t count = std::min(TILE, size - at);
-        for (size_t i = 0; i < count; ++i) {
-            aim(tile[i], codes + i * stride, at + i, origin.data());
-            tile[i].per_step = 0;
-            tile[i].constant -= tails[at + i] * tails[at + i];
-        }
-        isa.scan(lists.coarse, tile, count);
-        for (size_t i = 0; i < count; ++i) {
-            Probe& probe = tile[i];
-            const size_t most = probing.contrast > 0 ? 3 * probing.usual : probing.usual;
-            isa.cut(probe.scores, probe.slots, probe.found, most, most + most / 2);
-            const size_t probes = lists_for(probe, probing);
-            isa.cut(probe.scores, probe.slots, probe.found, probes, probes);
-            const float* best = std::min_element(probe.scores, probe.scores + probe.found);
-            for (size_t j = 0; j < probe.found; ++j) {
-                if (size_t(probe.slots[j]) >= lists.count) continue;
-                (probe.scores + j == best ? nearest : others)
-                    .push_back({probe.slots[j], int32_t(at + i)});
-            }
-        }
+void Sweep::score_centroids(size_t first, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+        aim(tile[i], codes + i * stride, first + i, origin.data());
+        tile[i].per_step = 0;
+        if (tile[i].threshold > -HUGE_VALF) tile[i].threshold = HUGE_VALF;
     }
-    sort_by_list(nearest, lists.count);
-    sort_by_list(others, lists.count);
+    isa.scan(lists.coarse, tile, count);
+    for (size_t i = 0; i < count; ++i) {
+        Probe& probe = tile[i];  // slots come in order, so any beyond the lists come last
+        while (probe.found && size_t(probe.slots[probe.found - 1]) >= lists.count) --probe.found;
+    }
+}
+
+void Sweep::append_nearest(Probe& probe, size_t count) {
+    isa.cut(probe.scores, probe.slots, probe.found, count, count);
+    near.resize(near.size() + probe.found);
+    Scored* sorted = near.data() + near.size() - probe.found;
+    if (probe.found <= FEW_TO_SORT) return isa.sort(probe.scores, probe.slots, probe.found, sorted);
+    for (size_t i = 0; i < probe.found; ++i) sorted[i] = {probe.scores[i], probe.slots[i]};
+    std::stable_sort(sorted, sorted + probe.found,
+                     [](Scored a, Scored b) { return a.score < b.score; });
+}
+
+void Sweep::extend(size_t query, size_t horizon) {
+    const auto [old_start, known] = spans[query];
+    const size_t start = near.size();
+    std::vector<bool> is_known(lists.count);
+    for (size_t i = 0; i < known; ++i) {
+        const Scored list = near[old_start + i];
+        is_known[size_t(list.id)] = true;
+        near.push_back(list);
+    }
+    score_centroids(query, 1);
+    Probe& probe = tile[0];
+    size_t others = 0;
+    for (size_t i = 0; i < probe.found; ++i) {
+        if (is_known[size_t(probe.slots[i])]) continue;
+        probe.scores[others] = probe.scores[i];
+        probe.slots[others++] = probe.slots[i];
+    }
+    probe.found = others;
+    append_nearest(probe, horizon - known);
+    spans[query] = {start, near.size() - start};
+}
+
+void Sweep::sort_by_list(Visits& visits) const {
+    const auto by_list = [](const Visit& a, const Visit& b) { return a.list < b.list; };
+    if (std::is_sorted(visits.begin(), visits.end(), by_list)) return;
+    if (visits.size() < lists.count / FEW_VISITS)
+        return std::sort(visits.begin(), visits.end(), by_list);
+    std::vector<size_t> next(lists.count + 1);
+    for (const Visit& visit : visits) ++next[size_t(visit.list) + 1];
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    Visits sorted(visits.size());
+    for (const Visit& visit : visits) sorted[next[size_t(visit.list)]++] = visit;
+    visits.swap(sorted);
 }
 
 // Quantising query - centroid, not the query, keeps the error small where clusters are far apart.

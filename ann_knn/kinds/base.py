@@ -18,7 +18,7 @@ NO_QUERIES = np.empty(0, np.int64)
 
 
 class Attempt(NamedTuple):
-    """What a kind found, and the queries that it could not find k rows for."""
+    """What a kind found, and the queries that it left for another way of searching."""
 
     neighbors: Neighbors
     unanswered: Array = NO_QUERIES
@@ -117,7 +117,11 @@ class Kind(ABC):
     # Approximate search
 
     def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
-        """Find about the k nearest. Unless `ranked`, order and distances may be left undone."""
+        """Find about the k nearest, leaving the queries for which exact search would be faster.
+
+        Each query searches until its own evidence says that it has done enough. Unless `ranked`,
+        order and distances may be left undone.
+        """
         raise NotImplementedError
 
     def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
@@ -125,12 +129,29 @@ class Kind(ABC):
         raise NotImplementedError
 
     def param_ranges(self, k: int) -> dict[str, Range]:
-        """Return the useful range of each search parameter that it has."""
+        """Return the useful range of each parameter that sets the effort of every query."""
         return {}
+
+    def guard_ranges(self) -> dict[str, Range]:
+        """Return the same for the parameters that only make hard queries search on."""
+        return {}
+
+    def fitted_params(self, queries: Array, k: int, params: SearchParams) -> SearchParams:
+        """Return the parameters, with any working sizes fitted to what these queries take."""
+        return params
 
     def cost(self, params: SearchParams) -> float:
         """Return the cost of `search` for one query, re-ranking aside."""
         raise NotImplementedError
+
+    def cost_with_reranking(self, params: SearchParams) -> float:
+        """Return the cost of `search` for a query that re-ranks its shortlist."""
+        reranking = params.candidates * self.dense.rerank_cost if params.candidates else 0
+        return self.cost(params) + reranking
+
+    def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
+        """Return the whole cost of one query, from the work that these take."""
+        return self.cost_with_reranking(params)
 
     def _candidate_range(self, k: int) -> Range:
         """Re-ranking more than a quarter of the rows costs more than a scan of them all."""

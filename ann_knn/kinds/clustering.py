@@ -7,6 +7,8 @@ from ann_knn.kinds.params import Range
 from ann_knn.support.types import Array
 
 SHORTEST_MEAN_LIST = 32  # fast-scan codes come in blocks of this many rows
+# In many dimensions a centroid is nearer than its rows, so a useful ratio may lie below 1.
+LIST_RATIO = Range(0.7, 4.0)
 ITERATIONS = 8  # of k-means; calibration makes up for a rough clustering
 
 

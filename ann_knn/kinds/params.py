@@ -1,9 +1,12 @@
-"""How hard a search tries."""
+"""How hard a search tries, and when a query may stop."""
 
-from dataclasses import asdict, dataclass, replace
 from enum import Enum
 from math import ceil
 from typing import NamedTuple, Self
+
+# How the parameters of a stopping rule follow a change in effort. The lists scanned grow about as
+# the 2/3 power of the patience, and in many dimensions a ratio grows slowly with them.
+PATIENCE_POWER, RATIO_POWER, DEVIATIONS_POWER = 1.5, 0.1, 0.25
 
 
 class Exact(Enum):
@@ -16,48 +19,93 @@ EXACT = Exact.EXACT
 
 
 class Range(NamedTuple):
-    """The least and the greatest useful value of a search parameter."""
+    """The least and the greatest useful value of a search parameter. Integers mean a count."""
 
-    least: int
-    most: int
+    least: float
+    most: float
+
+    def clip(self, value: float) -> float:
+        """Return the nearest value in the range, rounded up if it is a count."""
+        if isinstance(self.least, int):
+            value = ceil(value)
+        return min(max(value, self.least), self.most)
 
 
-@dataclass(frozen=True, slots=True)
-class SearchParams:
+class SearchParams(NamedTuple):
     """The parameters of an approximate search. A kind leaves those that it lacks at zero.
 
     Attributes
     ----------
+    k : int
+        The neighbours that they are for. A search for fewer finds this many and drops the rest.
     probes : int
-        The inverted lists to scan, which Faiss calls `nprobe`.
+        The inverted lists to scan at first. For `int8`, the number that a query usually scans.
     candidates : int
-        The rows to re-rank by true distance. A search always takes at least k.
+        The length of the shortlist from which rows are re-ranked by true distance, at first.
     breadth : int
-        The beam width of a graph search, which Faiss calls `efSearch`.
+        The beam width of a graph search at first, which Faiss calls `efSearch`.
     percent : int
         For a sharded index, the percentage of each shard's own parameters.
+    patience : float
+        `int8` scans lists until lists * ratio**8 >= patience * depth**0.75, where the depth is the
+        rank of the last list that gave one of the k nearest rows.
+    ratio : float
+        A query searches on until its own ratio is this large: the squared distance to the nearest
+        place that it has not searched, over that to its k-th neighbour.
+    deviations : float
+        `int8` re-ranks the rows whose estimates lie within this many deviations of their error
+        from the k-th true distance.
+    reserve : float
+        A Faiss kind's shortlist must be this many times as long as its part that holds the k
+        nearest rows.
     """
 
+    k: int = 1
     probes: int = 0
     candidates: int = 0
     breadth: int = 0
     percent: int = 0
+    patience: float = 0.0
+    ratio: float = 0.0
+    deviations: float = 0.0
+    reserve: float = 0.0
 
-    def in_use(self) -> dict[str, int]:
-        """Return the parameters that are set, by name."""
-        return {name: value for name, value in asdict(self).items() if value}
+    def with_values(self, values: dict[str, float]) -> Self:
+        """Return these parameters with some replaced."""
+        return self._replace(**values)  # type: ignore[arg-type]
 
     def scaled(self, factor: float, ranges: dict[str, Range]) -> Self:
-        """Multiply every parameter, within its useful range."""
+        """Return parameters that take about `factor` times the work.
+
+        Those for less work do not lengthen their shortlists, or they would save little.
+        """
+        powers = {"patience": PATIENCE_POWER, "deviations": DEVIATIONS_POWER}
         values = {
-            name: min(max(ceil(getattr(self, name) * factor), least), most)
-            for name, (least, most) in ranges.items()
+            name: limits.clip(getattr(self, name) * factor ** powers.get(name, 1))
+            for name, limits in ranges.items()
         }
-        return type(self)(**values)
+        scaled = self.with_values(values)._replace(ratio=self.ratio * factor**RATIO_POWER)
+        if "patience" in ranges:
+            probes = ceil(self.probes * factor)
+            candidates = self.k if factor < 1 else ceil(self.candidates * factor**0.5)
+            scaled = scaled._replace(probes=probes, candidates=candidates)
+        return scaled._replace(deviations=0.0, reserve=0.0) if factor < 1 else scaled
+
+    def for_k(self, k: int) -> Self:
+        """Return the parameters for another k. The stopping rules follow k by themselves."""
+        factor = k / self.k
+        # More neighbours share more lists. Without a rule, there is no making up for too few.
+        probes_factor = factor**0.5 if self.ratio or self.patience else factor
+        return self._replace(
+            k=k,
+            probes=ceil(self.probes * probes_factor),
+            candidates=ceil(self.candidates * factor),
+            breadth=ceil(self.breadth * factor),
+        )
 
     def with_extra_candidate(self) -> Self:
         """Make room for a stored row, which finds itself when it is the query."""
-        return replace(self, candidates=self.candidates + 1) if self.candidates else self
+        return self._replace(candidates=self.candidates + 1) if self.candidates else self
 
 
 Params = SearchParams | Exact

@@ -28,7 +28,7 @@ def search_leave_one_out(searcher: Searcher, request: SearchRequest, own_rows: A
         return searcher.search(request)
     if params is not EXACT:
         params = params.with_extra_candidate()
-    found = _search_distinct(searcher, request._replace(k=k + 1, params=params))
+    found = search_distinct(searcher, request._replace(k=k + 1, params=params))
     # By row number, not by position: among duplicates a row need not be its own first hit.
     is_own = found.rows == own_rows[:, None]
     is_own[:, -1] |= ~is_own.any(axis=1)
@@ -42,7 +42,7 @@ def search_as_unseen(searcher: Searcher, request: SearchRequest, own_rows: Array
         attempt = kind.search_as_unseen(own_rows, request.k, params)
     elif params is not EXACT and kind.vectors.metric == "dot":
         # A row need not match itself. Then it must not get the extra candidate for that.
-        found = _search_distinct(searcher, request)
+        found = search_distinct(searcher, request)
         found_itself = (found.rows == own_rows[:, None]).any(axis=1)
         attempt = Attempt(found, np.flatnonzero(found_itself))
     else:
@@ -52,9 +52,9 @@ def search_as_unseen(searcher: Searcher, request: SearchRequest, own_rows: Array
     )
 
 
-def _search_distinct(searcher: Searcher, request: SearchRequest) -> Neighbors:
-    """Equal queries share one search. They are the costly ones, as they tie with many rows."""
-    if not searcher.has_common_rows:
+def search_distinct(searcher: Searcher, request: SearchRequest) -> Neighbors:
+    """Let equal queries share one search. They are the costly ones, as they tie with many rows."""
+    if not (len(request.queries) and searcher.has_common_rows):
         return searcher.search(request)
     distinct, places = np.unique(duplicates.first_equal(request.queries), return_inverse=True)
     return searcher.search(request.of_queries(distinct)).of_queries(places)

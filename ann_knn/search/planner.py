@@ -11,7 +11,7 @@ from ann_knn.search.segments import Segments
 class Strategy(Enum):
     """A way to search the rows in the kind. Added rows are always scanned, and merged in."""
 
-    APPROXIMATE = "the kind's own search, widened for queries that find fewer than k rows"
+    APPROXIMATE = "the kind's own search, and an exact one for the queries that it leaves"
     OVERFETCH = "a search of all rows for more than k, from which the others are dropped"
     EXACT = "the kind's exact search, and a scan for the queries that it leaves"
     EXACT_FILTERED = "the same, with the filter tested inside the kind"

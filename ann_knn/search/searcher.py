@@ -9,7 +9,7 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.kinds.base import Attempt, Kind
 from ann_knn.kinds.exact.flat import FEW_QUERIES, BlockScan, Flat
-from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search.planner import Strategy, choose_strategy
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.segments import Segments, Selection
@@ -17,7 +17,7 @@ from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.cache import BoundedCache, lazy
 from ann_knn.support.types import Array
 
-WIDENING = 4  # times the effort, for a query that found too few rows
+WIDENING = 4  # times the rows to fetch, for a query that found too few
 NANOSECONDS_A_CELL = 1000  # so that a chunk takes a few seconds at most, and Ctrl-C is heard
 SELECTIONS_CACHED = 2  # each may hold a copy of the rows that it selects
 
@@ -95,11 +95,17 @@ class Searcher:
         match choose_strategy(self.segments, request):
             case Strategy.APPROXIMATE:
                 assert params is not EXACT
+                if k < params.k:  # the stopping rules were calibrated on more neighbours
+                    more = request._replace(k=min(params.k, among.indexed), ranked=True)
+                    if more.k > k:
+                        return self._search_indexed(more).first(k).copy()
                 attempt = kind.search(queries, k, params, ranked)
                 if not len(attempt.unanswered):
                     return attempt.neighbors
-                wider = request._replace(params=self._widened(params, k))
-                return attempt.completed_by(lambda short: self.search(wider.of_queries(short)))
+                exact = request._replace(params=EXACT)
+                return attempt.completed_by(
+                    lambda left: self._search_indexed(exact.of_queries(left))
+                )
             case Strategy.OVERFETCH:
                 return self._overfetch(request, self._rows_to_fetch(request))
             case Strategy.EXACT:
@@ -109,10 +115,6 @@ class Searcher:
             case Strategy.SCAN:
                 return self._scan_indexed(request)
         return attempt.completed_by(lambda left: self._scan_indexed(request.of_queries(left)))
-
-    def _widened(self, params: SearchParams, k: int) -> Params:
-        wider = self.segments.scale(params, WIDENING, k)
-        return EXACT if wider == params else wider
 
     def _without_surplus_copies(self, request: SearchRequest) -> SearchRequest:
         """Of equal rows only the first k can be among the k nearest, so skip the others."""
@@ -133,8 +135,8 @@ class Searcher:
     def _overfetch(self, request: SearchRequest, count: int) -> Neighbors:
         segments, k, params = self.segments, request.k, request.params
         count = min(count, segments.indexed_rows)
-        if params is not EXACT:
-            params = segments.scale(params, count / k, count)
+        if params is not EXACT and count > params.k:
+            params = params.for_k(count)
         all_indexed = segments.indexed_only().select_live()
 
         found = Neighbors.empty(len(request.queries), k)

@@ -75,7 +75,9 @@ class Segments:
             return self.select(self.live, is_filter=False)
         rows = len(self.vectors)
         everything = np.broadcast_to(True, rows)
-        return Selection(everything, self.indexed_rows, rows - self.indexed_rows, 0, is_filter=False)
+        return Selection(
+            everything, self.indexed_rows, rows - self.indexed_rows, 0, is_filter=False
+        )
 
     def select(self, mask: Array, is_filter: bool = True) -> Selection:
         """Select the rows that a mask marks."""
@@ -94,17 +96,16 @@ class Segments:
         new = self.trained_rows + rng.choice(later_rows, count, replace=False)
         return rng.permutation(np.append(old, new))
 
-    def scale(self, params: SearchParams, factor: float, k: int) -> SearchParams:
-        """Multiply every parameter, within the range that is useful at this k."""
-        return params.scaled(factor, self.kind.param_ranges(k))
+    def scale(self, params: SearchParams, factor: float) -> SearchParams:
+        """Return parameters that take about `factor` times the work."""
+        return params.scaled(factor, self.kind.param_ranges(params.k))
 
     def cost(self, params: Params) -> float:
         """Return rough nanoseconds for one query, with re-ranking and the added rows."""
         if params is EXACT:
             return costs.scan(self.vectors)
         added = (len(self.vectors) - self.indexed_rows) * costs.scan_row(self.vectors)
-        rerank = params.candidates * self.kind.dense.rerank_cost if params.candidates else 0
-        return self.kind.cost(params) + rerank + added
+        return self.kind.cost_with_reranking(params) + added
 
     def resident_bytes(self) -> int:
         """Return the bytes that a search keeps in memory."""

@@ -26,10 +26,10 @@ def build(request: BuildRequest, path: Path) -> None:
 
 def own_params(shard: QueryEngine, k: int, whole: Params) -> Params:
     """Return a shard's parameters, given those of the whole index: a percentage of its own."""
-    own = shard.snapshot.calibration.params
+    own = shard.snapshot.params(min(k, len(shard)))
     if whole is EXACT or own is EXACT:
         return EXACT
-    return shard.snapshot.segments.scale(own, whole.percent / 100, min(k, len(shard)))
+    return shard.snapshot.segments.scale(own, whole.percent / 100)
 
 
 def search(

@@ -27,10 +27,15 @@ def encode_params(params: Params) -> Json | None:
     if params is EXACT:
         return None
     values = {
+        "k": params.k,
         "probes": params.probes,
         "candidates": params.candidates,
         "breadth": params.breadth,
         "percent": params.percent,
+        "patience": params.patience,
+        "ratio": params.ratio,
+        "deviations": params.deviations,
+        "reserve": params.reserve,
     }
     return {name: value for name, value in values.items() if value}
 
@@ -40,10 +45,15 @@ def decode_params(values: Json | None) -> Params:
     if values is None:
         return EXACT
     return SearchParams(
+        k=values["k"],
         probes=values.get("probes", 0),
         candidates=values.get("candidates", 0),
         breadth=values.get("breadth", 0),
         percent=values.get("percent", 0),
+        patience=values.get("patience", 0.0),
+        ratio=values.get("ratio", 0.0),
+        deviations=values.get("deviations", 0.0),
+        reserve=values.get("reserve", 0.0),
     )
 
 
@@ -55,6 +65,8 @@ def encode_calibration(calibration: Calibration) -> Json:
         "assured": calibration.lower_bound,
         "queries": calibration.queries,
         "reached": calibration.reached,
+        "hard_recall": calibration.hard_recall,
+        "largest_k": calibration.largest_k,
     }
 
 
@@ -66,6 +78,8 @@ def decode_calibration(values: Json) -> Calibration:
         lower_bound=values["assured"],
         queries=values["queries"],
         reached=values["reached"],
+        hard_recall=values["hard_recall"],
+        largest_k=values["largest_k"],
     )
 
 

@@ -48,5 +48,6 @@ def settings(kind: Kind, params: Params) -> Json:
     """Return a kind's settings for people. `exact` marks an approximate kind that is not used."""
     values = codecs.encode_params(params)
     if values is None:
-        values = {"exact": True} if kind.approximates else {}
+        return kind.structure() | ({"exact": True} if kind.approximates else {})
+    del values["k"]
     return kind.structure() | values

@@ -1,7 +1,10 @@
 """A whole snapshot to the contents of a file, and back."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ann_knn.collection.build import recalibrate
 from ann_knn.collection.snapshot import Snapshot, Source
 from ann_knn.config import IndexConfig
 from ann_knn.data.vectors import CodesOnly, DenseVectors
@@ -37,7 +40,6 @@ def encode(snapshot: Snapshot) -> Contents:
         "seed": config.seed,
         "memory": config.memory,
         "tuned": codecs.encode_calibration(snapshot.calibration),
-        "wider": {str(k): codecs.encode_calibration(c) for k, c in snapshot.larger_k.items()},
         "vote": codecs.encode_vote(snapshot.vote, snapshot.plan) if snapshot.vote else None,
         "indexed": segments.indexed_rows,
         "trained": segments.trained_rows,
@@ -90,12 +92,11 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         queries=_part(contents, "goal").get("queries"),
     )
     vote, plan = codecs.decode_vote(manifest["vote"]) if manifest["vote"] else (None, TwoPassPlan())
-    return Snapshot(
+    snapshot = Snapshot(
         segments,
         codecs.decode_columns(manifest["columns"], _part(contents, "columns")),
         config,
         calibration=codecs.decode_calibration(manifest["tuned"]),
-        larger_k={int(k): codecs.decode_calibration(c) for k, c in manifest["wider"].items()},
         vote=vote,
         plan=plan,
         source=Source(manifest["features"], manifest["layout"]),
@@ -103,6 +104,9 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         trained_cost=manifest["fresh_cost"],
         edited=manifest["edited"],
     )
+    if manifest.get("needs_calibration"):  # rows that wait beside the kind still do
+        return replace(recalibrate(snapshot), unchecked=snapshot.unchecked)
+    return snapshot
 
 
 def _part(contents: Contents, part: str) -> codecs.Arrays:

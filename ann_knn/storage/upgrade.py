@@ -42,7 +42,7 @@ def _from_1_to_2(manifest: Json, arrays: dict[str, Array]) -> None:
 
 
 def _from_2_to_3(manifest: Json, arrays: dict[str, Array]) -> None:
-    """Format 3 holds metadata as Arrow, and records whether the index was changed."""
+    """Format 3 holds metadata as Arrow, records changes, and lets each query stop by itself."""
     columns = manifest["columns"]
     for place, name in enumerate(columns["metadata"]):
         from ann_knn.data.metadata import MetadataColumn  # slow to import
@@ -53,7 +53,31 @@ def _from_2_to_3(manifest: Json, arrays: dict[str, Array]) -> None:
         arrays[f"{key}.arrow"] = column.to_bytes()
     is_compact = manifest["vectors"]["fingerprint"] is not None
     is_read_only = is_compact or "shards" in manifest
+    _upgrade_calibration(manifest, is_compact)
+    arrays.pop("kind/contrasts", None)
     manifest.setdefault("edited", False if is_read_only else None)
+
+
+def _upgrade_calibration(manifest: Json, is_compact: bool) -> None:
+    """A fixed effort keeps no promise for hard queries, so ask for a new calibration.
+
+    A compact index promises nothing, and has no rows to calibrate on.
+    """
+
+    def with_k(effort: Json | None, k: int) -> Json | None:
+        return None if effort is None else effort | {"k": k}
+
+    tuned, vote = manifest["tuned"], manifest["vote"]
+    efforts = [tuned["effort"]]
+    effort = with_k(tuned["effort"], manifest["k"])
+    manifest["tuned"] = tuned | {"effort": effort, "hard_recall": None, "largest_k": 0}
+    if vote:
+        passes = {name: with_k(vote["plan"][name], vote["k"]) for name in ("thorough", "cheap")}
+        manifest["vote"] = vote | {"plan": vote["plan"] | passes}
+        efforts += passes.values()
+    del manifest["wider"]
+    approximates = any(effort is not None for effort in efforts)
+    manifest["needs_calibration"] = approximates and not is_compact
 
 
 def _column(arrays: dict[str, Array], key: str) -> Array | None:

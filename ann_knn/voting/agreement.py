@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ann_knn.calibration.validation import GroundTruth, ValidationSet
+from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.config import DEFAULT_AGREEMENT
+from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.kinds.params import EXACT, Params, SearchParams
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
 from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
+from ann_knn.voting.strata import Strata
 from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
 from ann_knn.voting.vote import Vote, WeightedLabels
 
@@ -22,6 +24,7 @@ CONFIDENCE = 0.98
 LADDER = [2.0**power for power in range(-5, 5)]  # times the search's own parameters
 HALF_STEP = 0.7
 THOROUGH_SHARE = 1 / 4  # of the allowed disagreement; the rest is left to the first pass
+THOROUGH_STRATA_SHARE = 2 / 3  # the same, within each stratum
 MOST_MARGINS = 200  # to try for each first pass
 
 
@@ -52,35 +55,42 @@ def calibrate_vote(
     if not truth.can_miss(vote.k):
         return TwoPassPlan() if can_be_exact else TwoPassPlan(params, measured=None)
 
-    validation = truth.validation_set(vote.k, target or DEFAULT_AGREEMENT)
-    tuner = _PlanTuner(Searcher(segments.indexed_only()), validation, vote, voters)
+    validation = truth.ordinary(vote.k, target or DEFAULT_AGREEMENT)
+    searcher = Searcher(segments.indexed_only())
     if target is None:  # nothing is promised, so report what is reached
+        tuner = _PlanTuner(searcher, Strata.single(validation), vote, voters)
         plan, agrees = TwoPassPlan(params), tuner.run(params).agrees
     elif validation.can_show(target, CONFIDENCE):
+        strata = Strata.of(validation, truth, voters.labels.codes[: segments.indexed_rows])
+        tuner = _PlanTuner(searcher, strata, vote, voters)
         _, plan, agrees = min(tuner.candidates(params, target), key=lambda each: each.cost)
     else:
         return TwoPassPlan(queries=len(validation))
+    agrees = agrees[: len(validation)]
     bound = validation.lower_bound(agrees)
     return replace(plan, measured=float(agrees.mean()), lower_bound=bound, queries=len(validation))
 
 
 class _PlanTuner:
-    """Tries searches of rising effort on a validation set."""
+    """Tries searches of rising effort on every stratum. Only ordinary queries count in the cost."""
 
     def __init__(
-        self, searcher: Searcher, validation: ValidationSet, vote: Vote, voters: WeightedLabels
+        self, searcher: Searcher, strata: Strata, vote: Vote, voters: WeightedLabels
     ) -> None:
         self.searcher = searcher
         self.segments = searcher.segments
-        self.validation = validation
+        self.strata = strata
+        self.ordinary = strata.sets[0]
         self.vote = vote
         self.voters = voters
-        self.exact_winners = vote.tally(validation.truth, voters).winners()
+        truth = Neighbors.concatenate([each.truth for each in strata.sets])
+        self.exact_winners = vote.tally(truth, voters).winners()
 
     def run(self, params: SearchParams) -> Pass:
         """Vote on what one search finds."""
-        found = self.validation.run(self.searcher, params, self.vote.needs_distances)
-        tally = self.vote.tally(found, self.voters)
+        ranked = self.vote.needs_distances
+        found = [each.run(self.searcher, params, ranked) for each in self.strata.sets]
+        tally = self.vote.tally(Neighbors.concatenate(found), self.voters)
         return Pass(params, tally.winners() == self.exact_winners, tally.margins())
 
     def candidates(self, params: SearchParams, target: float) -> Iterator[Candidate]:
@@ -98,7 +108,8 @@ class _PlanTuner:
                 agrees = np.where(is_close, thorough.agrees, cheap.agrees)
                 if self._keeps(agrees, target):
                     plan = TwoPassPlan(thorough.params, FirstPass(cheap.params, float(margin)))
-                    yield Candidate(cost + is_close.mean() * thorough_cost, plan, agrees)
+                    searched_again = is_close[: len(self.ordinary)].mean()
+                    yield Candidate(cost + searched_again * thorough_cost, plan, agrees)
                     break
 
     def _climb(self, params: SearchParams, target: float) -> tuple[list[Pass], Pass]:
@@ -106,32 +117,39 @@ class _PlanTuner:
         cheaper: list[Pass] = []
         for rung in steps(self._ladder(params), "Calibrating the vote"):
             tried = self.run(rung)
-            disagreement = 1 - tried.agrees.mean()
-            if disagreement <= THOROUGH_SHARE * (1 - target) and self._keeps(tried.agrees, target):
-                between = self.segments.scale(rung, HALF_STEP, self.vote.k)
+            if self._is_thorough(tried.agrees, target):
+                between = self.segments.scale(rung, HALF_STEP)
                 if cheaper and between != cheaper[-1].params:
                     cheaper.append(self.run(between))
                 return cheaper, tried
             cheaper.append(tried)
-        count = len(self.validation)
+        count = len(self.exact_winners)
         return cheaper, Pass(EXACT, np.ones(count, bool), np.ones(count))
 
     def _ladder(self, params: SearchParams) -> list[SearchParams]:
         ladder: list[SearchParams] = []
         for factor in LADDER:
-            rung = self.segments.scale(params, factor, self.vote.k)
+            rung = self.segments.scale(params, factor)
             is_affordable = factor <= 1 or self.segments.cost(rung) < self.segments.cost(EXACT)
             if is_affordable and rung not in ladder:
                 ladder.append(rung)
         return ladder
 
+    def _is_thorough(self, agrees: Array, target: float) -> bool:
+        disagreement = 1 - agrees[: len(self.ordinary)].mean()
+        return (
+            disagreement <= THOROUGH_SHARE * (1 - target)
+            and self.strata.hold(agrees, THOROUGH_STRATA_SHARE * (1 - target))
+            and self._keeps(agrees, target)
+        )
+
     def _keeps(self, agrees: Array, target: float) -> bool:
-        if agrees.mean() < target:
+        ordinary = agrees[: len(self.ordinary)]
+        if ordinary.mean() < target or not self.strata.hold(agrees, 1 - target):
             return False
-        return self.validation.lower_bound(agrees, CONFIDENCE) >= target
+        return self.ordinary.lower_bound(ordinary, CONFIDENCE) >= target
 
     def _cost(self, params: Params) -> float:
-        """A plain vote among exactly k candidates needs no re-ranking."""
-        if params is EXACT or self.vote.needs_distances or params.candidates != self.vote.k:
+        if params is EXACT:
             return self.segments.cost(params)
-        return self.segments.kind.cost(params)
+        return self.ordinary.cost(self.segments.kind, params, self.vote.needs_distances)

@@ -37,7 +37,7 @@ def novelty_of_stored_rows(
     while True:
         depth = min(depth, most)
         rows = rows[: max(1, MOST_NEIGHBORS // depth)]
-        deeper = params if params is EXACT else searcher.segments.scale(params, 2, depth)
+        deeper = params if params is EXACT else params.for_k(depth)
         found = search_stored(searcher, rows, depth, deeper, among)
         separations = vectors.separations(rows, found)
         is_near = _before_a_jump(separations, len(among) // FEWEST_GROUPS)

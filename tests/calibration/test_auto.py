@@ -14,7 +14,7 @@ X, y, Q, _ = clustered(12_000, 64, queries=1500)
 
 
 def test_small_or_low_dimensional_data_is_exact_with_no_calibration(monkeypatch):
-    monkeypatch.setattr("ann_knn.calibration.validation.GroundTruth.validation_set", None)
+    monkeypatch.setattr("ann_knn.calibration.ground_truth.GroundTruth.ordinary", None)
     assert KNNClassifier().fit(X[:1500], y[:1500]).index_.kind == "flat"
     assert KNNClassifier().fit(X[:, :3], y).index_.kind == "tree"
 

@@ -157,10 +157,11 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
 
     vector<int64_t> proved(asked * k), searched(asked * k), few(asked * k);
     vector<double> distances(asked * k);
-    search({isa, 2}, index, queries, {2, 1, 1.5f}, k, false, {few.data(), distances.data(), k});
+    search({isa, 2}, index, queries, {1, 1, 1, lists, 2}, {k, 0, k, false},
+           {few.data(), distances.data(), k});
     expect(*std::min_element(few.begin(), few.end()) >= 0, isa,
            "an unranked search fills its answers");
-    search({isa, 2}, index, queries, {lists, 1, 0}, 40, true,
+    search({isa, 2}, index, queries, {0, 0, lists, lists, 1}, {k + 1, 6, count, true},
            {searched.data(), distances.data(), k});
     prove({isa, 2}, index, queries, count, nullptr, {proved.data(), distances.data(), k});
     const auto odd = std::make_unique<bool[]>(count);

@@ -105,7 +105,6 @@ def build(
 
             if shards is None:
                 index = Index.build(table.X, **options)
-                index.calibrate(min(o.SEARCH_K, rows))
                 index.save(output)
             else:
                 with files.connected(scheduler) as client:

@@ -5,5 +5,6 @@
 #include "cut.hpp"
 #include "measure.hpp"
 #include "scan.hpp"
+#include "sort.hpp"
 
-#define KNN_ROUTINES(name) {name, load, shift, project, quantise, scan, cut, measure}
+#define KNN_ROUTINES(name) {name, load, shift, project, quantise, scan, cut, sort, measure}

@@ -1,14 +1,13 @@
 """Inverted lists of fast-scan PQ codes."""
 
-from typing import Any
-
 import faiss
 
 from ann_knn.kinds import clustering, costs
 from ann_knn.kinds.faiss import ivf, pq
-from ann_knn.kinds.faiss.base import Design, project
+from ann_knn.kinds.faiss.base import Candidates, Design, project
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
+from ann_knn.support.types import Array
 
 COMPACT_LISTS_FACTOR = 1  # centroids would otherwise weigh on so small an index
 ROW_NUMBER_BYTES = 8
@@ -63,6 +62,10 @@ class IvfPq(pq.Pq):
         """Return Faiss's imbalance factor."""
         return float(self.index.invlists.imbalance_factor())
 
-    def faiss_params(self, params: SearchParams) -> Any:
-        """Set `nprobe`."""
-        return faiss.SearchParametersIVF(nprobe=params.probes)
+    def guard_ranges(self) -> dict[str, Range]:
+        """It has a least ratio too."""
+        return {"ratio": clustering.LIST_RATIO} | super().guard_ranges()
+
+    def candidates(self, points: Array, k: int, params: SearchParams) -> Candidates:
+        """Scan the nearest lists."""
+        return ivf.scan_lists(self.index, points, k, params)

@@ -4,7 +4,7 @@ import faiss
 import numpy as np
 
 from ann_knn.kinds import costs, projection
-from ann_knn.kinds.faiss.base import HEADER_BYTES, Design, FaissKind, project
+from ann_knn.kinds.faiss.base import HEADER_BYTES, RESERVE, Design, FaissKind, project
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
 
@@ -49,6 +49,10 @@ class Lsh(FaissKind):
     def param_ranges(self, k: int) -> dict[str, Range]:
         """It has only candidates."""
         return {"candidates": self._candidate_range(k)}
+
+    def guard_ranges(self) -> dict[str, Range]:
+        """It has a reserve of candidates."""
+        return {"reserve": RESERVE}
 
     def cost(self, params: SearchParams) -> float:
         """Price the bits compared and the candidates kept."""

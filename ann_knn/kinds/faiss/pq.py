@@ -7,7 +7,7 @@ import numpy as np
 
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.kinds import costs, projection
-from ann_knn.kinds.faiss.base import HEADER_BYTES, Design, FaissIndex, FaissKind, project
+from ann_knn.kinds.faiss.base import HEADER_BYTES, RESERVE, Design, FaissIndex, FaissKind, project
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support.batching import ceil_divide, round_up
@@ -105,6 +105,10 @@ class Pq(FaissKind):
         if not isinstance(self.vectors, DenseVectors):
             return {}
         return {"candidates": self._candidate_range(k)}
+
+    def guard_ranges(self) -> dict[str, Range]:
+        """It has a reserve of candidates."""
+        return {"reserve": RESERVE}
 
     def cost(self, params: SearchParams) -> float:
         """Price the codes scanned and the candidates kept."""

@@ -1,6 +1,7 @@
 """The two kinds that run on the kernel: approximate search, and exact search by lower bounds."""
 
-from typing import NamedTuple, Self
+from math import ceil
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors, VectorStore
 from ann_knn.kinds import clustering, costs
 from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds.clustering import LIST_RATIO
 from ann_knn.kinds.int8.encoding import BLOCK, GROUP, SLOT_BYTES, open_lists
 from ann_knn.kinds.int8.partition import Partition
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.batching import round_up, spaced
+from ann_knn.support.cache import BoundedCache
 from ann_knn.support.types import Array
 
 MOST_REPLICAS = 3
@@ -23,9 +26,19 @@ REPLICA_SAMPLE = 300  # training rows that show whether replicas pay
 CODES_SHARE = 0.68
 BYTES_BESIDE_A_LIST = 24
 
+PATIENCE = Range(0.1, 1e12)
+DEVIATIONS = Range(1.0, 6.0)
+SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
+HORIZON = 3  # times the lists that a query usually scans, which are put in order at first
+# Exact search by bounds scans every row once, and its re-ranking adds about as much again.
+BOUNDS_OVERHEAD = 2
+MOST_OF_EXACT = 0.7  # of the rows, counting replicas, that an approximate search may scan
+LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one scan
+
 PILOT_QUERIES = 16  # they show whether the bounds prune, before a batch relies on them
 PILOT_FROM = 8 * PILOT_QUERIES
 FEW_QUERIES = 16  # a scan of so few gets no help from BLAS
+SETTINGS_CACHED = 8
 FREE_RERANKS = 64  # beyond 4k, that even a tiny index allows a query
 
 
@@ -52,8 +65,10 @@ class Int8(Kind):
         self.components = arrays["codes"].shape[1] * GROUP
         self.replicas = int(arrays["filled"].sum()) // len(vectors)
         self._list_length = max(1, len(vectors) * self.replicas // self.list_count)
-        self._contrasts = arrays["contrasts"].tolist()
         self._row_cost: float = costs.INT8_ROW + costs.INT8_ROW_DIMENSION * self.components
+        self._settings: BoundedCache[tuple[SearchParams, int, bool], Any] = BoundedCache(
+            SETTINGS_CACHED
+        )
 
     @classmethod
     def train(cls, training: TrainingSet) -> Self:
@@ -116,38 +131,79 @@ class Int8(Kind):
         return float((sizes**2).mean() / sizes.mean() ** 2)
 
     def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has probes and candidates."""
-        slots = len(self.vectors) * self.replicas
-        return {
-            "probes": clustering.probe_range(k, slots, self.list_count),
-            "candidates": self._candidate_range(k),
-        }
+        """It has a patience for its lists, and a tolerance for the errors of its estimates."""
+        return {"patience": PATIENCE, "deviations": DEVIATIONS}
+
+    def guard_ranges(self) -> dict[str, Range]:
+        """It has a least ratio."""
+        return {"ratio": LIST_RATIO}
+
+    def fitted_params(self, queries: Array, k: int, params: SearchParams) -> SearchParams:
+        """Note the lists that a query usually scans, and fit the shortlist to most queries."""
+        shortest = 2 * params.k + 4
+        params = params._replace(candidates=max(params.candidates, shortest))
+        _, (passes, lists, reranked) = self._search(queries, k, params, ranked=True)
+        candidates = max(shortest, round(SHORTLIST_ROOM * reranked / len(queries)))
+        return params._replace(
+            probes=max(1, round(lists / passes)), candidates=min(candidates, len(self.vectors))
+        )
 
     def cost(self, params: SearchParams) -> float:
         """Price the projection, the centroids, the lists scanned and the candidates kept."""
         projection = self.vectors.dimensions * self.components * costs.INT8_PROJECTION
         fixed = costs.INT8_QUERY + self.list_count * self._row_cost + projection
-        per_list = costs.INT8_LIST + costs.INT8_LIST_DIMENSION * self.components
-        per_list += self._row_cost * self._list_length
-        return float(fixed + params.probes * per_list + costs.INT8_CANDIDATE * params.candidates)
+        lists = params.probes * self._list_cost
+        return float(fixed + lists + costs.INT8_CANDIDATE * params.candidates)
+
+    @property
+    def _list_cost(self) -> float:
+        start: float = costs.INT8_LIST + costs.INT8_LIST_DIMENSION * self.components
+        return start + self._row_cost * self._list_length
+
+    def cost_with_reranking(self, params: SearchParams) -> float:
+        """A query re-ranks only the part of its shortlist that could matter."""
+        reranked = params.candidates / SHORTLIST_ROOM if params.deviations else params.candidates
+        return self.cost(params) + reranked * self.dense.rerank_cost
+
+    def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
+        """Count the passes, lists and re-ranked rows, and the queries left to exact search."""
+        attempt, (passes, lists, reranked) = self._search(queries, k, params, ranked)
+        total = passes * self.cost(params._replace(probes=0)) + lists * self._list_cost
+        total += reranked * self.dense.rerank_cost
+        total += len(attempt.unanswered) * BOUNDS_OVERHEAD * len(self.vectors) * self._row_cost
+        return float(total / len(queries))
 
     def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
-        """Scan about `params.probes` lists: fewer if one is much nearer than the rest."""
-        probes, candidates = params.probes, params.candidates
-        fewest_probes = min(probes, 1 + max(probes // 4, 2 * k // self._list_length))
+        """Scan lists and re-rank rows, as many as each query turns out to need."""
+        return self._search(queries, k, params, ranked)[0]
+
+    def _search(
+        self, queries: Array, k: int, params: SearchParams, ranked: bool
+    ) -> tuple[Attempt, tuple[int, int, int]]:
+        """With the passes, the lists scanned and the rows re-ranked, over all the queries."""
+        key = params, k, ranked
+        settings = self._settings.get(key, lambda: self._kernel_settings(*key))
         workers = threads.count(len(queries) * self.cost(params)) if len(queries) > 1 else 1
         found = Neighbors.empty(len(queries), k)
-        self.lists.search(
-            queries,
-            probes,
-            fewest_probes,
-            self._contrasts[probes - 1],
-            candidates,
-            ranked or candidates > k,
-            *found,
-            workers,
+        work = self.lists.search(queries, settings, *found, workers)
+        return Attempt.from_padded(found), work
+
+    def _kernel_settings(self, params: SearchParams, k: int, ranked: bool) -> Any:
+        """A query is left to exact search once it would cost most of what that does."""
+        shortlist = max(k, params.candidates)
+        most_lists = ceil(MOST_OF_EXACT * self.list_count / self.replicas)
+        affordable = int(costs.scan(self.vectors) / self.dense.rerank_cost / LONGEST_SHORTLISTS)
+        return kernel.native.Settings(
+            patience=params.patience,
+            ratio=params.ratio,
+            least_lists=1,
+            most_lists=most_lists,
+            horizon=HORIZON * params.probes + 2,
+            shortlist=shortlist,
+            longest_shortlist=max(shortlist, affordable),
+            deviations=params.deviations,
+            ranked=ranked or shortlist > k,
         )
-        return Attempt.from_padded(found)
 
     def search_exact(self, queries: Array, k: int) -> Attempt:
         """Rule out most rows by lower bounds on their distances."""
@@ -206,6 +262,10 @@ class Pruned(Int8):
         return cls(training.vectors, partition.encode(partition.list_assignments(1)))
 
     def param_ranges(self, k: int) -> dict[str, Range]:
+        """It has none."""
+        return {}
+
+    def guard_ranges(self) -> dict[str, Range]:
         """It has none."""
         return {}
 

@@ -15,7 +15,7 @@ from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.int8.encoding import BLOCK, Points, encode_lists, open_lists
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import allocation, threads
-from ann_knn.support.batching import LARGE_CELLS, chunks, round_up, spaced
+from ann_knn.support.batching import LARGE_CELLS, chunks, round_up
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
@@ -25,7 +25,6 @@ ORTHOGONALITY_WEIGHT = 2  # the lambda of SOAR (Sun et al., 2023)
 REPLICA_PRICE = 1.12  # each replica must save about a tenth of the scanning
 REPLICA_NEIGHBORS, REPLICA_RECALL = 10, 0.98  # the search at which that saving is judged
 TWO_LEVELS_FROM = 1500  # centroids, from which they are searched through lists of their own
-CONTRAST_SAMPLE = 500
 TINY = 1e-30
 
 
@@ -90,7 +89,18 @@ class Partition:
             return by_brute_force(slice(None))
         found = Neighbors.empty(len(points), count)
         probes = isqrt(len(self.centroids)) // 4
-        self._centroid_lists.search(points, probes, 1, 0, count + 4, True, *found, threads.count())
+        settings = native.Settings(
+            patience=0,
+            ratio=0,
+            least_lists=probes,
+            most_lists=len(self.centroids),
+            horizon=probes + 1,
+            shortlist=count + 4,
+            longest_shortlist=0,
+            deviations=0,
+            ranked=True,
+        )
+        self._centroid_lists.search(points, settings, *found, threads.count())
         squared = Neighbors(found.rows, found.distances**2)
         return Attempt.from_padded(squared).completed_by(by_brute_force)
 
@@ -113,18 +123,9 @@ class Partition:
         replicas = np.arange(1, assignments.shape[1] + 1)
         return int(replicas[np.argmin(probes * replicas * REPLICA_PRICE**replicas)])
 
-    def _contrasts(self) -> Array:
-        """For each n, how much further a usual row's n-th centroid is than its first, squared."""
-        points = self.points.coordinates
-        sample = points[spaced(len(points), CONTRAST_SAMPLE)]
-        squared = np.sort(faiss.pairwise_distances(sample, self.centroids), axis=1).astype(float)
-        contrasts = np.median(squared / np.maximum(squared[:, :1], TINY), axis=0)
-        return np.append(contrasts[:-1], 0)  # probing all lists means all, for every query
-
     def encode(self, assignments: Array) -> dict[str, Array]:
         """Return all the arrays of an index with these lists."""
         arrays = encode_lists(self.points, self.centroids, assignments)
-        arrays["contrasts"] = self._contrasts()
         if self.basis is not None:
             arrays["basis"] = self.basis
         return arrays

@@ -1,0 +1,67 @@
+"""The groups of validation queries within which a vote must agree with exact search.
+
+A mean over all rows says little about a rare class, or about queries unlike the rows.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ann_knn.calibration.ground_truth import DEEPEST_GROUP, GroundTruth
+from ann_knn.calibration.validation import ValidationSet
+from ann_knn.support.types import Array
+
+# Rare classes are topped up with more of their rows, to this many queries each and in all.
+CLASS_QUERIES, MOST_EXTRA_QUERIES = 400, 2000
+FEWEST_IN_A_CLASS = 30  # classes with fewer queries are judged together
+ALLOWANCE = 1.5  # times the promised disagreement, within one stratum
+
+
+@dataclass(frozen=True)
+class Strata:
+    """Validation sets, whose queries are numbered in one sequence. The first set is ordinary."""
+
+    sets: list[ValidationSet]
+    groups: Array  # the stratum of each query
+
+    @classmethod
+    def single(cls, ordinary: ValidationSet) -> Self:
+        """Make one stratum of the ordinary queries."""
+        return cls([ordinary], np.zeros(len(ordinary), np.int64))
+
+    @classmethod
+    def of(cls, ordinary: ValidationSet, truth: GroundTruth, codes: Array) -> Self:
+        """Make a stratum of each class, and of each sort of hard query. `codes` are the labels."""
+        asked = np.empty(0, np.int64) if ordinary.own_rows is None else ordinary.own_rows
+        extra = _rows_of_rare_classes(codes, asked, np.random.default_rng(truth.seed))
+        sets = [ordinary, truth.stored(extra, ordinary.k)] if len(extra) else [ordinary]
+
+        classes = codes[np.append(asked, extra)].astype(np.int64)
+        pooled = int(codes.max()) + 1
+        classes[np.bincount(classes)[classes] < FEWEST_IN_A_CLASS] = pooled
+        unlabelled = np.full(len(ordinary) - len(asked), pooled + 1)
+        groups = [unlabelled, classes]
+        for hard in truth.hard(ordinary.k):
+            if hard.hidden < DEEPEST_GROUP:  # that set is for testing a large k
+                sets.append(hard)
+                groups.append(np.full(len(hard), pooled + len(sets)))
+        return cls(sets, np.concatenate(groups))
+
+    def hold(self, agrees: Array, disagreement: float) -> bool:
+        """Say whether every stratum stays within its allowance of `disagreement`."""
+        sizes = np.bincount(self.groups)
+        misses = np.bincount(self.groups[~agrees], minlength=len(sizes))
+        return bool((misses <= ALLOWANCE * disagreement * sizes).all())
+
+
+def _rows_of_rare_classes(codes: Array, asked: Array, rng: np.random.Generator) -> Array:
+    """Rows that are not yet queries, taken first from the classes that have the fewest."""
+    counts = np.bincount(codes[asked], minlength=int(codes.max()) + 1)
+    others = rng.permutation(np.setdiff1d(np.arange(len(codes)), asked))
+    others = others[np.argsort(codes[others], kind="stable")]
+    classes = codes[others]
+    place_in_class = np.arange(len(others)) - np.searchsorted(classes, classes)
+    count_before = counts[classes] + place_in_class
+    neediest = np.argsort(count_before, kind="stable")[:MOST_EXTRA_QUERIES]
+    return np.sort(others[neediest[count_before[neediest] < CLASS_QUERIES]])
