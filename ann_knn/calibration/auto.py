@@ -84,7 +84,8 @@ def _exact_unless_slower(approximate: Trained, training: TrainingSet) -> Trained
     if calibration.params is EXACT:
         exact = _cheapest_exact(training)
     else:
-        cost = segments.cost(calibration.params)
+        params = calibration.params
+        cost = truth.ordinary(params.k, training.config.recall).cost(segments.kind, params)
         if cost <= TRY_EXACT_FROM * _exact_cost(segments.kind, training):
             return approximate
         exact = _cheapest_exact(training)

@@ -32,7 +32,7 @@ COMPACT_SLACK = 0.002  # the last of the recall that a compact index can reach i
 HARD_SHARE = 0.7
 # They overstate how wrong estimates can be, though. So where each query measures its own errors,
 # that share is for rows never reached, and in all they may miss twice the allowance, or 0.01 more.
-AMPLE_DEVIATIONS, HARD_FACTOR, HARD_EXCESS = 4.0, 2, 0.01
+HARD_FACTOR, HARD_EXCESS = 2, 0.01
 GUARD_PRICE = 1.04  # a guard is tightened while ordinary queries cost at most this much more
 TINY = 1e-9
 
@@ -77,6 +77,9 @@ def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> 
 
     tuner = _Tuner(segments, ordinary, recall)
     trial = tuner.tune_on_ordinary()
+    if trial.excess > 1 and (more := segments.kind.fallback_ranges()):
+        tuner.ranges |= more
+        trial = tuner.tune_on_ordinary()
     if trial.excess > 1:
         return Calibration(queries=len(ordinary), reached=1 - trial.excess * (1 - recall))
     hard = truth.hard(k)
@@ -175,7 +178,7 @@ class _Tuner:
             return self._climb_on_hard(params, hard, ranges, allowed)
 
         reach = {name: limits for name, limits in ranges.items() if name != "deviations"}
-        ample = params._replace(deviations=max(params.deviations, AMPLE_DEVIATIONS))
+        ample = params._replace(deviations=ranges["deviations"].most)
         ample = self._climb_on_hard(ample, hard, reach, allowed, until_plateau=True).params
         params = ample._replace(deviations=params.deviations)
         params = self._tightened(params, {"deviations": ranges["deviations"]})
@@ -233,11 +236,11 @@ class _Tuner:
                 attempt(_raised(params, {name: open_[name]}, stride), trial) for name in open_
             ]
             gains = [log(trial.excess / max(option.excess, TINY)) for option in options]
-            if len(options) == 1:
+            if len(open_) == 1:
                 (trial,) = options
             elif max(gains) < PLATEAU:  # no parameter helps by itself
                 together = attempt(_raised(params, open_, stride), trial)
-                if until_plateau and together.excess >= trial.excess:
+                if until_plateau and together.excess > (1 - PLATEAU) * trial.excess:
                     break
                 trial = together
             else:

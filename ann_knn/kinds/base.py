@@ -132,6 +132,10 @@ class Kind(ABC):
         """Return the useful range of each parameter that sets the effort of every query."""
         return {}
 
+    def fallback_ranges(self) -> dict[str, Range]:
+        """Return any parameters that are tuned only if the usual ones cannot keep the promise."""
+        return {}
+
     def guard_ranges(self) -> dict[str, Range]:
         """Return the same for the parameters that only make hard queries search on."""
         return {}

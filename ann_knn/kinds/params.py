@@ -39,7 +39,9 @@ class SearchParams(NamedTuple):
     k : int
         The neighbours that they are for. A search for fewer finds this many and drops the rest.
     probes : int
-        The inverted lists to scan at first. For `int8`, the number that a query usually scans.
+        The inverted lists to scan at first.
+    usual_probes : int
+        The lists that an `int8` query usually ends up scanning. It sizes buffers and costs.
     candidates : int
         The length of the shortlist from which rows are re-ranked by true distance, at first.
     breadth : int
@@ -62,6 +64,7 @@ class SearchParams(NamedTuple):
 
     k: int = 1
     probes: int = 0
+    usual_probes: int = 0
     candidates: int = 0
     breadth: int = 0
     percent: int = 0
@@ -86,9 +89,9 @@ class SearchParams(NamedTuple):
         }
         scaled = self.with_values(values)._replace(ratio=self.ratio * factor**RATIO_POWER)
         if "patience" in ranges:
-            probes = ceil(self.probes * factor)
+            probes, usual = ceil(self.probes * factor), ceil(self.usual_probes * factor)
             candidates = self.k if factor < 1 else ceil(self.candidates * factor**0.5)
-            scaled = scaled._replace(probes=probes, candidates=candidates)
+            scaled = scaled._replace(probes=probes, usual_probes=usual, candidates=candidates)
         return scaled._replace(deviations=0.0, reserve=0.0) if factor < 1 else scaled
 
     def for_k(self, k: int) -> Self:
@@ -99,6 +102,7 @@ class SearchParams(NamedTuple):
         return self._replace(
             k=k,
             probes=ceil(self.probes * probes_factor),
+            usual_probes=ceil(self.usual_probes * probes_factor),
             candidates=ceil(self.candidates * factor),
             breadth=ceil(self.breadth * factor),
         )

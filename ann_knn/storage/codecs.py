@@ -29,6 +29,7 @@ def encode_params(params: Params) -> Json | None:
     values = {
         "k": params.k,
         "probes": params.probes,
+        "usual_probes": params.usual_probes,
         "candidates": params.candidates,
         "breadth": params.breadth,
         "percent": params.percent,
@@ -47,6 +48,7 @@ def decode_params(values: Json | None) -> Params:
     return SearchParams(
         k=values["k"],
         probes=values.get("probes", 0),
+        usual_probes=values.get("usual_probes", 0),
         candidates=values.get("candidates", 0),
         breadth=values.get("breadth", 0),
         percent=values.get("percent", 0),

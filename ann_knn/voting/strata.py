@@ -14,8 +14,9 @@ from ann_knn.support.types import Array
 
 # Rare classes are topped up with more of their rows, to this many queries each and in all.
 CLASS_QUERIES, MOST_EXTRA_QUERIES = 400, 2000
-FEWEST_IN_A_CLASS = 30  # classes with fewer queries are judged together
-ALLOWANCE = 1.5  # times the promised disagreement, within one stratum
+FEWEST_IN_A_CLASS = 150  # classes with fewer queries are judged together
+# Times the promised disagreement. Made-up queries have closer votes than real ones, so get more.
+CLASS_ALLOWANCE, HARD_ALLOWANCE = 1.5, 3
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,12 @@ class Strata:
 
     sets: list[ValidationSet]
     groups: Array  # the stratum of each query
+    allowances: Array  # each query's part in its stratum's allowance
 
     @classmethod
     def single(cls, ordinary: ValidationSet) -> Self:
         """Make one stratum of the ordinary queries."""
-        return cls([ordinary], np.zeros(len(ordinary), np.int64))
+        return cls([ordinary], np.zeros(len(ordinary), np.int64), np.ones(len(ordinary)))
 
     @classmethod
     def of(cls, ordinary: ValidationSet, truth: GroundTruth, codes: Array) -> Self:
@@ -42,17 +44,19 @@ class Strata:
         classes[np.bincount(classes)[classes] < FEWEST_IN_A_CLASS] = pooled
         unlabelled = np.full(len(ordinary) - len(asked), pooled + 1)
         groups = [unlabelled, classes]
+        allowances = [np.full(len(ordinary) + len(extra), CLASS_ALLOWANCE)]
         for hard in truth.hard(ordinary.k):
             if hard.hidden < DEEPEST_GROUP:  # that set is for testing a large k
                 sets.append(hard)
                 groups.append(np.full(len(hard), pooled + len(sets)))
-        return cls(sets, np.concatenate(groups))
+                allowances.append(np.full(len(hard), HARD_ALLOWANCE))
+        return cls(sets, np.concatenate(groups), np.concatenate(allowances))
 
     def hold(self, agrees: Array, disagreement: float) -> bool:
         """Say whether every stratum stays within its allowance of `disagreement`."""
-        sizes = np.bincount(self.groups)
-        misses = np.bincount(self.groups[~agrees], minlength=len(sizes))
-        return bool((misses <= ALLOWANCE * disagreement * sizes).all())
+        allowed = disagreement * np.bincount(self.groups, self.allowances)
+        misses = np.bincount(self.groups[~agrees], minlength=len(allowed))
+        return bool((misses <= allowed).all())
 
 
 def _rows_of_rare_classes(codes: Array, asked: Array, rng: np.random.Generator) -> Array:

@@ -152,7 +152,7 @@ def test_early_votes_keep_the_agreement(kind, weights):
 
 def test_only_close_votes_are_searched_twice(monkeypatch):
     rows, labels, queries, _ = clustered(8000, 48, queries=1000)
-    classifier = KNNClassifier(25, kind="ivf", agreement=0.99).fit(rows, labels)
+    classifier = KNNClassifier(25, kind="int8", agreement=0.99).fit(rows, labels)
     search, passes = Searcher.search, []
 
     def spy(searcher, request):

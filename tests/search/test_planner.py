@@ -14,7 +14,7 @@ HALF, FEW = {"id": range(1000)}, {"id": range(10)}
 
 def strategy(index, where=None, exact=False):
     engine = QueryEngine(index.snapshot)
-    params = EXACT if exact else engine.params(10)
+    params = EXACT if exact else engine.snapshot.params(10)
     return choose_strategy(
         index.snapshot.segments, SearchRequest(Q, 10, params, engine.select(where))
     )

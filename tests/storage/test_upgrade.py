@@ -21,12 +21,29 @@ def test_an_old_file_gives_its_old_answers(path):
         pytest.skip("installed without the kernel")
     then = json.loads((path.parent / "answers.json").read_text())[path.stem]
     classifier = KNNClassifier.load(path)
-    hits = classifier.index_.search(then["queries"])
+    index = classifier.index_
+    hits = index.search(then["queries"])
+    if KINDS[index.kind].approximates and not index.info()["compact"]:
+        # It is calibrated anew, so it may find nearer rows. Those that it found then are whole.
+        assert (hits.distances <= then["distances"] + 1e-4 * np.abs(then["distances"])).all()
+        for query, ids in enumerate(then["ids"]):
+            everything = index.search([then["queries"][query]], len(index))
+            places = [everything.ids[0].tolist().index(each) for each in ids]
+            assert everything.labels[0, places].tolist() == then["labels"][query]
+            assert everything.metadata["odd"][0, places].tolist() == then["odd"][query]
+            found = everything.distances[0, places]
+            np.testing.assert_allclose(found, then["distances"][query], rtol=1e-4)
+        return
     assert hits.ids.tolist() == then["ids"]
     assert hits.labels.tolist() == then["labels"]
     assert hits.metadata["odd"].tolist() == then["odd"]
     np.testing.assert_allclose(hits.distances, then["distances"], rtol=1e-4)
     assert classifier.predict(then["queries"]).tolist() == then["predicted"]
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/ivf.knn")), ids=lambda p: p.parent.name)
+def test_an_old_file_is_calibrated_on_hard_queries(path):
+    assert Index.load(path).info()["evidence"]["hard_recall"] is not None
 
 
 def test_every_kind_has_such_a_file():
@@ -54,8 +71,12 @@ def test_a_pickled_classifier_gives_its_old_answers_and_still_learns():
     classifier, queries, then = unpickled("classifier")
     queries = pd.DataFrame(queries, columns=list("abcdef"))
     assert classifier.classes_.tolist() == then["classes"]
-    assert classifier.predict(queries).tolist() == then["predicted"]
-    np.testing.assert_allclose(classifier.predict_proba(queries), then["probabilities"])
+    # It is calibrated anew, which may change a close vote.
+    probabilities = np.array(then["probabilities"])
+    is_clear = probabilities.max(axis=1) > 0.5
+    assert is_clear.sum() == 4
+    assert (classifier.predict(queries) == then["predicted"])[is_clear].all()
+    np.testing.assert_allclose(classifier.predict_proba(queries)[is_clear], probabilities[is_clear])
     assert classifier.partial_fit(queries, ["e"] * 5).predict(queries).tolist() == ["e"] * 5
 
 

@@ -134,6 +134,10 @@ class Int8(Kind):
         """It has a patience for its lists, and a tolerance for the errors of its estimates."""
         return {"patience": PATIENCE, "deviations": DEVIATIONS}
 
+    def fallback_ranges(self) -> dict[str, Range]:
+        """Probes help where centroids lie too close together for their codes to tell them apart."""
+        return {"probes": Range(1, self.list_count)}
+
     def guard_ranges(self) -> dict[str, Range]:
         """It has a least ratio."""
         return {"ratio": LIST_RATIO}
@@ -145,14 +149,14 @@ class Int8(Kind):
         _, (passes, lists, reranked) = self._search(queries, k, params, ranked=True)
         candidates = max(shortest, round(SHORTLIST_ROOM * reranked / len(queries)))
         return params._replace(
-            probes=max(1, round(lists / passes)), candidates=min(candidates, len(self.vectors))
+            usual_probes=round(lists / passes), candidates=min(candidates, len(self.vectors))
         )
 
     def cost(self, params: SearchParams) -> float:
         """Price the projection, the centroids, the lists scanned and the candidates kept."""
         projection = self.vectors.dimensions * self.components * costs.INT8_PROJECTION
         fixed = costs.INT8_QUERY + self.list_count * self._row_cost + projection
-        lists = params.probes * self._list_cost
+        lists = max(params.probes, params.usual_probes) * self._list_cost
         return float(fixed + lists + costs.INT8_CANDIDATE * params.candidates)
 
     @property
@@ -168,7 +172,9 @@ class Int8(Kind):
     def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
         """Count the passes, lists and re-ranked rows, and the queries left to exact search."""
         attempt, (passes, lists, reranked) = self._search(queries, k, params, ranked)
-        total = passes * self.cost(params._replace(probes=0)) + lists * self._list_cost
+        total = (
+            passes * self.cost(params._replace(probes=0, usual_probes=0)) + lists * self._list_cost
+        )
         total += reranked * self.dense.rerank_cost
         total += len(attempt.unanswered) * BOUNDS_OVERHEAD * len(self.vectors) * self._row_cost
         return float(total / len(queries))
@@ -196,9 +202,9 @@ class Int8(Kind):
         return kernel.native.Settings(
             patience=params.patience,
             ratio=params.ratio,
-            least_lists=1,
-            most_lists=most_lists,
-            horizon=HORIZON * params.probes + 2,
+            least_lists=max(1, params.probes),
+            most_lists=max(most_lists, params.probes),
+            horizon=HORIZON * max(params.probes, params.usual_probes) + 2,
             shortlist=shortlist,
             longest_shortlist=max(shortlist, affordable),
             deviations=params.deviations,
