@@ -105,8 +105,10 @@ class ValidationSet:
 
     def _run_hiding(self, searcher: Searcher, params: SearchParams, radius: Array) -> Neighbors:
         depth = self.hidden + self.k
-        # One hidden row is a query's own, which merits no longer a shortlist.
-        params = params.with_extra_candidate() if self.hidden == 1 else params.for_k(depth)
+        if self.hidden == 1:  # the query's own row, which merits no longer a shortlist
+            params = params.with_extra_candidate()
+        else:  # a query from a new group starts from the usual probes, and so must this one
+            params = params.for_k(depth)._replace(probes=params.probes)
         found = search_distinct(searcher, SearchRequest(self.queries, depth, params, searcher.live))
         hidden_found = np.count_nonzero(found.distances <= radius, axis=1).clip(max=self.hidden)
         return found.at_columns(hidden_found[:, None] + np.arange(self.k))

@@ -16,7 +16,7 @@ from ann_knn.support.types import Array
 CLASS_QUERIES, MOST_EXTRA_QUERIES = 400, 2000
 FEWEST_IN_A_CLASS = 150  # classes with fewer queries are judged together
 # Times the promised disagreement. Made-up queries have closer votes than real ones, so get more.
-CLASS_ALLOWANCE, HARD_ALLOWANCE = 1.5, 3
+CLASS_ALLOWANCE, HARD_ALLOWANCE = 1.0, 3.0
 
 
 @dataclass(frozen=True)

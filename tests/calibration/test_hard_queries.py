@@ -46,6 +46,13 @@ def test_queries_from_new_groups_keep_their_recall(grouped, kind):
     assert recall(Index.build(X, "euclidean", kind), X, Q) >= 0.98
 
 
+def test_groups_that_fill_whole_lists_keep_their_recall():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(150, 128)), 100, axis=0) + rng.normal(0, 0.2, (15_000, 128))
+    X, Q = X.astype("f4"), rng.normal(size=(500, 128)).astype("f4")
+    assert recall(Index.build(X, "euclidean", "ivf"), X, Q) >= 0.98
+
+
 @pytest.mark.parametrize("kind", APPROXIMATE)
 def test_foreign_queries_keep_their_recall(foreign, kind):
     X, Q = foreign
