@@ -430,7 +430,7 @@ def test_a_shard_that_is_overwritten_under_workers_is_an_error(client, tmp_path)
     middle = len(content) // 2
     for damaged in (b"", content[:middle] + b"damage" + content[middle + len(b"damage") :]):
         shard.write_bytes(damaged)
-        with pytest.raises(AnnKnnError, match="damaged|not an ann-knn index"):
+        with pytest.raises(AnnKnnError, match=r"damaged|not an ann-knn index"):
             index.search(Q)
         with pytest.raises(AnnKnnError, match="overwritten"):
             index.get(0)
