@@ -1,6 +1,7 @@
 """Training a kind, and the choice behind `auto` and `exact`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ PILOT_QUERIES = 64  # on which an exact kind's work is counted
 # An exact kind is tried if approximating costs this share of exact search, and is taken if it
 # costs at most this many times as much.
 TRY_EXACT_FROM, EXACT_PREMIUM = 0.8, 1.1
+MOSTLY = 0.5  # a kind that leaves more of its queries to exact search is not approximating
 SPECTRUM_SAMPLE, VARIANCE_SHARE = 1024, 0.95
 # A tree visits about 4 times as many rows for each direction in which they spread.
 TREE_GROWTH, TREE_ALLOWANCE = 4, 64
@@ -81,11 +83,12 @@ def train(vectors: DenseVectors, config: IndexConfig, truth: GroundTruth | None 
 
 def _exact_unless_slower(approximate: Trained, training: TrainingSet) -> Trained:
     segments, calibration, truth = approximate
-    if calibration.params is EXACT:
+    params = calibration.params
+    ordinary = partial(truth.ordinary, target=training.config.recall)
+    if params is EXACT or ordinary(params.k).share_unanswered(segments.kind, params) > MOSTLY:
         exact = _cheapest_exact(training)
     else:
-        params = calibration.params
-        cost = truth.ordinary(params.k, training.config.recall).cost(segments.kind, params)
+        cost = ordinary(params.k).cost(segments.kind, params)
         if cost <= TRY_EXACT_FROM * _exact_cost(segments.kind, training):
             return approximate
         exact = _cheapest_exact(training)

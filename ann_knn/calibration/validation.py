@@ -117,6 +117,11 @@ class ValidationSet:
         """Return the work that one of these queries takes, on average."""
         return kind.counted_cost(*self._pilot(params), ranked)
 
+    def share_unanswered(self, kind: Kind, params: SearchParams) -> float:
+        """Return the share of these queries that the kind leaves to exact search."""
+        queries, k, params = self._pilot(params)
+        return len(kind.search(queries, k, params, ranked=True).unanswered) / len(queries)
+
     def fitted(self, kind: Kind, params: SearchParams) -> SearchParams:
         """Return the parameters, with any working sizes fitted to these queries."""
         queries, k, _ = self._pilot(params)

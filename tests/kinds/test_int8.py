@@ -46,6 +46,10 @@ def test_byte_rows_take_queries_of_any_type(metric):
         check_hits(index.search(queries), X, queries, metric, 0.8)
 
 
+def scanned(index):
+    return index.info()["settings"]["usual_probes"]
+
+
 def test_many_lists_are_found_through_lists_of_their_own(monkeypatch):
     X, _, Q, _ = clustered(8000, 24, queries=1000)
     X[7] = 1e30
@@ -53,4 +57,4 @@ def test_many_lists_are_found_through_lists_of_their_own(monkeypatch):
     monkeypatch.setattr("ann_knn.kinds.int8.partition.TWO_LEVELS_FROM", 200)
     index = Index.build(X, "euclidean", "int8", recall=0.95)
     check_hits(index.search(Q), X, Q, "euclidean", 0.945)
-    assert index.info()["settings"]["probes"] <= 1.5 * plain.info()["settings"]["probes"]
+    assert scanned(index) <= 1.5 * scanned(plain)
