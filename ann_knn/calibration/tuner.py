@@ -81,7 +81,7 @@ def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> 
         tuner.ranges |= more
         trial = tuner.tune_on_ordinary()
     if trial.excess > 1:
-        return Calibration(queries=len(ordinary), reached=1 - trial.excess * (1 - recall))
+        return _fell_short(trial, ordinary, recall)
     hard = truth.hard(k)
     hardened = tuner.tune_on_hard(trial.params, hard)
     hard_recall = min(float(recalls.mean()) for recalls in hardened.recalls)
@@ -90,7 +90,7 @@ def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> 
     if hardened.params != trial.params:  # more effort need not help, so measure again
         trial = tuner.climb(tuner.try_ordinary(hardened.params), tuner.try_ordinary, tuner.ranges)
     if trial.excess > 1:
-        return Calibration(queries=len(ordinary), reached=1 - trial.excess * (1 - recall))
+        return _fell_short(trial, ordinary, recall)
     return _evidence(trial, ordinary, hard_recall, k + max(each.hidden for each in hard))
 
 
@@ -104,6 +104,10 @@ def _calibrate_compact(
     reachable = ordinary.shown_recall(ordinary.score(Searcher(segments), utmost))
     tuner = _Tuner(segments, ordinary, min(recall, reachable - COMPACT_SLACK))
     return _evidence(tuner.tune_on_ordinary(), ordinary, None, 0)
+
+
+def _fell_short(trial: Trial, ordinary: ValidationSet, recall: float) -> Calibration:
+    return Calibration(queries=len(ordinary), reached=1 - trial.excess * (1 - recall))
 
 
 def _evidence(
