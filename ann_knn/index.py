@@ -182,8 +182,10 @@ class Index:
             rows match, the result is as wide as the number that do.
         """
         engine = self._engine
-        k = engine.checked_k(k, engine.rows)
-        found = engine.search(engine.prepare_queries(Q), k, engine.select(where))
+        found = engine.search_single(Q, k) if where is None else None
+        if found is None:
+            k = engine.checked_k(k, engine.rows)
+            found = engine.search(engine.prepare_queries(Q), k, engine.select(where))
         return Hits(found, engine.snapshot.columns)
 
     def search_by_id(self, ids: IdsLike, k: int | None = None, where: Filter | None = None) -> Hits:

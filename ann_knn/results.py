@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ann_knn.data.columns import Columns
-from ann_knn.data.neighbors import Neighbors
 from ann_knn.support.types import Array
 
 
@@ -28,10 +27,10 @@ class Hits:
 
     __slots__ = ("_columns", "_rows", "distances", "ids")
 
-    def __init__(self, found: Neighbors, columns: Columns) -> None:
+    def __init__(self, found: tuple[Array, Array], columns: Columns) -> None:
         self._rows, self.distances = found
         self._columns = columns
-        self.ids = columns.ids_at(found.rows)
+        self.ids = columns.ids_at(self._rows)
 
     @property
     def labels(self) -> Array | None:

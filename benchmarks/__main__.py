@@ -13,7 +13,9 @@ from benchmarks import (
     classify,
     cluster,
     datasets,
+    graph,
     growth,
+    kinds,
     living,
     promise,
     reading,
@@ -24,6 +26,7 @@ from benchmarks import (
 )
 
 JOBS = {name: partial(search.run, name) for name in report.SETS}
+JOBS |= {"graph": graph.run, "kinds": kinds.kinds, "memory": kinds.memory}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
 JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
 JOBS |= {"living": living.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}

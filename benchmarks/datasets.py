@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import fetch_openml
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import normalize
 from sklearn.utils import shuffle
 
 CACHE = Path(os.environ.get("ANN_KNN_CACHE", Path.home() / ".cache" / "ann-knn"))
@@ -25,6 +26,7 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
 BANKING = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data"
 ENCODER = "Xenova/all-MiniLM-L6-v2"
+ENCODER_WIDTH = 384
 
 
 @dataclass
@@ -74,28 +76,51 @@ def tutorial_split(X, y, X_test, y_test):
     return X, y, X_test, y_test
 
 
-def embed(texts):
-    """Mean-pooled, normalised all-MiniLM-L6-v2 vectors."""
-    import onnxruntime
+def tokenize(texts):
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
+    tokenizer.no_padding()
+    return [text.ids for text in tokenizer.encode_batch(list(texts))]
+
+
+def hidden_states(tokens):
+    """Batches of text numbers, with all-MiniLM-L6-v2's last state for each of their tokens."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+
     model = onnxruntime.InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx"))
-    tokens = [np.array(tokenizer.encode(text).ids) for text in texts]
-    tokens = [ids[ids != 0] for ids in tokens]  # the tokenizer pads to a fixed length
     lengths = np.array([len(ids) for ids in tokens])
-    vectors = np.empty((len(texts), 384), np.float32)
     for length in np.unique(lengths):  # batches of one length need no padding
-        rows = np.flatnonzero(lengths == length)
-        for batch in np.array_split(rows, -(-len(rows) // 64)):
-            ids = np.array([tokens[row] for row in batch], np.int64)
+        texts = np.flatnonzero(lengths == length)
+        for batch in np.array_split(texts, -(-len(texts) // 64)):
+            ids = np.array([tokens[text] for text in batch], np.int64)
             feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            vectors[batch] = model.run(None, feed)[0].mean(axis=1)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            yield batch, model.run(None, feed)[0]
 
 
-def wordnet():
+def embed(texts):
+    """Mean-pooled, normalised vectors."""
+    vectors = np.empty((len(texts), ENCODER_WIDTH), np.float32)
+    for batch, states in hidden_states(tokenize(texts)):
+        vectors[batch] = states.mean(axis=1)
+    return normalize(vectors)
+
+
+def embed_tokens(texts, count):
+    """A normalised vector for each of the texts' first `count` tokens, and the token's number."""
+    tokens = tokenize(texts)
+    starts = np.cumsum([0] + [len(ids) for ids in tokens])
+    tokens = tokens[: np.searchsorted(starts, count)]
+    vectors = np.empty((starts[len(tokens)], ENCODER_WIDTH), np.float32)
+    for batch, states in hidden_states(tokens):
+        vectors[starts[batch, None] + np.arange(states.shape[1])] = states
+    return normalize(vectors[:count], copy=False), np.concatenate(tokens)[:count]
+
+
+def glosses():
+    """WordNet's definitions in a random order, and the lexicographer's file of each."""
     if not (WORDNET / "data.noun").exists():
         sys.exit("WordNet 3.0 is missing: install wordnet-base, or set WNSEARCHDIR to its dict/.")
     synsets = [
@@ -104,10 +129,30 @@ def wordnet():
         for line in (WORDNET / f"data.{part}").read_text().splitlines()
         if not line.startswith(" ")  # the licence is indented
     ]
-    X = embed([line.split("|", 1)[1].strip() for line in synsets])
-    y = np.array([int(line.split()[1]) for line in synsets])
-    X, y = shuffle(X, y, random_state=0)
+    texts = [line.split("|", 1)[1].strip() for line in synsets]
+    return shuffle(texts, np.array([int(line.split()[1]) for line in synsets]), random_state=0)
+
+
+def wordnet():
+    texts, y = glosses()
+    X = embed(texts)
     return X[10_000:], y[10_000:], X[:10_000], y[:10_000]
+
+
+def wordnet_tokens():
+    """A million tokens in their contexts. The queries are tokens of other definitions."""
+    texts, _ = glosses()
+    queries = shuffle(*embed_tokens(texts[:10_000], 40_000), n_samples=5000, random_state=0)
+    return *embed_tokens(texts[10_000:], 1_000_000), *queries
+
+
+def word_vectors():
+    """The vectors of spaCy's large English model, which have no labels."""
+    if not (path := Path(os.environ.get("SPACY_VECTORS", LOCAL / "vectors"))).exists():
+        sys.exit("Install spaCy's en_core_web_lg, and set SPACY_VECTORS to its vocab/vectors.")
+    X = shuffle(np.load(path), random_state=0)
+    y = np.zeros(len(X), np.uint8)
+    return X[5000:], y[5000:], X[:5000], y[:5000]
 
 
 def wordnet_lemmas():
@@ -188,6 +233,8 @@ SETS = {
     "mnist-tutorial": ("cosine", lambda: tutorial_split(*mnist())),
     "banking77": ("cosine", banking77),
     "wordnet": ("cosine", wordnet),
+    "word-vectors": ("cosine", word_vectors),
+    "wordnet-tokens": ("cosine", wordnet_tokens),
 }
 
 
@@ -201,7 +248,9 @@ def load(name):
         np.savez(train, X=X, y=y)
         np.savez(test, X=X_test, y=y_test)
     with np.load(train) as a, np.load(test) as b:
-        return Dataset(name, metric, a["X"].astype("f4"), a["y"], b["X"].astype("f4"), b["y"])
+        return Dataset(
+            name, metric, a["X"].astype("f4", copy=False), a["y"], b["X"].astype("f4"), b["y"]
+        )
 
 
 if __name__ == "__main__":

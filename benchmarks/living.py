@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from ann_knn import Index, KNNClassifier, audit
-from benchmarks import datasets
-from benchmarks.search import scorer
+from benchmarks import datasets, truth
 from benchmarks.timing import race, timed
 
 SHARES = (1, 0.5, 0.05, 0.001)
@@ -28,7 +27,7 @@ def changing():
         kept = np.sort(index.ids(where))
         hits, first = timed(partial(index.search, Q, where=where))
         ours, theirs = race([partial(index.search, Q, where=where), partial(flat.search, Q)], 2)
-        recall = scorer(data.X[kept], Q, False)(np.searchsorted(kept, hits.ids))
+        recall = truth.recall(data.X, Q, truth.kth_distances(data.X[kept], Q, 10), hits.ids)
         results.append(
             {"share": share, "recall": recall, "speed": theirs / ours, "first": theirs / first}
         )

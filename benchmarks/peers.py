@@ -1,9 +1,12 @@
 """Other libraries, each built in a few ways and searched through its own Python interface.
 
-A peer is a generator of variants: a name and a function that builds it. The function returns
-`search(Q, effort, rerank)`, which gives row numbers. For cosine, peers get unit vectors for free.
+A built index is kept in the cache with its build time, as some take minutes. For cosine, peers get
+unit vectors for free.
 """
 
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import faiss
@@ -11,29 +14,55 @@ import hnswlib
 import lorann
 import rabitqlib
 import scann
-from sklearn.neighbors import NearestNeighbors
 
-K = 10
+from benchmarks.datasets import CACHE
+from benchmarks.timing import timed
+
 THREADS = faiss.omp_get_max_threads()
+# Beyond so many rows, only the variants that lead on the smaller sets are built.
+MOST_ROWS_FOR_ALL, MOST_ROWS_FOR_WIDE_LORANN = 200_000, 500_000
 
 
-def threads_for(Q):
-    return THREADS if len(Q) > 1 else 1  # waking threads for one query would only slow a peer
+@dataclass(frozen=True)
+class Variant:
+    """One way to build a peer.
+
+    `searcher(index, k, effort, rerank, threads)` returns a function from queries to row numbers.
+    """
+
+    peer: str
+    name: str
+    build: Callable
+    save: Callable
+    load: Callable
+    searcher: Callable
+    reranks: tuple = (None,)  # the depths to try, as multiples of k
+
+    def folder(self, data_name):
+        return CACHE / "peers" / data_name / f"{self.peer} {self.name}"
+
+    def open(self, data_name):
+        """Return the index and the seconds that its build took."""
+        folder = self.folder(data_name)
+        path, record = str(folder / "index"), folder / "build.json"
+        if not record.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            index, seconds = timed(self.build)
+            self.save(index, path)
+            record.write_text(json.dumps(seconds))
+            del index
+        return self.load(path), json.loads(record.read_text())
 
 
 def list_count(X):
-    return 128 if len(X) < 20_000 else 512 if len(X) < 100_000 else 1024
+    """The power of two that is nearest to twice the root of the row count."""
+    return min((2**power for power in range(20)), key=lambda n: abs(n - 2 * len(X) ** 0.5))
 
 
 def plain_flat(X, cosine):
     index = (faiss.IndexFlatIP if cosine else faiss.IndexFlatL2)(X.shape[1])
     index.add(X)
-    return lambda Q, k=K: index.search(Q, k)[1]
-
-
-def scikit_learn(X, cosine):
-    model = NearestNeighbors(n_neighbors=K, algorithm="brute").fit(X)
-    return partial(model.kneighbors, return_distance=False)
+    return lambda Q, k=10: index.search(Q, k)[1]
 
 
 def faiss_fast_scan(X, cosine):
@@ -41,66 +70,80 @@ def faiss_fast_scan(X, cosine):
         index = faiss.index_factory(X.shape[1], recipe)
         index.train(X)
         index.add(X)
+        return index
+
+    def searcher(index, k, effort, rerank, threads):
         lists = faiss.extract_index_ivf(index)
 
-        def search(Q, effort, rerank):
-            lists.nprobe, index.k_factor = effort, rerank / K
-            return index.search(Q, K)[1]
+        def search(Q):
+            lists.nprobe, index.k_factor = effort, rerank / k
+            return index.search(Q, k)[1]
 
         return search
 
-    ivf, width = f"IVF{list_count(X)}", X.shape[1]
-    for recipe in (
-        f"PCAR128,{ivf},PQ64x4fs,RFlat",
-        f"{ivf},PQ{width // 2}x4fs,RFlat",
-        f"{ivf},PQ{width // 4}x4fs,Refine(SQ8)",
-    ):
-        yield recipe, partial(build, recipe)
+    ivf = f"IVF{list_count(X)}"
+    recipes = [f"{ivf},PQ{X.shape[1] // 2}x4fs,RFlat"]
+    if len(X) <= MOST_ROWS_FOR_ALL:
+        recipes.append(f"PCAR128,{ivf},PQ64x4fs,RFlat")
+    for recipe in recipes:
+        io = faiss.write_index, faiss.read_index
+        yield Variant("Faiss fast-scan", recipe, partial(build, recipe), *io, searcher, (2, 4, 8))
 
 
 def hnsw(X, cosine):
-    def build(links):
+    def build():
         index = hnswlib.Index("ip" if cosine else "l2", X.shape[1])
-        index.init_index(len(X), M=links, ef_construction=200)
+        index.init_index(len(X), M=16, ef_construction=200)
         index.add_items(X, num_threads=THREADS)
+        return index
 
-        def search(Q, effort, rerank):
+    def load(path):
+        index = hnswlib.Index("ip" if cosine else "l2", X.shape[1])
+        index.load_index(path)
+        return index
+
+    def searcher(index, k, effort, rerank, threads):
+        def search(Q):
             index.set_ef(effort)
-            return index.knn_query(Q, K, num_threads=threads_for(Q))[0]
+            return index.knn_query(Q, k, num_threads=threads)[0]
 
         return search
 
-    for links in (16, 32):
-        yield f"M={links}", partial(build, links)
+    if len(X) <= MOST_ROWS_FOR_ALL:
+        yield Variant("hnswlib", "M=16", build, hnswlib.Index.save_index, load, searcher)
 
 
 def scann_tree(X, cosine):
-    def build(spilling):
-        builder = scann.scann_ops_pybind.builder(X, K, "dot_product" if cosine else "squared_l2")
+    def build():
+        builder = scann.scann_ops_pybind.builder(X, 10, "dot_product" if cosine else "squared_l2")
         builder = builder.tree(
             list_count(X),
             1,
             len(X),
             spherical=cosine,
             quantize_centroids=True,
-            soar_lambda=spilling,
+            soar_lambda=1.5 if cosine else None,
         )
         threshold = 0.2 if cosine else float("nan")
         builder = builder.score_ah(2, anisotropic_quantization_threshold=threshold).reorder(100)
         builder.set_n_training_threads(THREADS)
-        index = builder.build()
+        return builder.build()
+
+    def save(index, path):
+        index.serialize(path.removesuffix("index"))
+
+    def load(path):
+        index = scann.scann_ops_pybind.load_searcher(path.removesuffix("index"))
         index.set_num_threads(THREADS)
+        return index
 
-        def search(Q, effort, rerank):
-            if len(Q) == 1:
-                return index.search(Q[0], K, rerank, effort)[0]
-            return index.search_batched_parallel(Q, K, rerank, effort)[0]
+    def searcher(index, k, effort, rerank, threads):
+        if threads == 1:
+            return lambda Q: index.search(Q[0], k, rerank, effort)[0]
+        return lambda Q: index.search_batched_parallel(Q, k, rerank, effort)[0]
 
-        return search
-
-    yield "tree", partial(build, None)
-    if cosine:
-        yield "tree with SOAR", partial(build, 1.5)
+    if len(X) <= MOST_ROWS_FOR_ALL:
+        yield Variant("ScaNN", "tree", build, save, load, searcher, (2, 4, 8))
 
 
 def low_rank(X, cosine):
@@ -108,30 +151,38 @@ def low_rank(X, cosine):
         distance = lorann.IP if cosine else lorann.L2
         index = lorann.LorannIndex(X, list_count(X), width, distance=distance)
         index.build(n_threads=THREADS)
-        return lambda Q, effort, rerank: index.search(
-            Q, K, min(effort, list_count(X)), rerank, n_threads=threads_for(Q)
-        )
+        return index
 
-    for width in (128, 256):
-        yield f"global_dim={width}", partial(build, width)
+    def searcher(index, k, effort, rerank, threads):
+        lists = min(effort, list_count(X))
+        return lambda Q: index.search(Q, k, lists, rerank, n_threads=threads)
+
+    for width in (128, 256) if len(X) <= MOST_ROWS_FOR_WIDE_LORANN else (128,):
+        io = lorann.LorannIndex.save, lorann.LorannIndex.load
+        reranks = (2.5, 5, 10, 20, 40, 80)
+        yield Variant(
+            "LoRANN", f"global_dim={width}", partial(build, width), *io, searcher, reranks
+        )
 
 
 def symphony(X, cosine):
     def build(bits, degree):
         index = rabitqlib.SymqgIndex(X.shape[1], nbits=bits, max_degree=degree, seed=0)
         index.add(X, num_threads=THREADS)
-        return lambda Q, effort, rerank: index.search(Q, K, effort, num_threads=threads_for(Q))[0]
+        return index
 
-    for bits, degree in ((32, 32), (8, 32), (32, 64)):
-        yield f"nbits={bits}, degree={degree}", partial(build, bits, degree)
+    def searcher(index, k, effort, rerank, threads):
+        return lambda Q: index.search(Q, k, effort, num_threads=threads)[0]
+
+    shapes = [(32, 32), (32, 64)]
+    if len(X) <= MOST_ROWS_FOR_ALL:
+        shapes.append((8, 32))
+    for bits, degree in shapes:
+        io = rabitqlib.SymqgIndex.save, rabitqlib.SymqgIndex.load
+        name = f"nbits={bits}, degree={degree}"
+        yield Variant("SymphonyQG", name, partial(build, bits, degree), *io, searcher)
 
 
-EXACT = {"Faiss Flat": plain_flat, "scikit-learn": scikit_learn}
-# Each with the re-rank depths to try.
-APPROXIMATE = {
-    "Faiss IVF fast-scan": (faiss_fast_scan, (20, 40, 80, 160, 320)),
-    "hnswlib": (hnsw, (None,)),
-    "ScaNN": (scann_tree, (20, 40, 80, 160)),
-    "LoRANN": (low_rank, (25, 50, 100, 200, 400, 800)),
-    "SymphonyQG": (symphony, (None,)),
-}
+def variants(X, cosine):
+    for peer in (symphony, low_rank, faiss_fast_scan, scann_tree, hnsw):
+        yield from peer(X, cosine)

@@ -1,59 +1,30 @@
-"""Recall against throughput, for every contender."""
+"""ann-knn's speed over the fastest peer's, for every job, set and recall."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
-from benchmarks.tables import SETS, best
+from benchmarks.search import JOBS, RECALLS
+from benchmarks.tables import SETS, closest_race, ratio
 
-CURVES = {  # colours that stay distinct under colour blindness
-    "ann-knn int8": ("#d55e00", "o"),
-    "ann-knn ivfpq": ("#e69f00", "o"),
-    "SymphonyQG": ("#0072b2", "s"),
-    "LoRANN": ("#009e73", "^"),
-    "Faiss IVF fast-scan": ("#56b4e9", "D"),
-    "ScaNN": ("#cc79a7", "v"),
-    "hnswlib": ("#777777", "P"),
-}
-LINES = {"ann-knn pruned": "#d55e00", "Faiss Flat": "#000000"}
+MARKS = (("#0072b2", "o"), ("#d55e00", "D"))  # distinct under colour blindness
+TICKS = (0.5, 1, 2, 4, 8)
 
 
 def plot(results, path):
-    figure = Figure(figsize=(10, 7.4), layout="constrained")
-    for axes, (name, title) in zip(figure.subplots(2, 2).flat, SETS.items(), strict=True):
-        for label, (colour, marker) in CURVES.items():
-            entries = [entry for entry in results[name]["entries"] if entry["name"] == label]
-            front = sorted(
-                (entry["recall"], entry["qps"])
-                for entry in entries
-                if entry["qps"] == max(e["qps"] for e in entries if e["target"] == entry["target"])
-            )
-            width = 2.6 if label == "ann-knn int8" else 1.3
-            axes.plot(
-                *zip(*front, strict=True),
-                color=colour,
-                marker=marker,
-                markersize=4.5,
-                lw=width,
-                label=label,
-            )
-        for label, colour in LINES.items():
-            rate = best(results[name], label, 1)
-            axes.axhline(rate, color=colour, ls="--", lw=1.1, label=f"{label} (exact)")
-        count, width = results[name]["shape"]
-        axes.set(
-            yscale="log",
-            xlim=(0.895, 1),
-            xlabel="recall of the 10 nearest",
-            ylabel="queries a second",
-        )
-        axes.set_title(f"{title}: {count:,} rows of {width}", loc="left")
-        low, high = axes.get_ylim()
-        axes.set_yticks([t for e in range(2, 7) for t in (10**e, 3 * 10**e) if low <= t <= high])
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
-        axes.yaxis.set_minor_locator(NullLocator())
+    figure = Figure(figsize=(10, 2.9), layout="constrained")
+    for axes, job in zip(figure.subplots(1, len(JOBS), sharey=True), JOBS, strict=True):
+        for target, (colour, marker) in zip(RECALLS, MARKS, strict=True):
+            ratios = [ratio(closest_race(results[name], job.name, target)) for name in SETS]
+            axes.plot(ratios, list(SETS.values()), marker, color=colour, label=f"recall {target}")
+        axes.axvline(1, color="#555555", lw=1)
+        axes.set(xscale="log", xlim=(0.4, 12), ylim=(len(SETS) - 0.5, -0.5))
+        axes.set_xticks(TICKS, [f"{tick:g}" for tick in TICKS])
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.set_title(job.name, loc="left", fontsize=10)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("times the speed of the fastest other library", fontsize=10)
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+        *axes.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False
     )
     figure.savefig(path, dpi=110)

@@ -13,8 +13,14 @@ from benchmarks.plot import plot
 from benchmarks.tables import SETS
 
 DOCS = Path(__file__).parent.parent / "docs"
-LIBRARIES = ("faiss-cpu", "scikit-learn", "hnswlib", "scann", "lorann", "rabitqlib")
+LIBRARIES = ("faiss-cpu", "scikit-learn", "hnswlib", "scann", "lorann", "rabitqlib", "pynndescent")
 SECTIONS = {
+    "ratios": (tables.ratios_table, *SETS),
+    "races": (tables.races_table, *SETS),
+    "builds": (tables.builds_table, *SETS),
+    "graph": (tables.graph_table, "graph"),
+    "kinds": (tables.kinds_table, "kinds"),
+    "memory": (tables.memory_table, "memory"),
     "votes": (tables.votes_table, "votes"),
     "compact": (tables.compact_table, "compact"),
     "worst-case": (tables.noise_table, "worst-case"),
@@ -44,11 +50,8 @@ def machine():
 def sections(results):
     """Each table of the page whose jobs have results."""
     if all(name in results for name in SETS):
-        yield from ((name, tables.search_table(results[name])) for name in SETS)
         yield "machine", machine()
-        yield "ratios", tables.ratios_table(results)
-        yield "promises", tables.promises(results)
-        plot(results, DOCS / "recall-throughput.png")
+        plot(results, DOCS / "speed.png")
     for section, (make_table, *jobs) in SECTIONS.items():
         if all(job in results for job in jobs):
             yield section, make_table(*(results[job] for job in jobs))

@@ -1,9 +1,11 @@
-"""Throughput at equal recall, for ann-knn's kinds and the peers."""
+"""`auto` against the fastest peer, at equal recall: in batches, and one query at a time."""
 
-from bisect import bisect_left
+import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
-from itertools import pairwise
+from functools import partial
+from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -11,132 +13,174 @@ from sklearn.preprocessing import normalize
 from ann_knn import Index
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import calibrate
-from benchmarks import datasets, peers
-from benchmarks.peers import K
+from benchmarks import datasets, peers, truth
 from benchmarks.timing import race, timed
 
-QUERIES = 5000
-RECALLS = (0.9, 0.95, 0.98, 0.99)
-EFFORTS = np.unique(np.geomspace(1, 600, 130).round().astype(int)).tolist()  # 5% apart
+RECALLS = (0.95, 0.99)
+SCORED = {10: 2000, 100: 500}  # for each k, the queries on which recall is measured
+EFFORTS = np.unique(np.geomspace(1, 8000, 185).round().astype(int)).tolist()  # 5% apart
+GALLOP = 12  # efforts at a step, on the way up to a recall
+# A setting that is this many times slower in a batch than the best peer's is left out of the race.
+OUT_OF_THE_RACE = 2
 
 
-def scorer(X, Q, cosine):
-    """Recall against a float64 brute force that shares no code with ann-knn."""
-    X, Q = (normalize(a.astype(float)) if cosine else a.astype(float) for a in (X, Q))
-    lengths = (X * X).sum(axis=1)
-    near, parts = [], np.array_split(Q, len(Q) // 250)
-    for part in parts:
-        keys = lengths - 2 * part @ X.T
-        kth = np.partition(keys, K - 1)[:, K - 1 : K]
-        near.append(np.packbits(keys <= kth + 1e-12 * np.abs(kth), axis=1))  # ties count as true
-    near = np.vstack(near)
-
-    def recall(rows):
-        rows = np.sort(rows.astype(np.int64), axis=1)
-        real = (rows >= 0) & (rows < len(X)) & (np.diff(rows, axis=1, prepend=-1) > 0)
-        rows = rows * real
-        return float((np.take_along_axis(near, rows // 8, 1) >> (7 - rows % 8) & real).mean())
-
-    return recall
+class Job(NamedTuple):
+    name: str
+    k: int
+    queries: int
+    batch: int
 
 
-def own_entries(data, kinds, Q):
-    for kind in kinds:
-        index, seconds = timed(partial(Index.build, data.X, data.metric, kind, recall=RECALLS[-1]))
-        facts = {
-            "name": f"ann-knn {kind}",
-            "build": seconds,
-            "size": index.nbytes / data.X.nbytes,
-        }
-        built = index.snapshot
-        exact = not built.segments.kind.approximates
-        truth = GroundTruth(built.segments, built.config)
-        for target in [1.0] if exact else RECALLS:
-            if not exact:  # what Index.build(recall=target) gives, without training again
-                calibration = calibrate(built.segments, truth, K, target)
-                index = Index(replace(built, calibration=calibration))
-            setting = ", ".join(
-                f"{name}={value}" for name, value in index.info()["settings"].items()
-            )
-            search = partial(lambda index, queries: index.search(queries, K).ids, index)
-            yield facts | {"target": target, "setting": setting}, search, Q
+JOBS = (
+    Job("batch of 5,000, k = 10", 10, 5000, 5000),
+    Job("batches of 32, k = 10", 10, 1984, 32),
+    Job("one at a time, k = 10", 10, 2000, 1),
+    Job("one at a time, k = 100", 100, 500, 1),
+)
 
 
-def peer_entries(X, Q, cosine, recall):
-    for name, build in peers.EXACT.items():
-        search, seconds = timed(partial(build, X, cosine))
-        yield {"name": name, "build": seconds, "target": 1.0, "setting": ""}, search, Q
-    for name, (variants, depths) in peers.APPROXIMATE.items():
-        for variant, build in variants(X, cosine):
-            search, seconds = timed(build)
-            for target, effort, depth in best_settings(search, depths, Q, recall):
-                setting = f"{variant}, effort={effort}" + (f", rerank={depth}" if depth else "")
-                facts = {"name": name, "build": seconds, "target": target, "setting": setting}
-                yield facts, partial(search, effort=effort, rerank=depth), Q
+def calls(search, Q, job):
+    """A function that makes the job's calls."""
+    batches = np.split(Q[: job.queries], job.queries // job.batch)
+
+    def run():
+        for batch in batches:
+            search(batch)
+
+    return run
 
 
-def best_settings(search, depths, Q, recall):
-    """For each target, the fastest setting that reaches it on the very queries that are timed."""
+def slowest_percent(search, Q):
+    """The 99th percentile of the latencies of single queries."""
+    times = [perf_counter()]
+    for query in np.split(Q, len(Q)):
+        search(query)
+        times.append(perf_counter())
+    return float(np.quantile(np.diff(times), 0.99))
 
-    @cache
-    def reached(depth, effort):
-        return recall(search(Q, effort, depth))
 
-    for target in RECALLS:
+def gain_from_two_threads(run):
+    with ThreadPoolExecutor(2) as pool:
+        one, two = race([run, lambda: [each.result() for each in map(pool.submit, [run, run])]])
+    return 2 * one / two
+
+
+def own_indexes(data):
+    """What `Index.build` gives for each k and recall, trained only once, and its seconds."""
+    index, seconds = timed(partial(Index.build, data.X, data.metric, recall=RECALLS[-1]))
+    built = index.snapshot
+    ground_truth = GroundTruth(built.segments, built.config)
+    indexes = {(10, RECALLS[-1]): index}
+    for k in SCORED:
+        for target in RECALLS:
+            if (k, target) not in indexes:
+                calibration = calibrate(built.segments, ground_truth, k, target)
+                indexes[k, target] = Index(replace(built, calibration=calibration))
+    return indexes, seconds
+
+
+class Peer:
+    """One built variant. Its recall and time at each setting are cached beside its index."""
+
+    def __init__(self, variant, data_name, Q, recall_of):
+        self.variant, self.Q, self.recall_of = variant, Q, recall_of
+        self.index, self.build_seconds = variant.open(data_name)
+        self.file = variant.folder(data_name) / "settings.json"
+        self.tried = json.loads(self.file.read_text()) if self.file.exists() else {}
+
+    def searcher(self, k, effort, rerank, threads=peers.THREADS):
+        depth = rerank and round(k * rerank)
+        return self.variant.searcher(self.index, k, effort, depth, threads)
+
+    def trial(self, k, effort, rerank):
+        """The recall and the seconds of one batch."""
+        if (key := f"{k} {effort} {rerank}") not in self.tried:
+            Q = self.Q[: SCORED[k]]
+            rows, seconds = timed(partial(self.searcher(k, effort, rerank), Q))
+            self.tried[key] = self.recall_of(Q, rows), seconds
+            self.file.write_text(json.dumps(self.tried))
+        return self.tried[key]
+
+    def least_effort(self, k, rerank, recall, most_seconds):
+        """The least that reaches the recall, or None if that is out of reach or too slow."""
+        low, reached = -1, -1
+        for high in range(GALLOP, len(EFFORTS), GALLOP):
+            before, (reached, seconds) = reached, self.trial(k, EFFORTS[high], rerank)
+            if reached >= recall:
+                break
+            if seconds > most_seconds or (rerank and reached - before < (recall - reached) / 4):
+                return None
+            low = high
+        else:
+            return None
+        while high - low > 1:
+            middle = (low + high) // 2
+            if self.trial(k, EFFORTS[middle], rerank)[0] >= recall:
+                high = middle
+            else:
+                low = middle
+        return EFFORTS[high]
+
+    def best_setting(self, k, recall, most_seconds):
+        """The seconds, effort and re-rank depth of its fastest setting that reaches the recall."""
         options = []
-        for depth in depths:
-            # Gallop, since large efforts are slow to try; give up where effort has stopped helping.
-            ends = [*range(0, len(EFFORTS) - 1, 12), len(EFFORTS) - 1]
-            for low, high in pairwise(ends):
-                if reached(depth, EFFORTS[high]) >= target:
-                    place = bisect_left(EFFORTS, target, low, high, key=partial(reached, depth))
-                    options.append((EFFORTS[place], depth))
+        for rerank in self.variant.reranks:
+            if effort := self.least_effort(k, rerank, recall, most_seconds):
+                options.append((self.trial(k, effort, rerank)[1], effort, rerank))
+                if options[-1] > min(options):  # deeper re-ranking has stopped paying
                     break
-                if low and reached(depth, EFFORTS[high]) - reached(depth, EFFORTS[low]) < 0.001:
-                    break
-        # A deeper re-rank at the same effort cannot be faster.
-        options = [o for i, o in enumerate(options) if i == 0 or o[0] < options[i - 1][0]]
-        if options:
-            times = [min(timed(partial(search, Q, *o))[1] for _ in range(2)) for o in options]
-            yield target, *options[np.argmin(times)]
+        return min((option for option in options if option[0] <= most_seconds), default=None)
 
 
-def run(name, kinds=("flat", "pruned", "int8", "ivfpq", "pq", "ivf", "hnsw", "lsh")):
+def true_distances(name, X, Q):
+    if not (path := datasets.CACHE / f"{name}-truth.npy").exists():
+        np.save(path, truth.kth_distances(X, Q[: max(SCORED.values())], max(SCORED)))
+    return np.load(path)
+
+
+def run(name):
     data = datasets.load(name)
-    Q, cosine = data.X_test[:QUERIES], data.metric == "cosine"
-    recall = scorer(data.X, Q, cosine)
-    theirs = (normalize(data.X), normalize(Q)) if cosine else (data.X, Q)
-    entries = []
-    for source in (own_entries(data, kinds, Q), peer_entries(*theirs, cosine, recall)):
-        for facts, search, queries in source:
-            rows, seconds = timed(partial(search, queries))
-            entries.append((facts | {"recall": recall(rows), "seconds": seconds}, search, queries))
-            print(name, *entries[-1][0].values(), flush=True)
+    indexes, build_seconds = own_indexes(data)
+    cosine, index = data.metric == "cosine", indexes[10, RECALLS[-1]]
+    results = {"shape": data.X.shape, "build": build_seconds, "size": index.nbytes / data.X.nbytes}
+    print(name, index.info()["settings"], results, flush=True)
 
-    # A variant at half its peer's best speed is out of the race.
-    def close(facts):
-        rivals = [
-            f for f, _, _ in entries if (f["name"], f["target"]) == (facts["name"], facts["target"])
-        ]
-        return facts["seconds"] < 2 * min(rival["seconds"] for rival in rivals)
+    raw = data.X_test[:5000]
+    X, Q = (normalize(data.X, copy=False), normalize(raw)) if cosine else (data.X, raw)
+    kth = true_distances(name, X, Q)
 
-    entries = [entry for entry in entries if close(entry[0])]
-    times = race([partial(search, queries) for _, search, queries in entries])
-    for (facts, _, _), seconds in zip(entries, times, strict=True):
-        facts["qps"] = len(Q) / min(seconds, facts.pop("seconds"))
+    def recall_of(queries, rows):
+        return truth.recall(X, queries, kth, rows)
 
-    alone = [entry for entry in entries if entry[0]["target"] in (0.95, 1.0)]
-    counts = [20 if facts["target"] == 1 else 2000 for facts, _, _ in alone]
-    jobs = [
-        partial(
-            lambda search, Q: [search(Q[i : i + 1]) for i in range(len(Q))], search, queries[:count]
-        )
-        for (_, search, queries), count in zip(alone, counts, strict=True)
-    ]
-    for (facts, _, _), count, seconds in zip(alone, counts, race(jobs), strict=True):
-        facts["single_qps"] = count / seconds
-    return {
-        "shape": data.X.shape,
-        "metric": data.metric,
-        "entries": [facts for facts, _, _ in entries],
+    searches = {key: partial(index.search, k=key[0]) for key, index in indexes.items()}
+    recalls = {
+        (k, target): recall_of(Q[: SCORED[k]], search(raw[: SCORED[k]]).ids)
+        for (k, target), search in searches.items()
     }
+    fastest, races, builds = dict.fromkeys(indexes, np.inf), [], {}
+    for variant in peers.variants(X, cosine):
+        peer = Peer(variant, name, Q, recall_of)
+        builds[variant.peer] = min(builds.get(variant.peer, np.inf), peer.build_seconds)
+        for (k, target), recall in recalls.items():
+            if not (best := peer.best_setting(k, recall, OUT_OF_THE_RACE * fastest[k, target])):
+                continue
+            fastest[k, target] = min(fastest[k, target], best[0])
+            for job in (job for job in JOBS if job.k == k):
+                ours = searches[k, target]
+                theirs = peer.searcher(k, *best[1:], peers.THREADS if job.batch > 1 else 1)
+                seconds = race([calls(ours, raw, job), calls(theirs, Q, job)], rounds=2)
+                entry = {"job": job.name, "target": target, "recall": recall, "peer": variant.peer}
+                entry["setting"] = f"{variant.name}, effort={best[1]}, rerank={best[2]}"
+                entry["ours"], entry["theirs"] = (each / job.queries for each in seconds)
+                if job == JOBS[2]:
+                    entry["our_p99"] = slowest_percent(ours, raw[: job.queries])
+                    entry["their_p99"] = slowest_percent(theirs, Q[: job.queries])
+                races.append(entry)
+                print(name, *entry.values(), flush=True)
+        del peer
+
+    threads = {
+        target: gain_from_two_threads(calls(searches[10, target], raw, JOBS[2]))
+        for target in RECALLS
+    }
+    return results | {"races": races, "builds": builds, "two_threads": threads}

@@ -1,27 +1,17 @@
 """Results as Markdown tables."""
 
+from statistics import geometric_mean
+
 from ann_knn.support.sizes import format_size
+from benchmarks.search import JOBS, RECALLS
 
 SETS = {
     "fashion-mnist": "Fashion-MNIST",
     "wordnet": "WordNet",
-    "mnist": "MNIST",
-    "banking77": "Banking77",
+    "word-vectors": "word vectors",
+    "wordnet-tokens": "1M tokens",
 }
-
-
-def best(results, name, target, figure="qps"):
-    """The best figure among a contender's settings that reach the recall on the test queries."""
-    reaching = [
-        entry[figure]
-        for entry in results["entries"]
-        if entry["name"] == name and figure in entry and entry["recall"] >= min(target, 0.999)
-    ]
-    return max(reaching, default=None)
-
-
-def build_time(results, name):
-    return min(entry["build"] for entry in results["entries"] if entry["name"] == name)
+TITLES = SETS | {"mnist": "MNIST", "banking77": "Banking77"}
 
 
 def table(header, rows):
@@ -29,70 +19,117 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
 
 
-def search_table(results):
+def closest_race(results, job, target):
+    """The race against whichever peer was the fastest."""
+    races = [race for race in results["races"] if (race["job"], race["target"]) == (job, target)]
+    return min(races, key=lambda race: race["theirs"])
+
+
+def ratio(race):
+    return race["theirs"] / race["ours"]
+
+
+def ratios_table(*results):
     rows = []
-    for name in dict.fromkeys(entry["name"] for entry in results["entries"]):
-        rates = [best(results, name, 0.95), best(results, name, 0.99)]
-        rates.append(best(results, name, 0.95, "single_qps"))
-        size = best(results, name, 0, "size")
-        cells = map(rate, rates)
+    for job in JOBS:
+        races = [[closest_race(each, job.name, target) for target in RECALLS] for each in results]
+        cells = [" / ".join(f"{ratio(race):.2f}" for race in pair) for pair in races]
+        mean = geometric_mean(ratio(race) for pair in races for race in pair)
+        rows.append([job.name, *cells, f"**{mean:.2f}**"])
+    builds = [each["builds"]["SymphonyQG"] / each["build"] for each in results]
+    cells = [f"{each:.1f}" for each in builds]
+    rows.append(["build, over SymphonyQG's", *cells, f"**{geometric_mean(builds):.1f}**"])
+    return table(["speed at recall 0.95 / 0.99", *SETS.values(), "geometric mean"], rows)
+
+
+def races_table(*results):
+    rows = []
+    for title, each in zip(SETS.values(), results, strict=True):
+        for target in RECALLS:
+            races = [closest_race(each, job.name, target) for job in JOBS]
+            cells = [
+                f"{1e6 * race['ours']:,.0f} / {1e6 * race['theirs']:,.0f} {race['peer'][0]}"
+                for race in races
+            ]
+            single = next(race for race in races if "our_p99" in race)
+            rows.append(
+                [
+                    f"{title}, {target}",
+                    f"{races[0]['recall']:.3f} / {races[-1]['recall']:.3f}",
+                    *cells,
+                    f"{1e6 * single['our_p99']:,.0f} / {1e6 * single['their_p99']:,.0f}",
+                    f"{each['two_threads'][str(target)]:.2f}",
+                ]
+            )
+    header = ["", "recall, k = 10 / 100", *(job.name for job in JOBS)]
+    return table([*header, "99th percentile", "two threads"], rows)
+
+
+def builds_table(*results):
+    rows = []
+    for title, each in zip(SETS.values(), results, strict=True):
+        builds, (count, width) = each["builds"], each["shape"]
+        quickest = min(builds, key=builds.get)
         rows.append(
-            [name, *cells, f"{build_time(results, name):.1f}", f"{size:.2f}" if size else ""]
+            [
+                title,
+                f"{count:,}",
+                width,
+                f"{each['size']:.2f}",
+                f"{each['build']:.1f}",
+                f"{builds['SymphonyQG']:.0f}",
+                f"{builds[quickest]:.1f}, {quickest}",
+            ]
         )
-    header = ["", "batch, 0.95", "batch, 0.99", "alone, 0.95", "build, s", "size"]
-    count, width = results["shape"]
-    return f"{count:,} × {width}, {results['metric']}.\n\n{table(header, rows)}"  # noqa: RUF001
+    header = ["", "rows", "dimensions", "size", "build, s", "SymphonyQG, s", "the quickest peer, s"]
+    return table(header, rows)
 
 
-def against_fastest_peer(results, ours, target, figure="qps"):
-    """Our speed over that of whichever other library is the fastest for this cell."""
-    peers = {e["name"] for e in results["entries"] if not e["name"].startswith("ann-knn")}
-    rates = {peer: best(results, peer, target, figure) or 0 for peer in sorted(peers)}
-    fastest = max(rates, key=rates.get)
-    own = best(results, f"ann-knn {ours}", target, figure)
-    return f"{own / rates[fastest]:.2f} ({fastest})" if own else "not reached"
-
-
-def ratios_table(results):
-    def across(job, figure):
-        return [job, *(figure(results[name]) for name in SETS)]
-
-    def speed(ours, target, figure="qps"):
-        return lambda results: against_fastest_peer(results, ours, target, figure)
-
-    def build(results):
-        return f"{build_time(results, 'ann-knn int8') / build_time(results, 'SymphonyQG'):.2f}"
-
+def kinds_table(results):
     rows = [
-        across("`int8` speed, batch, recall 0.95", speed("int8", 0.95)),
-        across("`int8` speed, batch, recall 0.99", speed("int8", 0.99)),
-        across("`int8` speed, alone, recall 0.95", speed("int8", 0.95, "single_qps")),
-        across("`ivfpq` speed, batch, recall 0.95", speed("ivfpq", 0.95)),
-        across("`pruned` speed, batch, exact", speed("pruned", 1)),
-        across("`flat` speed, batch, exact", speed("flat", 1)),
-        across("`int8` build time, calibrated, over SymphonyQG's", build),
-        across(
-            "`int8` size over the float32 rows",
-            lambda r: f"{best(r, 'ann-knn int8', 0, 'size'):.2f}",
-        ),
+        [
+            each["name"],
+            f"{each['recall']:.3f}",
+            rate(each["batch"]),
+            rate(each["single"]),
+            f"{each['build']:.1f}",
+            f"{each['size']:.2f}" if "size" in each else "",
+        ]
+        for each in results
     ]
-    return table(["speed over the fastest peer's", *SETS.values()], rows)
+    return table(["", "recall", "batch", "one at a time", "build, s", "size"], rows)
 
 
-def promises(results):
-    own = [
-        (title, entry)
-        for name, title in SETS.items()
-        for entry in results[name]["entries"]
-        if entry["name"].startswith("ann-knn") and entry["target"] < 1
+def memory_table(results):
+    rows = [
+        [
+            each["name"],
+            f"`{each['kind']}`",
+            format_size(each["resident"]),
+            f"{each['recall']:.3f}",
+            rate(each["batch"]),
+            rate(each["single"]),
+        ]
+        for each in results
     ]
-    missed = [
-        f"- {entry['name']} on {title}: {entry['recall']:.4f} for {entry['target']}"
-        for title, entry in own
-        if entry["recall"] < entry["target"]
+    return table(["limit and kind", "gives", "resident", "recall", "batch", "one at a time"], rows)
+
+
+def graph_table(results):
+    rows = [
+        [
+            SETS[each["name"]],
+            f"{each['their_recall']:.3f}",
+            f"{each['theirs']:.1f}",
+            f"{each['our_recall']:.3f}",
+            f"{each['ours']:.1f}",
+            f"{ratio(each):.1f}",
+            f"{each['memory']:.1f}",
+        ]
+        for each in results
     ]
-    kept = f"{len(own) - len(missed)} of {len(own)} reached their recall on the test rows."
-    return "\n".join([f"{kept} These did not:", "", *missed] if missed else [kept])
+    header = ["", "PyNNDescent's recall", "its seconds", "ann-knn's recall", "its seconds"]
+    return table([*header, "speed-up", "memory"], rows)
 
 
 def votes_table(votes):
@@ -146,7 +183,7 @@ def auto_table(promised, swept):
     header += [f"agreement {target}" for target in promised[0]["agreement"]]
     rows = [
         [
-            SETS.get(entry["name"], entry["name"]),
+            TITLES.get(entry["name"], entry["name"]),
             ", ".join(f"`{kind}`" for kind in entry["kinds"]),
             *(
                 f"{figure:.4f}"

@@ -22,7 +22,7 @@ from ann_knn.support.types import Array
 STRIDES = ((4, 2.0), (1.5, 1.4))
 SHORTEST_STRIDE = 1.15
 # A stride means less or more for these, as the work grows faster or slower with them.
-STRIDE_POWERS = {"patience": 1.5, "ratio": 0.2, "deviations": 0.5, "reserve": 0.6}
+STRIDE_POWERS = {"patience": 1.5, "ratio": 0.2, "deviations": 0.5, "margin": 0.7, "reserve": 0.6}
 PLATEAU = 0.02  # a step that cuts the misses by less has gained nothing
 HOPELESS_SCANS, HOPELESS_NANOSECONDS = 4, 100_000  # past this cost, stop looking
 STEP_BACK_CONFIDENCE = 0.99  # a second choice made on the same queries must pass a stricter test

@@ -11,6 +11,7 @@ from ann_knn.data.ids import IdLookup
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError, Option
+from ann_knn.kinds.base import SingleSearch
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search import filters
 from ann_knn.search.leave_one_out import search_stored
@@ -25,6 +26,7 @@ from ann_knn.voting.two_pass import TwoPassPlan, Voter
 from ann_knn.voting.vote import Vote
 
 FILTERS_CACHED = 4  # filters tend to repeat, and each takes a byte a row
+SINGLE_SEARCHES_CACHED = 64  # one for each k
 
 
 class QueryEngine:
@@ -43,6 +45,7 @@ class QueryEngine:
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
+        self._single_searches: dict[int | None, SingleSearch | None] = {}
 
     def __len__(self) -> int:
         return self.rows
@@ -79,9 +82,20 @@ class QueryEngine:
         """Return a user's k, or by default the index's own."""
         if k is None:
             k = max(1, min(self.snapshot.config.k, available))
-        if type(k) is int and 1 <= k <= min(available, validation.MOST_NEIGHBORS):
-            return k  # the usual case, in which a single query would notice two more calls
         return validation.neighbor_count(k, available)
+
+    def search_single(self, query: Any, k: int | None) -> tuple[Array, Array] | None:
+        """Answer a user's call at once, if it is for one plain query among all the rows."""
+        if type(query) is not np.ndarray or (k is not None and type(k) is not int):
+            return None
+        searches = self._single_searches
+        if k not in searches:
+            if len(searches) >= SINGLE_SEARCHES_CACHED:
+                searches = self._single_searches = {}
+            count = self.checked_k(k, self.rows)
+            searches[k] = self.searcher.single_search(count, self.snapshot.params(count))
+        search = searches[k]
+        return None if search is None else search(query)
 
     def search(self, queries: Array, k: int, among: Selection) -> Neighbors:
         """Find the k nearest selected rows to prepared queries, or all if they are fewer."""

@@ -23,10 +23,15 @@ OUTLIER_RADII = 3  # an outlier lies this many times as far out as 95% of the ro
 
 def without_outliers(X: Array) -> Array:
     """Return the rows that are not wildly far out. One would spoil a centre or a codebook."""
+    return np.asarray(X[is_usual(X)])
+
+
+def is_usual(X: Array) -> Array:
+    """Return a mask of the rows that `without_outliers` keeps."""
     median = np.median(X[spaced(len(X), MEDIAN_SAMPLE)], axis=0)
     squared = squared_norms(X - median)
     usual = np.quantile(squared[squared > 0], 0.95, method="higher") if squared.any() else 0
-    return np.asarray(X[squared <= OUTLIER_RADII**2 * usual])
+    return np.asarray(squared <= OUTLIER_RADII**2 * usual)
 
 
 @dataclass(frozen=True)

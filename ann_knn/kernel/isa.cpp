@@ -51,4 +51,9 @@ Blocks Blocks::slice(size_t first, size_t size) const {
             groups};
 }
 
+SignBlocks SignBlocks::slice(size_t first, size_t size) const {
+    return {bits + first * stride / 8 * SIGN_BLOCK, terms + first, rows + first * SIGN_BLOCK, size,
+            stride};
+}
+
 }  // namespace knn

@@ -19,6 +19,13 @@ constexpr float LONGEST_CODE = 181;
 constexpr int ROW_LIMIT = 127;
 // Query codes are shifted into 1..127: unsigned for x86, and no pair of products saturates.
 constexpr int QUERY_LIMIT = 63, QUERY_SHIFT = 64;
+constexpr size_t SIGN_BLOCK = 32;  // rows whose signs are scored together
+constexpr int TABLE_LIMIT = 15;    // table entries lie in 0..30, so that eight fit in a byte
+constexpr size_t TABLE_RUN = 4;    // the bytes of signs that take those eight look-ups
+// A record's dot product with a query's words fits in 32 bits, and a sum of entries in 16.
+constexpr int WORD_LIMIT = 2047;
+constexpr size_t WIDEST_RECORD = 8192;
+
 constexpr double FARTHEST = 1e15;  // as in data/geometry.py
 
 enum class Metric { cosine, euclidean, manhattan, dot };
@@ -49,15 +56,40 @@ struct Blocks {
     Blocks slice(size_t first, size_t size) const;
 };
 
+// Points that are each rounded to 8 bits and stored whole, so that any one is quick to read.
+struct Records {
+    struct Footer {
+        float step;  // point = step * code, nearly
+        float bias;  // |step * code|^2, and a share of the tail's square
+    };
+    const int8_t* bytes;  // [record][stride + sizeof(Footer)]
+    size_t count, stride;
+};
+
+// What a block's rows add to the scores of their signs. Empty slots have an infinite bias.
+struct SignTerms {
+    float bias[SIGN_BLOCK];  // |residual|^2 + 2 * step * (centroid . signs), and the tail's share
+    float step[SIGN_BLOCK];  // step * signs has the residual's dot products, on average
+};
+
+struct SignBlocks {
+    const uint8_t* bits;  // [block][stride / 8][SIGN_BLOCK], with rows i and i + 16 side by side
+    const SignTerms* terms;
+    const int32_t* rows;  // [block][SIGN_BLOCK]
+    size_t count, stride;
+
+    SignBlocks slice(size_t first, size_t size) const;
+};
+
 // One query against one list:
 // score = constant + bias + step * (per_dot * dot + per_step) + per_tail * tail
 struct Probe {
-    const uint8_t* code;
+    const uint8_t* code;  // or, against signs, a table of 16 entries for every 4 coordinates
     float constant, per_dot, per_step, per_tail;
     float threshold;
     // Those that score under the threshold. Both need room for BLOCK more than the list holds.
     float* scores;
-    int32_t* slots;
+    int32_t* ids;
     size_t found;
 };
 
@@ -68,6 +100,14 @@ struct Scored {
 
 struct Quantised {
     float step, squared, error;  // the last two: |residual|^2 and |residual - step * code|
+};
+
+struct Rounded {
+    float step, squared;  // the latter is |step * integers|^2
+};
+
+struct Signed {
+    float squared, absolute, along;  // |residual|^2, residual . signs and centroid . signs
 };
 
 // A query, ready for true distances.
@@ -91,10 +131,37 @@ struct Isa {
     // Round point - centroid to integers within `limit`, and add `shift`.
     Quantised (*quantise)(const float* point, const float* centroid, size_t stride, int limit,
                           int shift, bool with_error, uint8_t* code);
+    // Reports slots of the list.
     void (*scan)(const Blocks& list, Probe* probes, size_t count);
+
+    // Rotate at random: each of `passes` mixes the halves of `point`, under stride / 2 signs.
+    // `point` needs room for twice its length.
+    void (*mix)(float* point, size_t stride, const float* signs, size_t passes);
+    // Round to integers within `limit`.
+    Rounded (*round)(const float* point, size_t stride, int limit, int16_t* words);
+    // point = step * code. Returns |point|^2.
+    float (*unpack)(const int8_t* code, size_t stride, float step, float* point);
+    // out = constant + bias + per_dot * step * (words . code), for the given records or else the
+    // first ones. `out` needs room for TILE more.
+    void (*refine)(const int16_t* words, float constant, float per_dot, const Records& records,
+                   const int32_t* rows, size_t count, float* out);
+    // The signs of point - centroid, a byte for 8 coordinates, SIGN_BLOCK bytes apart.
+    Signed (*sign)(const float* point, const float* centroid, size_t stride, uint8_t* bits);
+    // Tabulate every 4 coordinates' products with signs. Returns what one unit of an entry is.
+    float (*tabulate)(const float* point, size_t stride, uint8_t* table);
+    // Reports rows. It prefetches the start of the `next` list.
+    void (*scan_signs)(const SignBlocks& list, const SignBlocks& next, Probe* probes, size_t count);
+
+    // Copy out the scores from `low` to under `high`. Both sides need room for BLOCK more.
+    size_t (*between)(float* scores, const int32_t* ids, size_t count, float low, float high,
+                      float* to_scores, int32_t* to_ids);
     // Keep the lowest scores, between `least` and `most` of them, in their order. Returns a
     // threshold that no kept score exceeds. Needs room for BLOCK more than `count`.
     float (*cut)(float* scores, int32_t* ids, size_t& count, size_t least, size_t most);
+    // The score at this place from the lowest, counting from 1. Needs room for BLOCK more.
+    float (*select)(float* scores, size_t count, size_t place);
+    // Split the scores into `groups`, a multiple of BLOCK, and write the lowest of each.
+    void (*minima)(float* scores, size_t count, size_t groups, float* lowest);
     // Sort in quadratic time, which is the least for a few. Needs room for BLOCK more scores.
     void (*sort)(float* scores, const int32_t* ids, size_t count, Scored* sorted);
     // Float64 distances to the given rows.

@@ -1,8 +1,10 @@
 # The kernel as a library with no Python in it, for the module and for tests/kernel.
 set(here ${CMAKE_CURRENT_LIST_DIR})
 add_library(kernel STATIC
-  ${here}/encode.cpp ${here}/isa.cpp ${here}/prove.cpp ${here}/rank.cpp ${here}/search.cpp
-  ${here}/shortlist.cpp ${here}/sweep.cpp ${here}/simd/portable.cpp)
+  ${here}/buffer.cpp ${here}/byte_lists.cpp ${here}/byte_sweep.cpp ${here}/isa.cpp ${here}/prove.cpp
+  ${here}/rank.cpp ${here}/refiner.cpp
+  ${here}/search.cpp ${here}/shortlist.cpp ${here}/sign_lists.cpp
+  ${here}/sign_sweep.cpp ${here}/space.cpp ${here}/sweep.cpp ${here}/simd/portable.cpp)
 set_target_properties(kernel PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_compile_features(kernel PUBLIC cxx_std_17)
 target_include_directories(kernel PUBLIC ${here})

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "sweep.hpp"
+#include "byte_lists.hpp"
 
 namespace knn {
 namespace {
@@ -17,7 +17,7 @@ std::vector<size_t> numbers_from(size_t first, size_t last) {
 
 class Proof {
   public:
-    Proof(const Isa& isa, const Lists& lists, const Matrix& queries, size_t first, size_t last,
+    Proof(const Isa& isa, const ByteLists& lists, const Matrix& queries, size_t first, size_t last,
           size_t k, size_t budget, const bool* allowed)
         : lists(lists),
           first(first),
@@ -25,14 +25,14 @@ class Proof {
           budget(budget),
           allowed(allowed),
           sweep(isa, lists, queries, numbers_from(first, last).data(), last - first,
-                NEAR_LISTS + 4 * k * lists.count / lists.data.rows, true),
+                NEAR_LISTS + 4 * k * lists.count / lists.data.rows, Scores::lower_bounds),
           ranker(isa, lists.space.metric, lists.data, queries),
           heaps(sweep.size),
           spent(sweep.size) {}
 
     size_t run(const Answers& answers) {
         const auto check = [this](const Sweep::Visit& visit, Probe& probe) {
-            verify(size_t(visit.query), size_t(visit.list), probe);
+            verify(size_t(visit.query), probe);
         };
         std::vector<bool> done(lists.count * sweep.size);
         Sweep::Visits nearest, near;
@@ -68,14 +68,13 @@ class Proof {
     bool abandoned(size_t query) const { return sweep.thresholds[query] == -HUGE_VALF; }
 
     // Measure a list's survivors, lowest bound first, for as long as they still survive.
-    void verify(size_t query, size_t list, const Probe& probe) {
-        const int32_t* row_of = lists.rows + size_t(lists.first[list]) * BLOCK;
+    void verify(size_t query, const Probe& probe) {
         std::vector<Neighbour>& heap = heaps[query];
         float& threshold = sweep.thresholds[query];
         survivors.resize(probe.found);
         size_t kept = 0;
         for (size_t i = 0; i < probe.found; ++i) {
-            survivors[kept] = {probe.scores[i], row_of[probe.slots[i]]};
+            survivors[kept] = {probe.scores[i], probe.ids[i]};
             kept += !allowed || allowed[survivors[kept].second];
         }
         survivors.resize(kept);
@@ -132,10 +131,10 @@ class Proof {
         return result < 1e38 ? float(result) : HUGE_VALF;
     }
 
-    const Lists& lists;
+    const ByteLists& lists;
     const size_t first, k, budget;
     const bool* allowed;
-    Sweep sweep;
+    ByteSweep sweep;
     Ranker ranker;
     std::vector<std::vector<Neighbour>> heaps;  // each query's k nearest, the furthest on top
     std::vector<size_t> spent;
@@ -145,7 +144,7 @@ class Proof {
 
 }  // namespace
 
-size_t prove(Machine machine, const Lists& lists, const Matrix& queries, size_t budget,
+size_t prove(Machine machine, const ByteLists& lists, const Matrix& queries, size_t budget,
              const bool* allowed, const Answers& answers) {
     std::atomic<size_t> spent{0};
     parallel(queries.rows, 1, 512, machine.threads, [&](size_t first, size_t last) {

@@ -38,8 +38,8 @@ class Ranker {
     Buffer<double> values;
     Buffer<int16_t> bytes;
     Query loaded;
-    std::vector<double> distances;
-    std::vector<Neighbour> order;
+    Vector<double> distances;
+    Vector<Neighbour> order;
 };
 
 // `candidates` holds `width` rows a query. Negative ones are passed over.

@@ -4,13 +4,15 @@
 #include <mutex>
 #include <numeric>
 
-#include "shortlist.hpp"
-#include "sweep.hpp"
+#include "byte_lists.hpp"
+#include "refiner.hpp"
 
 namespace knn {
 namespace {
 
-constexpr size_t BATCH_BYTES = 16 << 20;  // of one thread's queries, lists and shortlists
+constexpr size_t BATCH_BYTES = 24 << 20;  // of one thread's queries, lists and shortlists
+
+constexpr size_t MOST_VISITS = 1 << 20;  // at a time, for queries that scan every list
 
 // A round scans at most this many times the lists of the rounds before it, since the evidence is
 // renewed only in between. It adds at least a share, or the last rounds would be many and small.
@@ -53,63 +55,115 @@ class Errors {
     float nearest = HUGE_VALF, second_nearest = HUGE_VALF;
 };
 
+// What `Refiner` is to signs. Scores of 8-bit codes go straight onto the shortlists.
+class Collector {
+  public:
+    static size_t bytes_a_query(size_t) { return 0; }
+
+    Collector(const Isa&, const ByteLists&, Sweep& sweep, Shortlists& shortlists)
+        : sweep(sweep), shortlists(shortlists) {}
+
+    void add(const Sweep::Visit& visit, Probe& probe) {
+        const size_t query = size_t(visit.query);
+        if (visit.rank > 0) {
+            const float score = shortlists.lowest_new(query, probe);
+            if (score < HUGE_VALF) shortlists.note_find(query, score, visit.rank);
+        }
+        shortlists.add(query, probe.scores, probe.ids, probe.found);
+        sweep.thresholds[query] = shortlists.threshold(query);
+    }
+
+    void settle(size_t query) {
+        shortlists.trim(query);
+        sweep.thresholds[query] = shortlists.threshold(query);
+    }
+
+  private:
+    Sweep& sweep;
+    Shortlists& shortlists;
+};
+
+// What searches each sort of lists.
+struct ByBytes {
+    using Coded = ByteLists;
+    using Scanner = ByteSweep;
+    using Keeper = Collector;
+    static constexpr bool SCANS_ALL = false;
+    static size_t point_bytes(const Coded& lists) {
+        return sizeof(float) * lists.projection.stride;
+    }
+    static bool repeats(const Coded& lists) { return lists.copies; }
+    static Scores option(const Shortlisting&) { return Scores::estimates; }
+};
+
+struct BySigns {
+    using Coded = SignLists;
+    using Scanner = SignSweep;
+    using Keeper = Refiner;
+    static constexpr bool SCANS_ALL = true;
+    static size_t point_bytes(const Coded& lists) {
+        return (4 + sizeof(int16_t)) * lists.rotation.stride;
+    }
+    static bool repeats(const Coded&) { return false; }
+    static float option(const Shortlisting& shortlisting) { return shortlisting.margin; }
+};
+
+template <class By>
 class Search {
   public:
-    Search(const Isa& isa, const Lists& lists, const Matrix& queries, const size_t* numbers,
-           size_t size, const Stopping& rule, const Shortlisting& shortlisting, size_t k)
+    Search(const Isa& isa, const typename By::Coded& lists, const Matrix& queries,
+           const size_t* numbers, size_t size, const Stopping& rule,
+           const Shortlisting& shortlisting, size_t k)
         : lists(lists),
           queries(queries),
           numbers(numbers),
           rule(rule),
           shortlisting(shortlisting),
           k(k),
-          sweep(isa, lists, queries, numbers, size, rule.horizon, false),
-          shortlists(isa, lists, size, shortlisting.length),
+          sweep(isa, lists, queries, numbers, size, rule.horizon, By::option(shortlisting)),
+          shortlists(isa, lists.data.rows, By::repeats(lists), size, k, shortlisting.length),
+          keeper(isa, lists, sweep, shortlists),
           ranker(isa, lists.space.metric, lists.data, queries),
-          states(size) {}
+          states(sweep.size) {}
 
     // Returns the numbers of the queries that need a longer shortlist.
-    std::vector<size_t> run(const Answers& answers, Work& work) {
+    Vector<size_t> run(const Answers& answers) {
         const Sweep::Visits by_nearest_list = scan_lists();
-        work.passes += sweep.size;
-        for (const State& state : states) work.lists += state.scanned;
+        sweep.work.passes += sweep.size;
+        for (const State& state : states) sweep.work.lists += state.scanned;
 
         for (size_t query = 0; query < sweep.size; ++query) prepare(query);
-        std::vector<size_t> again;
+        Vector<size_t> again;
         for (size_t at = 0; at < by_nearest_list.size(); ++at) {  // they share rows in the cache
             if (at + 1 < by_nearest_list.size()) prefetch(size_t(by_nearest_list[at + 1].query));
             const size_t query = size_t(by_nearest_list[at].query);
             if (states[query].gave_up) continue;
-            if (!answer(query, answers, work)) again.push_back(numbers[query]);
+            if (!answer(query, answers)) again.push_back(numbers[query]);
         }
         return again;
     }
 
+    const Work& work() const { return sweep.work; }
+
   private:
     struct State {
         size_t scanned = 0;
-        size_t certain = 0;     // rows at the front of the shortlist that are re-ranked in any case
-        float kth = HUGE_VALF;  // the k-th lowest estimate
-        int32_t last_find = -1;
+        size_t certain = 0;  // rows at the front of the shortlist that are re-ranked in any case
         bool gave_up = false;
-    };
-
-    // A list that brought a row which was, at the time, among the query's k nearest.
-    struct Find {
-        float score;
-        int32_t rank, previous;
     };
 
     // Returns the first round's visits: each query's nearest list, in the order of the lists.
     Sweep::Visits scan_lists() {
-        const auto keep = [this](const Sweep::Visit& visit, Probe& probe) { add(visit, probe); };
+        const auto keep = [this](const Sweep::Visit& visit, Probe& probe) {
+            keeper.add(visit, probe);
+        };
         Sweep::Visits first, visits;
         for (size_t query = 0; query < sweep.size; ++query) {
             if (sweep.frontier(query).count) schedule(query, 1, first);
         }
         sweep.visit(first, keep);
 
-        std::vector<size_t> active(sweep.size);
+        Vector<size_t> active(sweep.size);
         std::iota(active.begin(), active.end(), 0);
         while (!active.empty()) {
             visits.clear();
@@ -119,7 +173,27 @@ class Search {
             active.erase(std::remove_if(active.begin(), active.end(), is_done), active.end());
             sweep.visit(visits, keep);
         }
+        if constexpr (By::SCANS_ALL) scan_all_for_the_hardest();
         return first;
+    }
+
+    // With no replicas, the signs of all the rows take less time than exact search.
+    void scan_all_for_the_hardest() {
+        sweep.skips_replicas = true;
+        Sweep::Visits visits;
+        Vector<size_t> hardest;
+        for (size_t query = 0; query < sweep.size; ++query) {
+            if (states[query].gave_up) {
+                hardest.push_back(query);
+                if (sweep.frontier(query).count < lists.count) sweep.extend(query, lists.count);
+                schedule(query, sweep.frontier(query).count, visits);
+                states[query].gave_up = false;
+            }
+            if (visits.size() < MOST_VISITS && query + 1 < sweep.size) continue;
+            sweep.visit(visits, [this](auto& visit, Probe& probe) { keeper.add(visit, probe); });
+            visits.clear();
+        }
+        for (const size_t query : hardest) keeper.settle(query);
     }
 
     // Returns whether that adds any list.
@@ -133,38 +207,24 @@ class Search {
         return adds;
     }
 
-    void add(const Sweep::Visit& visit, Probe& probe) {
-        const size_t query = size_t(visit.query), list = size_t(visit.list);
-        State& state = states[query];
-        if (visit.rank > 0) {
-            const float score = shortlists.lowest_new(query, list, probe, state.kth);
-            if (score < state.kth) {
-                finds.push_back({score, visit.rank, state.last_find});
-                state.last_find = int32_t(finds.size() - 1);
-            }
-        }
-        shortlists.add(query, list, probe, sweep.thresholds[query]);
-    }
-
     // How many lists the query should have scanned after the next round.
     size_t plan(size_t query) {
         State& state = states[query];
         if (!state.scanned) return 0;
-        float& threshold = sweep.thresholds[query];
-        threshold = std::min(threshold, shortlists.trim(query));
-        const Shortlists::Rows kept = shortlists.of(query);
-        state.kth = shortlists.kth_lowest(kept.scores, kept.count, k);
+        keeper.settle(query);
 
         const size_t scanned = state.scanned;
-        const bool has_k = state.kth < HUGE_VALF;
+        const bool has_k = shortlists.kth(query) < HUGE_VALF;
         const size_t second_round = std::max(ROUND_GROWTH, rule.horizon / ROUND_GROWTH / 2);
         const size_t longest = scanned == 1 ? second_round : ROUND_GROWTH * scanned;
-        const bool can_forecast = has_k && scanned > 1 && scanned >= rule.most / FORECAST_SHARE;
+        const bool may_give_up = rule.most < lists.count;
+        const bool can_forecast =
+            may_give_up && has_k && scanned > 1 && scanned >= rule.most / FORECAST_SHARE;
         size_t needed = lists_needed(query);
         const size_t known = sweep.frontier(query).count;
         if (needed == known && known < lists.count && known <= rule.most &&
-            (can_forecast || longest >= known)) {
-            sweep.extend(query, rule.most + 1);
+            (can_forecast || scanned == known)) {
+            sweep.extend(query, can_forecast ? rule.most + 1 : ROUND_GROWTH * known);
             needed = lists_needed(query);
         }
         if (needed <= scanned) return scanned;
@@ -180,17 +240,12 @@ class Search {
     size_t lists_needed(size_t query) const {
         const State& state = states[query];
         const Sweep::Frontier near = sweep.frontier(query);
-        if (state.kth == HUGE_VALF) return std::min(near.count, 2 * state.scanned);
+        if (shortlists.kth(query) == HUGE_VALF) return std::min(near.count, 2 * state.scanned);
 
-        int32_t deepest = 0;
-        for (int32_t at = state.last_find; at >= 0; at = finds[size_t(at)].previous) {
-            const Find& find = finds[size_t(at)];
-            if (find.score <= state.kth) deepest = std::max(deepest, find.rank);
-        }
         // n * ratio^8 >= patience * depth^(3/4), as in kinds/params.py
-        const float root = std::sqrt(float(deepest + 1));
+        const float root = std::sqrt(float(shortlists.deepest_rank(query) + 1));
         const float enough = rule.patience * root * std::sqrt(root);
-        const float per_kth = 1 / std::max(state.kth, 1e-30f);
+        const float per_kth = 1 / std::max(shortlists.kth(query), 1e-30f);
         size_t count = std::min(std::max(state.scanned, rule.least), near.count);
         for (; count < near.count; ++count) {
             const float ratio = std::max(near.lists[count].score, 0.0f) * per_kth;
@@ -235,7 +290,7 @@ class Search {
     }
 
     // Returns false if the shortlist was too short to tell.
-    bool answer(size_t query, const Answers& answers, Work& work) {
+    bool answer(size_t query, const Answers& answers) {
         const size_t number = numbers[query];
         const Shortlists::Rows kept = shortlists.of(query);
         if (!shortlisting.ranked) {
@@ -260,7 +315,7 @@ class Search {
             limit = float(std::clamp(kth + errors.upper(shortlisting.deviations), -1e38, 1e38));
             stop = bring_forward(kept, stop, limit);
         }
-        work.reranked += distances.size();
+        sweep.work.reranked += distances.size();
         if (adapts() && is_too_short(kept, kth)) return false;
         ranker.put(number, kept.rows, distances.data(), distances.size(), answers);
         return true;
@@ -290,25 +345,18 @@ class Search {
     const Stopping& rule;
     const Shortlisting& shortlisting;
     const size_t k;
-    Sweep sweep;
+    typename By::Scanner sweep;
     Shortlists shortlists;
+    typename By::Keeper keeper;
     Ranker ranker;
-    std::vector<State> states;
-    std::vector<Find> finds;
-    std::vector<double> distances;  // of one query's re-ranked rows
-    std::vector<float> squared;     // the same, between points
+    Vector<State> states;
+    Vector<double> distances;  // of one query's re-ranked rows
+    Vector<float> squared;     // the same, between points
 };
 
-size_t batch_size(const Lists& lists, const Stopping& rule, size_t shortlist) {
-    const size_t bytes = sizeof(float) * lists.projection.stride +
-                         sizeof(Scored) * (Shortlists::capacity_for(shortlist) + 2 * rule.horizon);
-    return 1 + BATCH_BYTES / bytes;
-}
-
-}  // namespace
-
-Work search(Machine machine, const Lists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const Answers& answers) {
+template <class By>
+Work search_in_batches(Machine machine, const typename By::Coded& lists, const Matrix& queries,
+                       const Stopping& rule, Shortlisting shortlisting, const Answers& answers) {
     std::fill_n(answers.rows, queries.rows * answers.k, -1);
     std::fill_n(answers.distances, queries.rows * answers.k, HUGE_VAL);
     std::vector<size_t> pending(queries.rows);
@@ -317,23 +365,44 @@ Work search(Machine machine, const Lists& lists, const Matrix& queries, const St
     std::mutex totals;
     while (!pending.empty()) {
         std::vector<size_t> again;
-        const size_t most = batch_size(lists, rule, shortlisting.length);
+        const size_t scored = Shortlists::capacity_for(shortlisting.length) + 2 * rule.horizon;
+        const size_t bytes = By::point_bytes(lists) + sizeof(Scored) * scored +
+                             By::Keeper::bytes_a_query(shortlisting.length);
+        const size_t most = 1 + BATCH_BYTES / bytes;
         parallel(pending.size(), 8, most, machine.threads, [&](size_t first, size_t last) {
-            Work work;
-            const std::vector<size_t> some = Search(machine.isa, lists, queries, &pending[first],
-                                                    last - first, rule, shortlisting, answers.k)
-                                                 .run(answers, work);
+            Search<By> batch(machine.isa, lists, queries, &pending[first], last - first, rule,
+                             shortlisting, answers.k);
+            const Vector<size_t> some = batch.run(answers);
             const std::lock_guard lock(totals);
             again.insert(again.end(), some.begin(), some.end());
-            total.passes += work.passes;
-            total.lists += work.lists;
-            total.reranked += work.reranked;
+            total += batch.work();
         });
         if (shortlisting.length >= shortlisting.longest) break;
         shortlisting.length = std::min(WIDENING * shortlisting.length, shortlisting.longest);
         pending.swap(again);
     }
     return total;
+}
+
+}  // namespace
+
+Work& Work::operator+=(const Work& more) {
+    passes += more.passes;
+    lists += more.lists;
+    scanned += more.scanned;
+    refined += more.refined;
+    reranked += more.reranked;
+    return *this;
+}
+
+Work search(Machine machine, const ByteLists& lists, const Matrix& queries, const Stopping& rule,
+            Shortlisting shortlisting, const Answers& answers) {
+    return search_in_batches<ByBytes>(machine, lists, queries, rule, shortlisting, answers);
+}
+
+Work search(Machine machine, const SignLists& lists, const Matrix& queries, const Stopping& rule,
+            Shortlisting shortlisting, const Answers& answers) {
+    return search_in_batches<BySigns>(machine, lists, queries, rule, shortlisting, answers);
 }
 
 }  // namespace knn

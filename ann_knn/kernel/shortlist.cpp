@@ -1,7 +1,5 @@
 #include "shortlist.hpp"
 
-#include <cmath>
-
 namespace knn {
 namespace {
 
@@ -14,73 +12,108 @@ uint64_t* clear_bits(size_t count) {
 
 }  // namespace
 
-Shortlists::Shortlists(const Isa& isa, const Lists& lists, size_t queries, size_t wanted)
-    : wanted(wanted),
+Shortlists::Shortlists(const Isa& isa, size_t stored_rows, bool repeats, size_t queries, size_t k,
+                       size_t wanted)
+    : k(k),
+      wanted(wanted),
       isa(isa),
-      lists(lists),
+      repeats(repeats),
       capacity(capacity_for(wanted)),
       room(capacity + BLOCK),
       scores((queries + 1) * room),
-      rows((queries + 1) * room),
-      counts(queries),
-      seen(lists.copies ? clear_bits(lists.data.rows) : nullptr) {}
+      rows(queries * room),
+      states(queries),
+      seen(clear_bits(stored_rows)) {}
 
-void Shortlists::add(size_t query, size_t list, Probe& probe, float& threshold) {
-    size_t found = probe.found;
-    if (found > capacity / 2) {  // a list holds no row twice, so it can be cut on its own
-        threshold =
-            std::min(threshold, isa.cut(probe.scores, probe.slots, found, wanted, loosely()));
+void Shortlists::add(size_t query, float* new_scores, int32_t* new_rows, size_t count) {
+    State& state = states[query];
+    if (count > capacity / 2) {
+        state.threshold =
+            std::min(state.threshold, isa.cut(new_scores, new_rows, count, wanted, loosely()));
     }
-    if (counts[query] + found > capacity) threshold = std::min(threshold, trim(query));
-    const int32_t* row_of = lists.rows + size_t(lists.first[list]) * BLOCK;
-    const Rows kept = of(query);
-    for (size_t i = 0; i < found; ++i) {
-        kept.scores[kept.count + i] = probe.scores[i];
-        kept.rows[kept.count + i] = row_of[probe.slots[i]];
-    }
-    counts[query] += found;
+    if (state.count + count > capacity) cut(query, loosely());
+    std::copy_n(new_scores, count, of(query).scores + state.count);
+    std::copy_n(new_rows, count, of(query).rows + state.count);
+    state.count += count;
 }
 
-float Shortlists::lowest_new(size_t query, size_t list, const Probe& probe, float limit) const {
-    const int32_t* row_of = lists.rows + size_t(lists.first[list]) * BLOCK;
+bool Shortlists::mark(int32_t row) {
+    uint64_t& word = seen[size_t(row) / 64];
+    const uint64_t bit = uint64_t(1) << size_t(row) % 64, before = word;
+    word |= bit;
+    return !(before & bit);
+}
+
+void Shortlists::unmark(const int32_t* marked, size_t count) {
+    for (size_t i = 0; i < count; ++i) seen[size_t(marked[i]) / 64] = 0;
+}
+
+size_t Shortlists::keep_new(size_t query, int32_t* new_rows, size_t count) {
+    if (!count) return 0;
+    const Rows its = of(query);
+    for (size_t i = 0; i < its.count; ++i) mark(its.rows[i]);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; ++i) {
+        new_rows[kept] = new_rows[i];
+        kept += mark(new_rows[i]) ? 1 : 0;
+    }
+    unmark(its.rows, its.count);
+    unmark(new_rows, kept);
+    return kept;
+}
+
+float Shortlists::lowest_new(size_t query, const Probe& probe) const {
     const Rows kept = of(query);
     float lowest = HUGE_VALF;
     for (size_t i = 0; i < probe.found; ++i) {
-        if (!(probe.scores[i] < std::min(lowest, limit))) continue;
-        const int32_t row = row_of[probe.slots[i]];
-        if (!lists.copies || std::count(kept.rows, kept.rows + kept.count, row) == 0) {
+        if (!(probe.scores[i] < std::min(lowest, kth(query)))) continue;
+        if (!repeats || std::count(kept.rows, kept.rows + kept.count, probe.ids[i]) == 0) {
             lowest = probe.scores[i];
         }
     }
     return lowest;
 }
 
-float Shortlists::kth_lowest(const float* values, size_t count, size_t k) {
-    if (count < k) return HUGE_VALF;
-    float* copy = scores + counts.size() * room;
-    int32_t* unused = rows + counts.size() * room;
-    std::copy_n(values, count, copy);
-    std::fill_n(unused, count + BLOCK, 0);
-    isa.cut(copy, unused, count, k, k);
-    return *std::max_element(copy, copy + count);
+void Shortlists::note_find(size_t query, float score, int32_t rank) {
+    finds.push_back({score, rank, states[query].last_find});
+    states[query].last_find = int32_t(finds.size() - 1);
 }
 
-float Shortlists::cut(size_t query, size_t most) {
-    const Rows its = of(query);
-    size_t& count = counts[query];
-    if (lists.copies) {
-        count = 0;
-        for (size_t i = 0; i < its.count; ++i) {
-            const size_t row = size_t(its.rows[i]);
-            const uint64_t bit = uint64_t(1) << row % 64;
-            its.scores[count] = its.scores[i];
-            its.rows[count] = its.rows[i];
-            count += seen[row / 64] & bit ? 0 : 1;
-            seen[row / 64] |= bit;
-        }
-        for (size_t i = 0; i < count; ++i) seen[size_t(its.rows[i]) / 64] = 0;
+int32_t Shortlists::deepest_rank(size_t query) const {
+    int32_t deepest = 0;
+    for (int32_t at = states[query].last_find; at >= 0; at = finds[size_t(at)].previous) {
+        const Find& find = finds[size_t(at)];
+        if (find.score <= kth(query)) deepest = std::max(deepest, find.rank);
     }
-    return isa.cut(its.scores, its.rows, count, wanted, most);
+    return deepest;
+}
+
+void Shortlists::trim(size_t query) {
+    cut(query, loosely());
+    states[query].kth = kth_lowest(of(query).scores, states[query].count, k);
+}
+
+float Shortlists::kth_lowest(const float* values, size_t count, size_t place) {
+    if (count < place) return HUGE_VALF;
+    float* copy = scores + states.size() * room;
+    std::copy_n(values, count, copy);
+    return isa.select(copy, count, place);
+}
+
+void Shortlists::cut(size_t query, size_t most) {
+    const Rows its = of(query);
+    State& state = states[query];
+    if (repeats) {
+        state.count = 0;
+        for (size_t i = 0; i < its.count; ++i) {
+            its.scores[state.count] = its.scores[i];
+            its.rows[state.count] = its.rows[i];
+            state.count += mark(its.rows[i]) ? 1 : 0;
+        }
+        unmark(its.rows, state.count);
+    }
+    state.threshold =
+        std::min(state.threshold, isa.cut(its.scores, its.rows, state.count, wanted, most));
 }
 
 }  // namespace knn

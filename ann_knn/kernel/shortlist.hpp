@@ -1,6 +1,8 @@
 // For each query of a batch, the rows with the lowest estimated distances so far.
 #pragma once
 
+#include <cmath>
+
 #include "lists.hpp"
 
 namespace knn {
@@ -15,36 +17,60 @@ class Shortlists {
 
     static size_t capacity_for(size_t wanted) { return 3 * wanted + BLOCK; }
 
-    Shortlists(const Isa& isa, const Lists& lists, size_t queries, size_t wanted);
+    // With `repeats`, a row may be added more than once.
+    Shortlists(const Isa& isa, size_t stored_rows, bool repeats, size_t queries, size_t k,
+               size_t wanted);
 
-    // Add what a scan of one list found. That may lower the query's threshold.
-    void add(size_t query, size_t list, Probe& probe, float& threshold);
-    // The lowest score that the scan found for a row that is not here yet, if it is under `limit`.
-    float lowest_new(size_t query, size_t list, const Probe& probe, float limit) const;
-    // Drop repeats, and rows well past the wanted ones. Returns a threshold for later rows.
-    float trim(size_t query) { return cut(query, loosely()); }
+    // Add distinct rows. That may reorder them, and lower the query's threshold.
+    void add(size_t query, float* scores, int32_t* rows, size_t count);
+    // Keep one of each row that is not here yet. Returns how many those are.
+    size_t keep_new(size_t query, int32_t* rows, size_t count);
+    // The lowest score that a scan found for a row that is not here yet, if it is under the k-th.
+    float lowest_new(size_t query, const Probe& probe) const;
+    // Note that the list of this rank brought a row which scores under the k-th.
+    void note_find(size_t query, float score, int32_t rank);
+    // Drop repeats, and rows well past the wanted ones. Find the k-th lowest score anew.
+    void trim(size_t query);
     // Keep exactly the wanted rows, or all if they are fewer.
     void finish(size_t query) { cut(query, wanted); }
-    // The k-th lowest of some scores, or infinity if they are fewer.
-    float kth_lowest(const float* values, size_t count, size_t k);
+    // The score at this place from the lowest, or infinity if they are fewer.
+    float kth_lowest(const float* values, size_t count, size_t place);
 
     Rows of(size_t query) const {
-        return {scores + query * room, rows + query * room, counts[query]};
+        return {scores + query * room, rows + query * room, states[query].count};
     }
+    float threshold(size_t query) const { return states[query].threshold; }  // for later rows
+    float kth(size_t query) const { return states[query].kth; }  // as of the last `trim`
+    // The rank of the last list that gave one of the k lowest scores.
+    int32_t deepest_rank(size_t query) const;
 
-    const size_t wanted;
+    const size_t k, wanted;
 
   private:
+    struct State {
+        size_t count = 0;
+        float threshold = HUGE_VALF, kth = HUGE_VALF;
+        int32_t last_find = -1;
+    };
+
+    struct Find {
+        float score;
+        int32_t rank, previous;
+    };
+
     size_t loosely() const { return wanted + 2 + wanted / 8; }
-    float cut(size_t query, size_t most);
+    void cut(size_t query, size_t most);
+    bool mark(int32_t row);  // returns whether it was unmarked
+    void unmark(const int32_t* rows, size_t count);
 
     const Isa& isa;
-    const Lists& lists;
+    const bool repeats;
     const size_t capacity, room;
     Buffer<float> scores;  // a line for each query, and one to work in
     Buffer<int32_t> rows;
-    std::vector<size_t> counts;
-    uint64_t* seen;  // a bit a row, all clear between cuts
+    Vector<State> states;
+    Vector<Find> finds;
+    uint64_t* seen;  // a bit a row, all clear between calls
 };
 
 }  // namespace knn

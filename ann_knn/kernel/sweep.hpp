@@ -5,13 +5,31 @@
 
 namespace knn {
 
+// The probes that share a scan, with room for what they find.
+class Tile {
+  public:
+    explicit Tile(size_t most_found);
+    Probe& operator[](size_t i) { return probes[i]; }
+    operator Probe*() { return probes; }
+
+    const size_t room;
+
+  private:
+    Buffer<float> scores;
+    Buffer<int32_t> ids;
+    Probe probes[TILE];
+};
+
+// Write what a probe found in order of score, the first `count` at most. Returns how many.
+size_t sort_nearest(const Isa& isa, Probe& probe, size_t count, Scored* sorted);
+
 class Sweep {
   public:
     struct Visit {
         int32_t list, query;  // queries count from the batch's first
         int32_t rank;         // of the list among the query's nearest, from 0
     };
-    using Visits = std::vector<Visit>;
+    using Visits = Vector<Visit>;
 
     // A query's nearest lists in order. Their scores are squared distances to the centroids.
     struct Frontier {
@@ -19,14 +37,10 @@ class Sweep {
         size_t count;
     };
 
-    // Projects the queries that `numbers` names, and finds the `horizon` nearest lists of each.
-    // With `bounds`, rows' scores are lower bounds on squared distances instead of estimates.
-    Sweep(const Isa& isa, const Lists& lists, const Matrix& queries, const size_t* numbers,
-          size_t size, size_t horizon, bool bounds);
-
     const size_t size;
-    std::vector<float> thresholds;  // only rows that score lower are reported
-    std::vector<double> squares;    // of each query's point
+    Vector<float> thresholds;  // only rows that score lower are reported
+    Vector<double> squares;    // of each query's point
+    Work work;
 
     // Valid until the next call of `extend`.
     Frontier frontier(size_t query) const {
@@ -40,32 +54,40 @@ class Sweep {
     void visit(Visits& visits, Found found) {
         sort_by_list(visits);
         for (size_t at = 0, count; at < visits.size(); at += count) {
-            count = scan(&visits[at], visits.size() - at);
+            const size_t available = visits.size() - at;
+            for (count = 1; count < std::min(TILE, available); ++count) {
+                if (visits[at + count].list != visits[at].list) break;
+            }
+            scan(&visits[at], count, available);
             for (size_t i = 0; i < count; ++i) {
                 if (tile[i].found) found(visits[at + i], tile[i]);
             }
         }
     }
 
-  private:
-    void place(const Matrix& queries, const size_t* numbers);
-    void score_centroids(size_t first, size_t count);  // into the tile
-    void append_nearest(Probe& probe, size_t count);
-    void sort_by_list(Visits& visits) const;
-    void aim(Probe& probe, uint8_t* code, size_t query, const float* centroid) const;
-    size_t scan(const Visit* visits, size_t available);  // up to TILE visits of one list
+  protected:
+    Sweep(const Isa& isa, const Lists& lists, size_t size);
+    ~Sweep() = default;
+
+    // Make one query's point. One that is too far out finds nothing, and is searched another way.
+    void place(Placer& placer, size_t query, size_t number, float* point);
+    void find_frontiers(size_t horizon);
+
+    // Put into the tile at least the `wanted` nearest lists of `count` queries.
+    virtual void score_centroids(size_t first, size_t count, size_t wanted) = 0;
+    // Put into the tile the rows that `count` visits of one list find. More visits may follow.
+    virtual void scan(const Visit* visits, size_t count, size_t available) = 0;
 
     const Isa& isa;
-    const Lists& lists;
-    const bool bounds;
-    const size_t stride, room;
-    Buffer<float> points, tails, scores;
-    Buffer<int32_t> slots;
-    Buffer<uint8_t> codes;
-    const std::vector<float> origin;
-    std::vector<Scored> near;
-    std::vector<std::pair<size_t, size_t>> spans;  // each query's start and count in `near`
-    Probe tile[TILE];
+    Tile tile;
+
+  private:
+    void append_nearest(Probe& probe, size_t count);
+    void sort_by_list(Visits& visits) const;
+
+    const size_t list_count;
+    Vector<Scored> near;
+    Vector<std::pair<size_t, size_t>> spans;  // each query's start and count in `near`
 };
 
 }  // namespace knn

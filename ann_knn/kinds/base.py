@@ -16,6 +16,9 @@ from ann_knn.support.types import Array
 
 NO_QUERIES = np.empty(0, np.int64)
 
+# From an array to rows and distances. None if it is not one valid query, or is left unanswered.
+SingleSearch = Callable[[Array], tuple[Array, Array] | None]
+
 
 class Attempt(NamedTuple):
     """What a kind found, and the queries that it left for another way of searching."""
@@ -123,6 +126,13 @@ class Kind(ABC):
         order and distances may be left undone.
         """
         raise NotImplementedError
+
+    def single_search(self, k: int, params: SearchParams, rounds: bool) -> SingleSearch | None:
+        """Return `search` for one unchecked query as one native call, if it has that.
+
+        With `rounds`, float64 queries need preparing, and so are left.
+        """
+        return None
 
     def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
         """Search for stored rows as if they were not stored."""

@@ -57,6 +57,9 @@ class SearchParams(NamedTuple):
     deviations : float
         `int8` re-ranks the rows whose estimates lie within this many deviations of their error
         from the k-th true distance.
+    margin : float
+        `int8` refines the rows whose 1-bit estimates lie within this many deviations of their
+        error from its shortlist.
     reserve : float
         A Faiss kind's shortlist must be this many times as long as its part that holds the k
         nearest rows.
@@ -71,6 +74,7 @@ class SearchParams(NamedTuple):
     patience: float = 0.0
     ratio: float = 0.0
     deviations: float = 0.0
+    margin: float = 0.0
     reserve: float = 0.0
 
     def with_values(self, values: dict[str, float]) -> Self:
@@ -82,7 +86,11 @@ class SearchParams(NamedTuple):
 
         Those for less work do not lengthen their shortlists, or they would save little.
         """
-        powers = {"patience": PATIENCE_POWER, "deviations": DEVIATIONS_POWER}
+        powers = {
+            "patience": PATIENCE_POWER,
+            "deviations": DEVIATIONS_POWER,
+            "margin": DEVIATIONS_POWER,
+        }
         values = {
             name: limits.clip(getattr(self, name) * factor ** powers.get(name, 1))
             for name, limits in ranges.items()

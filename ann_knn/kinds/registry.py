@@ -9,7 +9,8 @@ from ann_knn.kinds.faiss.ivf import Ivf
 from ann_knn.kinds.faiss.ivfpq import IvfPq
 from ann_knn.kinds.faiss.lsh import Lsh
 from ann_knn.kinds.faiss.pq import Pq
-from ann_knn.kinds.int8.index import Int8, Pruned
+from ann_knn.kinds.int8.index import Int8
+from ann_knn.kinds.int8.pruned import Pruned
 from ann_knn.support import validation
 
 KINDS: dict[str, type[Kind]] = {

@@ -1,5 +1,6 @@
 """The rows that a kind may learn from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -10,6 +11,7 @@ from ann_knn.data import duplicates
 from ann_knn.data.geometry import without_outliers
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.kinds import projection
+from ann_knn.support.batching import round_up
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
@@ -75,6 +77,19 @@ class TrainingSet:
     def strongest_directions(self, count: int) -> Array:
         """Return a given number of principal directions."""
         return projection.principal_directions(self.sample(projection.SAMPLE))[:count]
+
+    def directions_for(self, components: int) -> Array | None:
+        """Return that many principal directions, or None if that is every coordinate."""
+        if components == self.components:
+            return self.directions
+        is_all = components >= self.vectors.geometry.width
+        return None if is_all else self.strongest_directions(components)
+
+    def most_components(self, wanted: int, step: int, footprint: Callable[[int], float]) -> int:
+        """Return `wanted`, or else the largest multiple of `step` that fits in memory."""
+        while wanted > step and not self.fits(footprint(wanted)):
+            wanted = round_up(wanted, step) - step
+        return wanted
 
     def fits(self, size: float) -> bool:
         """Say whether this many bytes are within the memory limit."""

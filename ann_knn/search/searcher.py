@@ -7,7 +7,7 @@ import numpy as np
 from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds.base import Attempt, Kind, SingleSearch
 from ann_knn.kinds.exact.flat import FEW_QUERIES, BlockScan, Flat
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search.planner import Strategy, choose_strategy
@@ -59,6 +59,13 @@ class Searcher:
     def search_all(self, queries: Array, k: int, params: Params) -> Neighbors:
         """Find the k nearest of all the live rows."""
         return self.search(SearchRequest(queries, k, params, self.live))
+
+    def single_search(self, k: int, params: Params) -> SingleSearch | None:
+        """Return a shorter way to the answer for one unprepared query, if there is one."""
+        vectors, live = self.segments.vectors, self.live
+        if params is EXACT or vectors.scaler is not None or live.added or live.skipped:
+            return None
+        return self.segments.kind.single_search(k, params, vectors.rounded)
 
     def search(self, request: SearchRequest) -> Neighbors:
         """Answer a request."""

@@ -36,6 +36,7 @@ def encode_params(params: Params) -> Json | None:
         "patience": params.patience,
         "ratio": params.ratio,
         "deviations": params.deviations,
+        "margin": params.margin,
         "reserve": params.reserve,
     }
     return {name: value for name, value in values.items() if value}
@@ -55,6 +56,7 @@ def decode_params(values: Json | None) -> Params:
         patience=values.get("patience", 0.0),
         ratio=values.get("ratio", 0.0),
         deviations=values.get("deviations", 0.0),
+        margin=values.get("margin", 0.0),
         reserve=values.get("reserve", 0.0),
     )
 

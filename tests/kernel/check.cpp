@@ -8,7 +8,8 @@
 #include <numeric>
 #include <random>
 
-#include "lists.hpp"
+#include "byte_lists.hpp"
+#include "sign_lists.hpp"
 
 using namespace knn;
 using std::vector;
@@ -84,7 +85,7 @@ void dots_are_exact(const Isa& isa, size_t stride) {
                                       (i / GROUP * BLOCK + row % BLOCK) * GROUP + i % GROUP;
                     dot += coded.codes[at] * (probes[q].code[i] - QUERY_SHIFT);
                 }
-                expect(probes[q].scores[row] == float(dot) && probes[q].slots[row] == int32_t(row),
+                expect(probes[q].scores[row] == float(dot) && probes[q].ids[row] == int32_t(row),
                        isa, "dot product");
             }
         }
@@ -106,6 +107,153 @@ void cut_keeps_the_lowest(const Isa& isa, size_t count, size_t keep, float grain
     expect(ids == expected, isa, "cut");
 }
 
+struct Recorded {
+    vector<int8_t> bytes;
+    Records records;
+
+    Recorded(size_t count, size_t stride)
+        : bytes(count * (stride + sizeof(Records::Footer))), records{bytes.data(), count, stride} {}
+
+    Recorded(const Isa& isa, const vector<float>& points, size_t stride)
+        : Recorded(points.size() / stride, stride) {
+        record_points({isa, 1}, points.data(), records.count, stride, bytes.data());
+    }
+
+    int8_t* code(size_t record) { return &bytes[record * bytes.size() / records.count]; }
+
+    double at(size_t record, size_t i) {
+        float step;
+        std::memcpy(&step, code(record) + records.stride, sizeof step);
+        return double(step) * code(record)[i];
+    }
+};
+
+struct Signs {
+    vector<uint8_t> bits;
+    vector<SignTerms> terms;
+    vector<int32_t> rows;
+    SignBlocks blocks;
+
+    Signs(const Isa& isa, const Records& records, const Records& centroids,
+          const vector<int32_t>& lists, const vector<int32_t>& slots)
+        : bits(slots.size() * records.stride / 8),
+          terms(lists.size()),
+          rows(slots),
+          blocks{bits.data(), terms.data(), rows.data(), lists.size(), records.stride} {
+        encode_signs({isa, 2}, records, centroids, lists.data(), rows.data(), lists.size(),
+                     bits.data(), terms.data());
+        std::replace(rows.begin(), rows.end(), -1, 0);
+    }
+};
+
+// Rows along and against a constant query give the largest sums, which must not overflow.
+void signs_and_records_are_exact(const Isa& isa, size_t stride) {
+    const size_t count = 3 * SIGN_BLOCK, room = count + BLOCK;
+    vector<float> points(count * stride);
+    for (size_t i = 0; i < points.size(); ++i) {
+        points[i] = i / stride == 0 ? 1 : i / stride == 1 ? -1 : gauss();
+    }
+    vector<int32_t> rows(count), found(TILE * room);
+    std::iota(rows.rbegin(), rows.rend(), 0);
+    Recorded recorded(isa, points, stride), origin(1, stride);
+    Signs signs(isa, recorded.records, origin.records, vector<int32_t>(3), rows);
+    for (SignTerms& terms : signs.terms) {
+        std::fill_n(terms.bias, SIGN_BLOCK, 0);
+        std::fill_n(terms.step, SIGN_BLOCK, 1);
+    }
+    vector<uint8_t> tables(TILE * 4 * stride);
+    vector<float> scores(TILE * room);
+    for (size_t size = 1; size <= TILE; ++size) {
+        Probe probes[TILE];
+        float units[TILE];
+        for (size_t q = 0; q < size; ++q) {
+            uint8_t* table = &tables[q * 4 * stride];
+            units[q] = isa.tabulate(&points[q * stride], stride, table);
+            probes[q] = {table, 0, 1, 0, 0, HUGE_VALF, &scores[q * room], &found[q * room], 0};
+        }
+        isa.scan_signs(signs.blocks, signs.blocks, probes, size);
+        for (size_t at = 0; at < size * count; ++at) {
+            const size_t q = at / count, slot = at % count;
+            int sum = 0;
+            for (size_t group = 0; group < stride / 4; ++group) {
+                size_t entry = 0;
+                double product = 0;
+                for (size_t i = 0; i < 4; ++i) {
+                    const bool is_negative = recorded.code(size_t(rows[slot]))[4 * group + i] < 0;
+                    entry |= is_negative ? 1 << i : 0;
+                    product += (is_negative ? -1 : 1) * points[q * stride + 4 * group + i];
+                }
+                const int value = probes[q].code[16 * group + entry];
+                expect(std::abs(product / units[q] + TABLE_LIMIT - value) < 0.501, isa, "a table");
+                sum += value;
+            }
+            expect(probes[q].scores[slot] == float(sum) && probes[q].ids[slot] == rows[slot], isa,
+                   "a sum of entries");
+        }
+    }
+
+    vector<int16_t> words(stride);
+    const Rounded query = isa.round(points.data(), stride, WORD_LIMIT, words.data());
+    isa.refine(words.data(), query.squared, -2 * query.step, recorded.records, &rows[1], count - 1,
+               scores.data());
+    for (size_t slot = 1; slot < count; ++slot) {
+        double squared = 0;
+        for (size_t i = 0; i < stride; ++i) {
+            squared += std::pow(points[i] - recorded.at(size_t(rows[slot]), i), 2);
+        }
+        expect(std::abs(scores[slot - 1] - squared) < 1e-4 * double(stride), isa, "a record");
+    }
+}
+
+// The rows of lists that each hold a hundred, and then copies of the next twenty.
+vector<int32_t> overlapping_rows(size_t lists) {
+    vector<int32_t> rows;
+    for (size_t slot = 0; slot < 128 * lists; ++slot) {
+        const size_t list = slot / 128, i = slot % 128;
+        rows.push_back(i < 120 ? int32_t((100 * list + i) % (100 * lists)) : -1);
+    }
+    return rows;
+}
+
+// Search all the lists of a first stage, with wide margins.
+void search_by_signs(const Isa& isa, const Lists& shape, bool projected, const Matrix& queries,
+                     const Answers& answers) {
+    const auto whole = [](size_t size) {
+        return (size + SIGN_BLOCK - 1) / SIGN_BLOCK * SIGN_BLOCK;
+    };
+    const size_t width = whole(shape.space.width), kept = projected ? 80 : 0, passes = 9,
+                 stride = projected ? whole(kept) : width;
+    vector<float> directions(kept * width), flips(passes * stride / 2);
+    for (size_t i = 0; i < kept; ++i) directions[i * width + i] = 1;
+    for (float& flip : flips) flip = std::copysign(1.0f, gauss());
+    Recorded basis(isa, directions, width), rows(shape.data.rows, stride), origin(1, stride);
+    for (size_t i = 0; i < kept; ++i) std::fill_n(basis.code(i) + width + 4, 4, 0);  // the bias
+    const Rotation rotation{basis.records, flips.data(), passes, stride};
+    record_rows({isa, 2}, shape.space, rotation, shape.data, rows.bytes.data());
+
+    const Records centres{rows.bytes.data(), shape.count, stride};
+    vector<int32_t> list_of_block, first{0}, numbers(SIGN_BLOCK, -1);
+    for (size_t list = 0; list < shape.count; ++list) {
+        list_of_block.resize(4 * (list + 1), numbers[list] = int32_t(list));
+        first.push_back(int32_t(list_of_block.size()));
+    }
+    const vector<int32_t> own(shape.count, 100);
+    const Signs coarse(isa, centres, origin.records, {0}, numbers);
+    const Signs fine(isa, rows.records, centres, list_of_block, overlapping_rows(shape.count));
+    const SignLists lists{shape,        rotation,    {centres, coarse.blocks},
+                          rows.records, fine.blocks, first.data(),
+                          own.data()};
+    search({isa, 2}, lists, queries, {0, 1e9, 1, projected ? 2 : shape.count, 1},
+           {answers.k + 1, 6, shape.data.rows, true, 6}, answers);
+
+    vector<int32_t> nearest(2 * shape.count);
+    vector<float> squared(nearest.size());
+    nearest_centroids({isa, 2}, lists.centroids, centres, 2, nearest.data(), squared.data());
+    for (size_t list = 0; list < shape.count; ++list) {
+        expect(nearest[2 * list] == int32_t(list), isa, "a centroid is its own nearest");
+    }
+}
+
 template <class Stored>
 void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) {
     const size_t count = 500, asked = 21, lists = 5, k = 7,
@@ -118,44 +266,30 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
     const Matrix stored{data.data(), type, count, columns},
         queries{&data[count * columns], type, asked, columns};
 
-    vector<float> basis(stride * columns), shifted(count * columns), points(count * stride),
-        tails(count);
+    vector<float> basis(stride * columns), points(count * stride), tails(count);
     for (size_t i = 0; projected && i < stride; ++i)
         basis[(i / BLOCK * columns + i) * BLOCK + i % BLOCK] = 1;
-    for (size_t i = 0; i < shifted.size(); ++i) shifted[i] = float(data[i]) - 100;
+    const vector<double> centre(columns, 100);
+    const Lists shape{stored, {Metric::euclidean, centre.data(), 1, columns}, lists, 128};
     const Projection projection{projected ? basis.data() : nullptr, columns, stride};
-    project({isa, 2}, projection, shifted.data(), count, points.data(), tails.data());
+    project({isa, 2}, shape.space, projection, stored, points.data(), tails.data());
 
-    // Any partition is valid: list n holds rows 100n onwards, and then copies of the next twenty.
+    // Any partition is valid.
     const vector<float> centroids(points.begin(), points.begin() + std::ptrdiff_t(lists * stride));
-    vector<int32_t> rows, list_of_block, first, own(lists, 100), filled(lists, 120),
-        numbers(BLOCK, -1);
+    const vector<int32_t> rows = overlapping_rows(lists);
+    vector<int32_t> list_of_block, first, own(lists, 100), filled(lists, 120), numbers(BLOCK, -1);
     for (size_t list = 0; list < lists; ++list) {
         first.push_back(int32_t(list_of_block.size()));
-        for (size_t i = 0; i < 128; ++i)
-            rows.push_back(i < 120 ? int32_t((100 * list + i) % count) : -1);
-        list_of_block.resize(rows.size() / BLOCK, numbers[list] = int32_t(list));
+        list_of_block.resize(8 * (list + 1), numbers[list] = int32_t(list));
     }
     const Coded fine(isa, points, tails, stride, centroids, list_of_block, rows);
     const Coded coarse(isa, centroids, vector<float>(lists), stride, vector<float>(stride), {0},
                        numbers);
-    const vector<double> centre(columns, 100);
-    const Lists index{stored,
-                      {Metric::euclidean, centre.data(), 1},
-                      projection,
-                      lists,
-                      centroids.data(),
-                      coarse.blocks,
-                      fine.blocks,
-                      rows.data(),
-                      first.data(),
-                      own.data(),
-                      filled.data(),
-                      128,
-                      true,
-                      fine.rounding};
+    const ByteLists index{shape,         projection,  centroids.data(), coarse.blocks,
+                          fine.blocks,   rows.data(), first.data(),     own.data(),
+                          filled.data(), true,        fine.rounding};
 
-    vector<int64_t> proved(asked * k), searched(asked * k), few(asked * k);
+    vector<int64_t> proved(asked * k), searched(asked * k), few(asked * k), by_signs(asked * k);
     vector<double> distances(asked * k);
     search({isa, 2}, index, queries, {1, 1, 1, lists, 2}, {k, 0, k, false},
            {few.data(), distances.data(), k});
@@ -163,6 +297,7 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
            "an unranked search fills its answers");
     search({isa, 2}, index, queries, {0, 0, lists, lists, 1}, {k + 1, 6, count, true},
            {searched.data(), distances.data(), k});
+    search_by_signs(isa, shape, projected, queries, {by_signs.data(), distances.data(), k});
     prove({isa, 2}, index, queries, count, nullptr, {proved.data(), distances.data(), k});
     const auto odd = std::make_unique<bool[]>(count);
     for (size_t row = 0; row < count; ++row) odd[row] = row % 2;
@@ -183,6 +318,7 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
         for (size_t i = 0; i < k; ++i) {
             expect(proved[q * k + i] == all[i].second, isa, "prove");
             expect(searched[q * k + i] == all[i].second, isa, "search");
+            expect(by_signs[q * k + i] == all[i].second, isa, "search by signs");
             expect(std::abs(distances[q * k + i] - all[i].first) < 1e-9, isa, "distance");
         }
         std::stable_partition(all.begin(), all.end(), [](auto n) { return n.second % 2; });
@@ -198,6 +334,7 @@ int main(int count, char** arguments) {
            "the wrong instruction set was chosen");
     for (const Isa* const* isa = supported(); *isa; ++isa) {
         for (size_t stride : {16, 48, 128, 4096}) dots_are_exact(**isa, stride);
+        for (size_t stride : {32, 96, 8192}) signs_and_records_are_exact(**isa, stride);
         for (size_t size : {1, 15, 16, 17, 100, 1000}) {
             for (size_t keep : {1, 10, 99}) {
                 for (float grain : {1e-6f, 0.5f, 100.0f})

@@ -81,7 +81,7 @@ def test_arrays_that_do_not_fit_together_are_refused(name, spoil):
 
 @needs_kernel
 def test_calls_with_the_wrong_arrays_are_refused():
-    lists = Index.build(X, kind="pruned").snapshot.segments.kind.lists
+    lists = Index.build(X, kind="pruned").snapshot.segments.kind.byte_lists.native
     rows, distances = np.empty((len(Q), 5), np.int64), np.empty((len(Q), 5))
     for queries, out in [
         (Q[:, 1:], rows),
@@ -98,7 +98,7 @@ def test_calls_with_the_wrong_arrays_are_refused():
 @needs_kernel
 def test_python_runs_while_the_kernel_does():
     """A second thread sees the answers half written, which it could not if the GIL were held."""
-    lists = Index.build(X, kind="pruned").snapshot.segments.kind.lists
+    lists = Index.build(X, kind="pruned").snapshot.segments.kind.byte_lists.native
     queries = np.tile(Q, (40, 1))
     rows, distances = np.full((len(queries), 5), -9), np.empty((len(queries), 5))
     worker = threading.Thread(target=lists.prove, args=(queries, len(X), None, rows, distances, 1))

@@ -4,6 +4,7 @@
 #define KNN_LANES 8
 #define KNN_STRIP 1
 #include "routines.hpp"
+#include "x86.hpp"
 
 namespace knn {
 namespace {

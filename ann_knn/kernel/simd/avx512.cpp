@@ -4,6 +4,7 @@
 #define KNN_LANES 16
 #define KNN_STRIP 4
 #include "routines.hpp"
+#include "x86.hpp"
 
 namespace knn {
 namespace {

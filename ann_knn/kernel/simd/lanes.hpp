@@ -52,6 +52,14 @@ KNN_INLINE void pack(unsigned mask, Floats scores, Ints ids, float* to_scores, i
 template <size_t Q, size_t B>
 KNN_INLINE void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_t groups,
                      const Probe* probes, Ints (&out)[Q][B * PER_BLOCK]);
+// The dot products of one query's words with the codes of TILE records.
+KNN_INLINE void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t stride,
+                          int32_t (&out)[TILE]);
+// For each of Q queries and a block's rows, the sum of the table entries that its signs pick.
+// As many bytes as it reads are prefetched from `ahead`.
+template <size_t Q>
+KNN_INLINE void look_up(const uint8_t* bits, const uint8_t* ahead, size_t bytes,
+                        const Probe* probes, int32_t (&out)[Q][SIGN_BLOCK]);
 
 // Combine all lanes, halving their number each time.
 template <class Combine>

@@ -1,4 +1,5 @@
-// True distances, as space.py defines them. These loops are left to the compiler to vectorise.
+// True distances, as data/metrics.py defines them. These loops are left to the compiler to
+// vectorise.
 #pragma once
 
 #include "lanes.hpp"
@@ -13,12 +14,26 @@ KNN_INLINE void typed(const Matrix& matrix, Job job) {
     if (matrix.type == Type::f64) job(static_cast<const double*>(matrix.data));
 }
 
-// The sum of term(0) to term(size - 1). `omp simd` only permits reordering; it links no runtime.
+// The sum of term(0) to term(size - 1).
 template <class Total, class Term>
 KNN_INLINE Total sum(size_t size, Term term) {
     Total result = 0;
+    size_t done = 0;
+    if constexpr (sizeof(Total) == sizeof(double)) {
+        constexpr size_t PARTS =
+            2 * LANES;  // several vectors, so that no addition waits for another
+        Total parts[PARTS] = {};
+        for (; done + PARTS <= size; done += PARTS) {
+#pragma omp simd  // it only permits reordering, and links no runtime
+            for (size_t i = 0; i < PARTS; ++i) parts[i] += term(done + i);
+        }
+        KNN_UNROLLED (size_t half = PARTS / 2; half; half /= 2) {
+            KNN_UNROLLED (size_t i = 0; i < half; ++i) parts[i] += parts[half + i];
+        }
+        result = parts[0];
+    }
 #pragma omp simd reduction(+ : result)
-    for (size_t i = 0; i < size; ++i) result += term(i);
+    for (size_t i = done; i < size; ++i) result += term(i);
     return result;
 }
 

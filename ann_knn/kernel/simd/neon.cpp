@@ -71,6 +71,54 @@ void dots(const int8_t* codes, const int8_t* ahead, const int32_t* starts, size_
     }
 }
 
+void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t stride,
+               int32_t (&out)[TILE]) {
+    int32x4_t sums[TILE][2] = {};
+    for (size_t i = 0; i < stride; i += 8) {
+        const int16x8_t query = vld1q_s16(words + i);
+        KNN_UNROLLED (size_t r = 0; r < TILE; ++r) {
+            const int16x8_t code = vmovl_s8(vld1_s8(codes[r] + i));
+            sums[r][0] = vmlal_s16(sums[r][0], vget_low_s16(code), vget_low_s16(query));
+            sums[r][1] = vmlal_high_s16(sums[r][1], code, query);
+        }
+    }
+    for (size_t r = 0; r < TILE; ++r) out[r] = vaddvq_s32(vaddq_s32(sums[r][0], sums[r][1]));
+}
+
+template <size_t Q>
+void look_up(const uint8_t* bits, const uint8_t* ahead, size_t bytes, const Probe* probes,
+             int32_t (&out)[Q][SIGN_BLOCK]) {
+    uint16x8_t sums[Q][2][2] = {};  // for rows 0 to 15 and 16 to 31, in halves
+    for (size_t first = 0; first < bytes; first += TABLE_RUN) {
+        uint8x16_t run[Q][2] = {};
+        KNN_UNROLLED (size_t byte = first; byte < first + TABLE_RUN; ++byte) {
+            const uint8x16x2_t signs = vld2q_u8(bits + byte * SIGN_BLOCK);
+            if (byte % 2 == 0) fetch(ahead, byte * SIGN_BLOCK);
+            KNN_UNROLLED (size_t v = 0; v < 2; ++v) {
+                const uint8x16_t low = signs.val[v] & 15, high = signs.val[v] >> 4;
+                KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+                    const uint8_t* tables = probes[q].code + 32 * byte;
+                    run[q][v] += vqtbl1q_u8(vld1q_u8(tables), low);
+                    run[q][v] += vqtbl1q_u8(vld1q_u8(tables + 16), high);
+                }
+            }
+        }
+        KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+            KNN_UNROLLED (size_t v = 0; v < 2; ++v) {
+                sums[q][v][0] = vaddw_u8(sums[q][v][0], vget_low_u8(run[q][v]));
+                sums[q][v][1] = vaddw_high_u8(sums[q][v][1], run[q][v]);
+            }
+        }
+    }
+    KNN_UNROLLED (size_t q = 0; q < Q; ++q) {
+        KNN_UNROLLED (size_t part = 0; part < 4; ++part) {
+            const uint16x8_t eight = sums[q][part / 2][part % 2];
+            write(out[q] + 8 * part, vmovl_u16(vget_low_u16(eight)));
+            write(out[q] + 8 * part + 4, vmovl_high_u16(eight));
+        }
+    }
+}
+
 }  // namespace
 
 const Isa neon = KNN_ROUTINES("neon");

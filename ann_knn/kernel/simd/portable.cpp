@@ -58,6 +58,31 @@ void dots(const int8_t* codes, const int8_t*, const int32_t* starts, size_t grou
     }
 }
 
+void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t stride,
+               int32_t (&out)[TILE]) {
+    for (size_t record = 0; record < TILE; ++record) {
+        int32_t sum = 0;
+        for (size_t i = 0; i < stride; ++i) sum += words[i] * codes[record][i];
+        out[record] = sum;
+    }
+}
+
+template <size_t Q>
+void look_up(const uint8_t* bits, const uint8_t*, size_t bytes, const Probe* probes,
+             int32_t (&out)[Q][SIGN_BLOCK]) {
+    for (size_t q = 0; q < Q; ++q) {
+        for (size_t place = 0; place < SIGN_BLOCK; ++place) {
+            int32_t sum = 0;
+            for (size_t byte = 0; byte < bytes; ++byte) {
+                const uint8_t signs = bits[byte * SIGN_BLOCK + place];
+                const uint8_t* tables = probes[q].code + 32 * byte;
+                sum += tables[signs % 16] + tables[16 + signs / 16];
+            }
+            out[q][place / 2 + place % 2 * 16] = sum;
+        }
+    }
+}
+
 }  // namespace
 
 const Isa portable = KNN_ROUTINES("portable");

@@ -4,7 +4,11 @@
 
 #include "cut.hpp"
 #include "measure.hpp"
+#include "records.hpp"
 #include "scan.hpp"
+#include "signs.hpp"
 #include "sort.hpp"
 
-#define KNN_ROUTINES(name) {name, load, shift, project, quantise, scan, cut, sort, measure}
+#define KNN_ROUTINES(name)                                                                 \
+    {name, load,     shift,      project, quantise, scan,   mix,    round, unpack, refine, \
+     sign, tabulate, scan_signs, between, cut,      select, minima, sort,  measure}

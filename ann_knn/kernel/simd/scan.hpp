@@ -109,7 +109,7 @@ KNN_INLINE void scan_tile(const Blocks& list, size_t first, Probe* probes) {
         KNN_UNROLLED (size_t v = 0; v < V; ++v) {
             const unsigned mask = below(scores[v], threshold);
             const Ints slots = read<Ints>(counting) + int32_t(first * BLOCK + v * LANES);
-            pack(mask, scores[v], slots, probe.scores + found, probe.slots + found);
+            pack(mask, scores[v], slots, probe.scores + found, probe.ids + found);
             found += size_t(__builtin_popcount(mask));
         }
         probe.found = found;

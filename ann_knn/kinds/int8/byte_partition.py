@@ -12,7 +12,9 @@ from ann_knn.data.vectors import DenseVectors
 from ann_knn.kernel import native
 from ann_knn.kinds import clustering, projection
 from ann_knn.kinds.base import Attempt
-from ann_knn.kinds.int8.encoding import BLOCK, Points, encode_lists, open_lists
+from ann_knn.kinds.int8 import replicas
+from ann_knn.kinds.int8.byte_codes import BLOCK, Points, encode_lists, open_lists
+from ann_knn.kinds.int8.slots import kernel_points
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import allocation, threads
 from ann_knn.support.batching import LARGE_CELLS, chunks, round_up
@@ -20,12 +22,7 @@ from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
 SAMPLE_A_LIST = 40  # Faiss advises at least 39
-REPLICA_CHOICES = 12  # the nearest lists, among which a row's replicas go
-ORTHOGONALITY_WEIGHT = 2  # the lambda of SOAR (Sun et al., 2023)
-REPLICA_PRICE = 1.12  # each replica must save about a tenth of the scanning
-REPLICA_NEIGHBORS, REPLICA_RECALL = 10, 0.98  # the search at which that saving is judged
 TWO_LEVELS_FROM = 1500  # centroids, from which they are searched through lists of their own
-TINY = 1e-30
 
 
 class Partition:
@@ -53,30 +50,18 @@ class Partition:
         partition.centroids = clustering.centroids(without_outliers(sample), lists, training.seed)
         return partition
 
-    def list_assignments(self, replicas: int) -> Array:
-        """Return for each row its nearest list, and then the lists that its replicas go to.
-
-        A replica is of use to the queries that the earlier lists serve badly: those that lie along
-        the row's residuals. So it goes to a near list whose residual points another way.
-        """
+    def list_assignments(self, copies: int) -> Array:
+        """Return for each row its nearest list, and then the lists that its replicas go to."""
         points = self.points.coordinates
-        choices = min(len(self.centroids), 1 if replicas == 1 else REPLICA_CHOICES)
-        assignments = np.empty((len(points), min(replicas, choices)), np.int32)
+        choices = replicas.choices(copies, len(self.centroids))
         between = faiss.pairwise_distances(self.centroids, self.centroids)
-        for part in chunks(len(points), self.components, "Filling lists", cells=LARGE_CELLS):
-            lists, squared = self._nearest_lists(points[part], choices)
-            squared = squared.astype(np.float64)
-            each_row = np.arange(len(lists))
-            loss = squared.copy()
-            for replica in range(assignments.shape[1]):
-                choice = loss.argmin(axis=1)
-                chosen = lists[each_row, choice]
-                assignments[part, replica] = chosen
-                own = np.maximum(squared[each_row, choice], TINY)[:, None]
-                residual_dots = (own + squared - between[chosen[:, None], lists]) / 2
-                loss += ORTHOGONALITY_WEIGHT * residual_dots**2 / own
-                loss[each_row, choice] = np.inf
-        return assignments
+        parts = chunks(len(points), self.components, "Filling lists", cells=LARGE_CELLS)
+        return np.vstack(
+            [
+                replicas.assign(self._nearest_lists(points[part], choices), between, copies)
+                for part in parts
+            ]
+        )
 
     def _nearest_lists(self, points: Array, count: int) -> Neighbors:
         """With squared distances. A row in its second-best list costs effort, never an answer."""
@@ -100,7 +85,7 @@ class Partition:
             deviations=0,
             ranked=True,
         )
-        self._centroid_lists.search(points, settings, *found, threads.count())
+        self._centroid_lists.search(settings, threads.count(), points, *found)
         squared = Neighbors(found.rows, found.distances**2)
         return Attempt.from_padded(squared).completed_by(by_brute_force)
 
@@ -115,13 +100,8 @@ class Partition:
         """Return how many replicas pay, by the lists that some rows need for their neighbours."""
         points = self.points.coordinates
         queries = points[query_rows]
-        _, neighbors = faiss.knn(queries, points, min(REPLICA_NEIGHBORS + 1, len(points)))
-        list_ranks = faiss.pairwise_distances(queries, self.centroids).argsort(1).argsort(1)
-        each_query = np.arange(len(queries))[:, None, None]
-        first_met = np.minimum.accumulate(list_ranks[each_query, assignments[neighbors]], axis=2)
-        probes = 1 + np.quantile(first_met, REPLICA_RECALL, axis=(0, 1))
-        replicas = np.arange(1, assignments.shape[1] + 1)
-        return int(replicas[np.argmin(probes * replicas * REPLICA_PRICE**replicas)])
+        _, neighbors = faiss.knn(queries, points, min(replicas.NEIGHBORS + 1, len(points)))
+        return replicas.useful_count(assignments, self.centroids, queries, neighbors)
 
     def encode(self, assignments: Array) -> dict[str, Array]:
         """Return all the arrays of an index with these lists."""
@@ -136,6 +116,6 @@ def _project(vectors: DenseVectors, basis: Array | None, components: int) -> Poi
     coordinates = allocation.empty(shape, np.float32, vectors.on_disk)
     tails = np.empty(len(vectors), np.float32)
     for part in chunks(len(vectors), vectors.dimensions, "Projecting", cells=LARGE_CELLS // 2):
-        points = vectors.geometry.transform_rows(vectors.data[part])
+        points = kernel_points(vectors, part)
         native.project(points, basis, coordinates[part], tails[part], threads.count())
     return Points(coordinates, tails, components, vectors.on_disk)

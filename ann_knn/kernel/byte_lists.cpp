@@ -2,21 +2,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "lists.hpp"
+#include "byte_lists.hpp"
 
 namespace knn {
-
-PointDistances::PointDistances(const Space& space, const Query& query, size_t columns) {
-    if (space.metric == Metric::euclidean) {
-        is_squared = false;
-        factor = space.scale;
-    } else if (space.metric == Metric::dot) {
-        double along_centre = 0;
-        for (size_t i = 0; i < columns; ++i) along_centre += query.values[i] * space.centre[i];
-        factor = query.norm > 0 ? 2 * space.scale / query.norm : 0;
-        offset = 2 + factor * along_centre;
-    }
-}
 
 double Projection::error() const {
     const double roundings =
@@ -44,22 +32,19 @@ void Projection::apply(const Isa& isa, const float* points, const double* square
     }
 }
 
-void project(Machine machine, const Projection& projection, const float* points, size_t count,
+void project(Machine machine, const Space& space, const Projection& projection, const Matrix& rows,
              float* out, float* tails) {
-    const size_t width = projection.width;
-    const Matrix matrix{points, Type::f32, count, width};
-    parallel(count, 256, 1024, machine.threads, [&](size_t first, size_t last) {
-        Buffer<double> values(width);
-        Query point{values, nullptr, false, 0};
+    parallel(rows.rows, 256, 1024, machine.threads, [&](size_t first, size_t last) {
+        Placer placer(machine.isa, space, rows);
+        Buffer<float> points(TILE * space.width);
         for (size_t at = first; at < last; at += TILE) {
             const size_t size = std::min(TILE, last - at);
             double squares[TILE];
             for (size_t i = 0; i < size; ++i) {
-                machine.isa.load(matrix, at + i, point);
-                squares[i] = point.norm * point.norm;
+                squares[i] = placer.row(at + i, points + i * space.width);
             }
-            projection.apply(machine.isa, points + at * width, squares, size,
-                             out + at * projection.stride, tails + at);
+            projection.apply(machine.isa, points, squares, size, out + at * projection.stride,
+                             tails + at);
         }
     });
 }

@@ -1,0 +1,61 @@
+// The Python module.
+#include "search.hpp"
+
+using namespace knn;
+
+NB_MODULE(_ann_knn_kernel, module) {
+    using namespace nb::literals;
+    module.def("instruction_sets", [] {
+        std::vector<const char*> names;
+        for (const Isa* const* isa = supported(); *isa; ++isa) names.push_back((*isa)->name);
+        return names;
+    });
+    module.def("use", [](std::string_view name) {
+        const Isa* const* isa = supported();
+        while (*isa && name != (*isa)->name) ++isa;
+        require(*isa, "this processor lacks that instruction set");
+        chosen = *isa;
+    });
+
+    module.def(
+        "rank",
+        [](std::string_view metric, const Rows& data, const Rows& queries,
+           const Array<const int64_t, -1, -1>& candidates, const RowsOut& rows,
+           const DistancesOut& distances, size_t threads) {
+            require(candidates.shape(0) == queries.shape(0),
+                    "the candidates need a line for each query");
+            rank({*chosen, threads}, metric_named(metric), matrix(data), matrix(queries),
+                 candidates.data(), candidates.shape(1),
+                 answers_in(rows, distances, matrix(queries), matrix(data)));
+        },
+        nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), Unlocked());
+
+    nb::class_<Points>(module, "Points")
+        .def(nb::new_([](const Rows& data, std::string_view metric,
+                         const Array<const double, -1>& centre, double scale, size_t width) {
+            const Points points{
+                data, centre, matrix(data), {metric_named(metric), centre.data(), scale, width}};
+            const size_t columns = points.rows.columns;
+            require(points.space.metric != Metric::manhattan, "lists cannot search by this metric");
+            require(points.rows.rows > 0 && centre.size() == columns && width - columns <= 1,
+                    "the space does not fit the rows");
+            return points;
+        }));
+
+    nb::class_<Settings>(module, "Settings")
+        .def(nb::new_([](float patience, float ratio, size_t least_lists, size_t most_lists,
+                         size_t horizon, size_t shortlist, size_t longest_shortlist,
+                         float deviations, bool ranked, float margin) {
+                 require(most_lists > 0 && horizon > 0 && shortlist > 0,
+                         "the lists and the shortlist must be positive");
+                 return Settings{{patience, ratio, least_lists, most_lists, horizon},
+                                 {shortlist, deviations, longest_shortlist, ranked, margin}};
+             }),
+             "patience"_a, "ratio"_a, "least_lists"_a, "most_lists"_a, "horizon"_a, "shortlist"_a,
+             "longest_shortlist"_a, "deviations"_a, "ranked"_a, "margin"_a = 0);
+
+    nb::class_<SingleSearch>(module, "SingleSearch").def("__call__", &SingleSearch::operator());
+
+    bind_byte_lists(module);
+    bind_sign_lists(module);
+}

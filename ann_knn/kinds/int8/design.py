@@ -1,0 +1,81 @@
+"""The shape of an `int8` index: which codes it scans, in how many lists, with how many replicas."""
+
+from functools import partial
+
+from ann_knn.kinds import clustering
+from ann_knn.kinds.int8 import byte_codes, pruned, replicas, sign_codes, sign_partition
+from ann_knn.kinds.int8.byte_partition import Partition
+from ann_knn.kinds.int8.sign_codes import Rotation
+from ann_knn.kinds.training import TrainingSet
+from ann_knn.support.types import Array
+
+FIRST_STAGE = "signs/"  # starts the names of its arrays
+BYTE_LISTS_FACTOR, SIGN_LISTS_FACTOR = 2.5, 4  # times the root of the row count
+MOST_BYTE_REPLICAS, MOST_SIGN_REPLICAS = 3, 3
+SIGNS_FROM = 128  # components; fewer bits rule out too few rows
+MOST_PROJECTED = 0.5  # of the coordinates; for signs, keeping more costs more than keeping all
+# Room for codes, as a share of the float32 rows. The rest of 0.75 is for padding and centroids.
+CODES_SHARE = 0.68
+
+
+def byte_footprint(rows: int, dimensions: int, components: int) -> int:
+    """Return the resident bytes of an index with no first stage and no replicas."""
+    lists = clustering.list_count(rows, BYTE_LISTS_FACTOR)
+    return byte_codes.footprint(rows, dimensions, components, lists)
+
+
+def sign_footprint(rows: int, dimensions: int, components: int, copies: int = 1) -> int:
+    """Return those of one with a first stage, whose 8-bit codes can stay on disk."""
+    lists = clustering.list_count(rows, SIGN_LISTS_FACTOR)
+    return sign_codes.footprint(rows, dimensions, components, lists, copies)
+
+
+def train(training: TrainingSet) -> dict[str, Array]:
+    """Return all the arrays of an index."""
+    rows, dimensions = len(training.vectors), training.vectors.dimensions
+    fits = training.fits(byte_footprint(rows, dimensions, training.components))
+    suits_signs = training.components >= SIGNS_FROM
+    if training.vectors.geometry.width > sign_codes.WIDEST or (fits and not suits_signs):
+        return _byte_lists(training)
+    first_stage = _sign_lists(training)
+    return pruned.exact_codes(training, training.components) | {
+        FIRST_STAGE + name: array for name, array in first_stage.items()
+    }
+
+
+def _byte_lists(training: TrainingSet) -> dict[str, Array]:
+    rows, dimensions = len(training.vectors), training.vectors.dimensions
+    footprint = partial(byte_footprint, rows, dimensions)
+    kept = training.most_components(training.components, byte_codes.BLOCK, footprint)
+    lists = clustering.list_count(rows, BYTE_LISTS_FACTOR)
+    partition = Partition.train(training, training.directions_for(kept), lists)
+
+    within_share = CODES_SHARE * 4 * dimensions // (partition.components + byte_codes.SLOT_BYTES)
+    copies = int(max(1, min(MOST_BYTE_REPLICAS, within_share)))
+    while copies > 1 and not training.fits(copies * footprint(partition.components)):
+        copies -= 1
+    assignments = partition.list_assignments(copies)
+    copies = partition.useful_replicas(assignments, training.rows[-replicas.SAMPLE :])
+    return partition.encode(assignments[:, :copies])
+
+
+def _sign_lists(training: TrainingSet) -> dict[str, Array]:
+    vectors = training.vectors
+    footprint = partial(sign_footprint, len(vectors), vectors.dimensions)
+    width = vectors.geometry.width
+    wanted = width if training.components > MOST_PROJECTED * width else training.components
+    kept = training.most_components(wanted, sign_codes.BLOCK, footprint)
+    rotation = Rotation.random(training.directions_for(kept), width, training.seed)
+    records = sign_codes.records_of_rows(vectors, rotation, training.config.memory is not None)
+    lists = clustering.list_count(len(vectors), SIGN_LISTS_FACTOR)
+    sample = records[training.rows[: sign_partition.SAMPLE_A_LIST * lists]]
+    centroids = sign_partition.cluster(sample, lists)
+
+    room = CODES_SHARE * 4 * vectors.dimensions
+    room -= records.shape[1] + training.components + byte_codes.SLOT_BYTES
+    within_share = room // (rotation.stride / 8 + sign_codes.SLOT_BYTES)
+    copies = int(max(1, min(MOST_SIGN_REPLICAS, within_share)))
+    while copies > 1 and not training.fits(footprint(kept, copies)):
+        copies -= 1
+    assignments = sign_partition.list_assignments(centroids, records, copies)
+    return sign_codes.encode_lists(rotation, centroids, records, assignments)
