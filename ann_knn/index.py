@@ -182,7 +182,7 @@ class Index:
             rows match, the result is as wide as the number that do.
         """
         engine = self._engine
-        found = engine.search_single(Q, k) if where is None else None
+        found = engine.search_directly(Q, k) if where is None else None
         if found is None:
             k = engine.checked_k(k, engine.rows)
             found = engine.search(engine.prepare_queries(Q), k, engine.select(where))

@@ -61,7 +61,7 @@ def slowest_percent(search, Q):
 
 def gain_from_two_threads(run):
     with ThreadPoolExecutor(2) as pool:
-        one, two = race([run, lambda: [each.result() for each in map(pool.submit, [run, run])]])
+        one, two = race([run, lambda: list(pool.map(lambda _: run(), range(2)))])
     return 2 * one / two
 
 

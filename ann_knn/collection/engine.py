@@ -11,14 +11,14 @@ from ann_knn.data.ids import IdLookup
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError, Option
-from ann_knn.kinds.base import SingleSearch
+from ann_knn.kinds.base import DirectSearch
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search import filters
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
-from ann_knn.support import named_columns, validation
+from ann_knn.support import named_columns, threads, validation
 from ann_knn.support.cache import BoundedCache, lazy
 from ann_knn.support.types import Array
 from ann_knn.voting import novelty
@@ -26,7 +26,7 @@ from ann_knn.voting.two_pass import TwoPassPlan, Voter
 from ann_knn.voting.vote import Vote
 
 FILTERS_CACHED = 4  # filters tend to repeat, and each takes a byte a row
-SINGLE_SEARCHES_CACHED = 64  # one for each k
+DIRECT_SEARCHES_CACHED = 64  # one for each k
 
 
 class QueryEngine:
@@ -45,7 +45,7 @@ class QueryEngine:
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
-        self._single_searches: dict[int | None, SingleSearch | None] = {}
+        self._direct_searches: dict[int | None, DirectSearch | None] = {}
 
     def __len__(self) -> int:
         return self.rows
@@ -84,18 +84,20 @@ class QueryEngine:
             k = max(1, min(self.snapshot.config.k, available))
         return validation.neighbor_count(k, available)
 
-    def search_single(self, query: Any, k: int | None) -> tuple[Array, Array] | None:
-        """Answer a user's call at once, if it is for one plain query among all the rows."""
+    def search_directly(self, query: Any, k: int | None) -> tuple[Array, Array] | None:
+        """Answer a user's call at once, if it is for a few plain queries among all the rows."""
         if type(query) is not np.ndarray or (k is not None and type(k) is not int):
             return None
-        searches = self._single_searches
+        searches = self._direct_searches
         if k not in searches:
-            if len(searches) >= SINGLE_SEARCHES_CACHED:
-                searches = self._single_searches = {}
+            if len(searches) >= DIRECT_SEARCHES_CACHED:
+                searches = self._direct_searches = {}
             count = self.checked_k(k, self.rows)
-            searches[k] = self.searcher.single_search(count, self.snapshot.params(count))
+            searches[k] = self.searcher.direct_search(count, self.snapshot.params(count))
         search = searches[k]
-        return None if search is None else search(query)
+        if search is None:
+            return None
+        return search(query, threads.count() if query.ndim > 1 and len(query) > 1 else 1)
 
     def search(self, queries: Array, k: int, among: Selection) -> Neighbors:
         """Find the k nearest selected rows to prepared queries, or all if they are fewer."""

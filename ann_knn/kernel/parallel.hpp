@@ -1,10 +1,9 @@
-// Threads that live for one call. With no pool there is nothing for a fork to break.
+// Sharing the parts of one call among threads.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
-#include <future>
-#include <vector>
+#include <functional>
 
 #include "isa.hpp"
 
@@ -15,8 +14,11 @@ struct Machine {
     size_t threads;
 };
 
+// Call `work` on this thread, and on up to `helpers` others if they are free before it returns.
+void work_together(size_t helpers, const std::function<void()>& work);
+
 // Call job(first, last) on ranges that cover `count` items. A range holds at most `most` items,
-// and a thread is started only for `least` or more.
+// and a thread is used only for `least` or more.
 template <class Job>
 void parallel(size_t count, size_t least, size_t most, size_t threads, Job job) {
     threads = std::max<size_t>(1, std::min(threads, count / least));
@@ -27,12 +29,8 @@ void parallel(size_t count, size_t least, size_t most, size_t threads, Job job) 
             job(count * part / parts, count * (part + 1) / parts);
         }
     };
-    std::vector<std::future<void>> helpers;  // they carry exceptions back, and wait when destroyed
-    for (size_t i = 1; i < threads; ++i) {
-        helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
-    }
-    work();
-    for (auto& helper : helpers) helper.get();
+    if (threads == 1) return work();
+    work_together(threads - 1, work);
 }
 
 }  // namespace knn

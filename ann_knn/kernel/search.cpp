@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t BATCH_BYTES = 24 << 20;  // of one thread's queries, lists and shortlists
 
+// Fewer queries share few lists, so they go in small parts that keep all the threads busy.
+constexpr size_t SHARING_FROM = 100;
 constexpr size_t MOST_VISITS = 1 << 20;  // at a time, for queries that scan every list
 
 // A round scans at most this many times the lists of the rounds before it, since the evidence is
@@ -368,8 +370,8 @@ Work search_in_batches(Machine machine, const typename By::Coded& lists, const M
         const size_t scored = Shortlists::capacity_for(shortlisting.length) + 2 * rule.horizon;
         const size_t bytes = By::point_bytes(lists) + sizeof(Scored) * scored +
                              By::Keeper::bytes_a_query(shortlisting.length);
-        const size_t most = 1 + BATCH_BYTES / bytes;
-        parallel(pending.size(), 8, most, machine.threads, [&](size_t first, size_t last) {
+        const size_t most = pending.size() < SHARING_FROM ? TILE : 1 + BATCH_BYTES / bytes;
+        parallel(pending.size(), TILE, most, machine.threads, [&](size_t first, size_t last) {
             Search<By> batch(machine.isa, lists, queries, &pending[first], last - first, rule,
                              shortlisting, answers.k);
             const Vector<size_t> some = batch.run(answers);

@@ -16,8 +16,9 @@ from ann_knn.support.types import Array
 
 NO_QUERIES = np.empty(0, np.int64)
 
-# From an array to rows and distances. None if it is not one valid query, or is left unanswered.
-SingleSearch = Callable[[Array], tuple[Array, Array] | None]
+# From an array and a thread count to rows and distances. It gives None unless the array holds a few
+# valid queries, and all are answered.
+DirectSearch = Callable[[Array, int], tuple[Array, Array] | None]
 
 
 class Attempt(NamedTuple):
@@ -127,8 +128,8 @@ class Kind(ABC):
         """
         raise NotImplementedError
 
-    def single_search(self, k: int, params: SearchParams, rounds: bool) -> SingleSearch | None:
-        """Return `search` for one unchecked query as one native call, if it has that.
+    def direct_search(self, k: int, params: SearchParams, rounds: bool) -> DirectSearch | None:
+        """Return `search` for a few unchecked queries as one native call, if it has that.
 
         With `rounds`, float64 queries need preparing, and so are left.
         """

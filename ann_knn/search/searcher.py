@@ -7,7 +7,7 @@ import numpy as np
 from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.base import Attempt, Kind, SingleSearch
+from ann_knn.kinds.base import Attempt, DirectSearch, Kind
 from ann_knn.kinds.exact.flat import FEW_QUERIES, BlockScan, Flat
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search.planner import Strategy, choose_strategy
@@ -60,12 +60,12 @@ class Searcher:
         """Find the k nearest of all the live rows."""
         return self.search(SearchRequest(queries, k, params, self.live))
 
-    def single_search(self, k: int, params: Params) -> SingleSearch | None:
-        """Return a shorter way to the answer for one unprepared query, if there is one."""
+    def direct_search(self, k: int, params: Params) -> DirectSearch | None:
+        """Return a shorter way to the answers for a few unprepared queries, if there is one."""
         vectors, live = self.segments.vectors, self.live
         if params is EXACT or vectors.scaler is not None or live.added or live.skipped:
             return None
-        return self.segments.kind.single_search(k, params, vectors.rounded)
+        return self.segments.kind.direct_search(k, params, vectors.rounded)
 
     def search(self, request: SearchRequest) -> Neighbors:
         """Answer a request."""

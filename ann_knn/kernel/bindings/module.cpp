@@ -54,7 +54,7 @@ NB_MODULE(_ann_knn_kernel, module) {
              "patience"_a, "ratio"_a, "least_lists"_a, "most_lists"_a, "horizon"_a, "shortlist"_a,
              "longest_shortlist"_a, "deviations"_a, "ranked"_a, "margin"_a = 0);
 
-    nb::class_<SingleSearch>(module, "SingleSearch").def("__call__", &SingleSearch::operator());
+    nb::class_<DirectSearch>(module, "DirectSearch").def("__call__", &DirectSearch::operator());
 
     bind_byte_lists(module);
     bind_sign_lists(module);

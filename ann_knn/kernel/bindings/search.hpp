@@ -1,7 +1,6 @@
 // Approximate search from Python.
 #pragma once
 
-#include <cstring>
 #include <functional>
 
 #include "arrays.hpp"
@@ -24,46 +23,55 @@ class View {
     bool is_held;
 };
 
-// One query in one call. Checking and wrapping arrays as usual would take a quarter of its time.
-struct SingleSearch {
-    std::function<void(const Matrix& query, const Answers& answers)> search;
+// A few queries in one call. Checking and wrapping arrays as usual would add a third to one's time.
+struct DirectSearch {
+    static constexpr size_t MOST_QUERIES = 64;
+
+    std::function<void(size_t threads, const Matrix& queries, const Answers& answers)> search;
     size_t columns, depth, k;  // it finds `depth` neighbours, and returns the first k
     bool takes_doubles;
-    nb::object new_rows, new_distances;  // they return arrays of shape (1, k)
+    nb::object new_array, row_type, distance_type;  // NumPy's `empty`, int64 and float64
 
-    // Rows and distances, or None for a query that is not one plain row or is left unanswered.
-    nb::object operator()(nb::handle array) const {
-        const View query(array, PyBUF_FORMAT);
-        const std::optional<Type> type = query.is_held ? plain_type(query.buffer) : std::nullopt;
-        if (!type) return nb::none();
-        const Buffer<int64_t> rows(depth);
-        const Buffer<double> distances(depth);
+    // Rows and distances, or None unless the queries are a few plain rows that are all answered.
+    nb::object operator()(nb::handle array, size_t threads) const {
+        const View view(array, PyBUF_FORMAT);
+        const std::optional<Matrix> queries = view.is_held ? plain(view.buffer) : std::nullopt;
+        if (!queries) return nb::none();
+        const Buffer<int64_t> rows(queries->rows * depth);
+        const Buffer<double> distances(queries->rows * depth);
         {
             const nb::gil_scoped_release released;
-            search({query.buffer.buf, *type, 1, columns}, {rows, distances, depth});
+            search(threads, *queries, {rows, distances, depth});
         }
-        if (rows[depth - 1] < 0) return nb::none();
-        return nb::make_tuple(filled(new_rows(), rows), filled(new_distances(), distances));
+        if (std::count(&rows[0], rows + queries->rows * depth, -1)) return nb::none();
+        return nb::make_tuple(first_k(&rows[0], queries->rows, row_type),
+                              first_k(&distances[0], queries->rows, distance_type));
     }
 
   private:
-    std::optional<Type> plain_type(const Py_buffer& query) const {
-        const bool is_one_row = query.ndim == 1 || (query.ndim == 2 && query.shape[0] == 1);
-        if (!is_one_row || size_t(query.shape[query.ndim - 1]) != columns) return {};
-        const std::string_view format = query.format;
+    std::optional<Matrix> plain(const Py_buffer& array) const {
+        if (array.ndim != 1 && array.ndim != 2) return {};
+        const size_t count = array.ndim == 1 ? 1 : size_t(array.shape[0]);
+        if (!count || count > MOST_QUERIES || size_t(array.shape[array.ndim - 1]) != columns)
+            return {};
+        const std::string_view format = array.format;
         const auto is = [&](const char* name) {
-            return format == name && uintptr_t(query.buf) % size_t(query.itemsize) == 0;
+            return format == name && uintptr_t(array.buf) % size_t(array.itemsize) == 0;
         };
-        if (is("f")) return Type::f32;
-        if (is("B")) return Type::u8;
-        if (is("d") && takes_doubles) return Type::f64;
+        if (is("f")) return Matrix{array.buf, Type::f32, count, columns};
+        if (is("B")) return Matrix{array.buf, Type::u8, count, columns};
+        if (is("d") && takes_doubles) return Matrix{array.buf, Type::f64, count, columns};
         return {};
     }
 
-    nb::object filled(nb::object array, const void* values) const {
+    template <class T>
+    nb::object first_k(const T* values, size_t count, const nb::object& type) const {
+        nb::object array = new_array(nb::make_tuple(count, k), type);
         const View out(array, PyBUF_WRITABLE);
-        require(out.is_held && size_t(out.buffer.len) == 8 * k, "the answers do not fit");
-        std::memcpy(out.buffer.buf, values, 8 * k);
+        require(out.is_held, "the answers cannot be written");
+        for (size_t query = 0; query < count; ++query) {
+            std::copy_n(values + query * depth, k, static_cast<T*>(out.buffer.buf) + query * k);
+        }
         return array;
     }
 };
@@ -83,16 +91,23 @@ void bind_search(nb::class_<Held>& held) {
         },
         nb::arg(), nb::arg(), nb::arg(), as_is, as_is, Unlocked());
     held.def(
-        "single_search",
-        [](const Held& self, const Settings& settings, size_t depth, size_t k, bool takes_doubles,
-           nb::object new_rows, nb::object new_distances) {
+        "direct_search",
+        [](const Held& self, const Settings& settings, size_t depth, size_t k, bool takes_doubles) {
             require(0 < k && k <= depth, "k must lie between 1 and the depth");
-            const auto run = [&self, fitted = settings.within(self.lists)](const Matrix& query,
-                                                                           const Answers& answers) {
-                search({*chosen, 1}, self.lists, query, fitted.rule, fitted.shortlisting, answers);
+            const auto run = [&self, fitted = settings.within(self.lists)](
+                                 size_t threads, const Matrix& queries, const Answers& answers) {
+                search({*chosen, threads}, self.lists, queries, fitted.rule, fitted.shortlisting,
+                       answers);
             };
-            return SingleSearch{
-                run, self.lists.data.columns, depth, k, takes_doubles, new_rows, new_distances};
+            const nb::module_ numpy = nb::module_::import_("numpy");
+            return DirectSearch{run,
+                                self.lists.data.columns,
+                                depth,
+                                k,
+                                takes_doubles,
+                                numpy.attr("empty"),
+                                numpy.attr("dtype")("int64"),
+                                numpy.attr("dtype")("float64")};
         },
         nb::keep_alive<0, 1>());
 }

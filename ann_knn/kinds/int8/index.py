@@ -7,7 +7,7 @@ from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors, VectorStore
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Attempt, SingleSearch
+from ann_knn.kinds.base import Attempt, DirectSearch
 from ann_knn.kinds.clustering import LIST_RATIO
 from ann_knn.kinds.int8 import design, sign_codes, sign_partition
 from ann_knn.kinds.int8.design import FIRST_STAGE
@@ -148,14 +148,11 @@ class Int8(Pruned):
         """Scan lists and re-rank rows, as many as each query turns out to need."""
         return self._search(queries, k, params, ranked)[0]
 
-    def single_search(self, k: int, params: SearchParams, rounds: bool) -> SingleSearch:
-        """Bind the kernel's settings, and the means of making its answers."""
+    def direct_search(self, k: int, params: SearchParams, rounds: bool) -> DirectSearch:
+        """Bind the kernel's settings."""
         depth = min(max(k, params.k), len(self.vectors))
         settings = self._kernel_settings(params, depth, ranked=True)
-        makers = (array.copy for array in Neighbors.empty(1, k))
-        search: SingleSearch = self.lists.native.single_search(
-            settings, depth, k, not rounds, *makers
-        )
+        search: DirectSearch = self.lists.native.direct_search(settings, depth, k, not rounds)
         return search
 
     def _search(
