@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ann_knn.evaluation.comparison import evaluate
     from ann_knn.evaluation.report import Report
     from ann_knn.index import Index
-    from ann_knn.results import Hits, Predictions, Records
+    from ann_knn.results import Hits, Predictions, RadiusHits, Records
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "KNNRegressor",
     "KNNTransformer",
     "Predictions",
+    "RadiusHits",
     "Records",
     "Report",
     "VoteOptions",
@@ -43,6 +44,7 @@ _MODULES = {
     "KNNRegressor": "estimators.regressor",
     "KNNTransformer": "estimators.transformer",
     "Predictions": "results",
+    "RadiusHits": "results",
     "Records": "results",
     "Report": "evaluation.report",
     "VoteOptions": "config",

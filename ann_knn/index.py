@@ -1,47 +1,46 @@
 """The public index: vectors with ids, labels and metadata, whatever the kind."""
 
 import dataclasses
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
-from weakref import WeakSet
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ann_knn import sharding
 from ann_knn.collection import changes, maintenance, prediction
-from ann_knn.collection.build import build
-from ann_knn.collection.changes import Add, Change, Remove, Update
+from ann_knn.collection.build import build, empty
+from ann_knn.collection.changes import Add, Remove, Update
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.request import BuildRequest, checked_config
 from ann_knn.collection.schema import Schema
 from ann_knn.collection.snapshot import Snapshot
+from ann_knn.collection.state import State
 from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, VoteOptions
 from ann_knn.data.columns import Columns
+from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError
 from ann_knn.kinds.registry import check_kind
-from ann_knn.results import Hits, Predictions, Records
-from ann_knn.storage import container, files, info, manifest
+from ann_knn.results import Hits, Predictions, RadiusHits, Records
+from ann_knn.storage import container, files, info, journal, manifest
+from ann_knn.storage.session import Session
 from ann_knn.storage.upgrade import upgrade
 from ann_knn.support import allocation, atomic_files, named_columns, validation
-from ann_knn.support.types import Array, Filter, IdsLike, Json, PathLike, Table, VectorsLike
+from ann_knn.support.types import Array, Filter, IdsLike, Json, Metadata, PathLike, VectorsLike
 from ann_knn.voting.vote import Vote
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_all_indexes: "WeakSet[Index]" = WeakSet()
-
 
 class Index:
     """Vectors with ids, labels and metadata, which can be searched, classified by and changed.
 
-    Make one with `Index.build` or `Index.load`. Any number of threads may search it while one
-    changes it: a search sees one snapshot, and a change puts another in its place.
+    Make one with `build`, `empty`, `load` or `open`. Any number of threads may search it while
+    one changes it: a search sees one snapshot, and a change puts another in its place.
 
     Examples
     --------
@@ -55,12 +54,10 @@ class Index:
     ['b']
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._engine = QueryEngine(snapshot)
-        self._write_lock = Lock()
-        self._spare = allocation.SpareCapacity()
+    def __init__(self, snapshot: Snapshot | State) -> None:
+        self._state = snapshot if isinstance(snapshot, State) else State(snapshot)
         self._mapped_file: Path | None = None
-        _all_indexes.add(self)
+        self._session: Session | None = None
 
     # Building
 
@@ -70,9 +67,9 @@ class Index:
         X: VectorsLike,
         metric: str = "cosine",
         kind: str = "auto",
-        ids: ArrayLike | None = None,
+        ids: IdsLike | None = None,
         labels: ArrayLike | None = None,
-        metadata: Table | None = None,
+        metadata: Metadata | None = None,
         k: int | str = DEFAULT_K,
         recall: float = DEFAULT_RECALL,
         seed: int = 0,
@@ -98,7 +95,7 @@ class Index:
         ids : array-like of shape (n_rows,), optional
             Distinct integers or distinct strings. By default, the row numbers.
         labels : array-like of shape (n_rows,), optional
-        metadata : mapping, data frame or Arrow table of columns, optional
+        metadata : mapping, data frame or Arrow table of columns, or list of records, optional
         k : int, "sqrt" or "auto"
             "sqrt" is the root of the row count, rounded up. "auto" votes most accurately.
         recall : float
@@ -143,6 +140,28 @@ class Index:
         return cls(build(request))
 
     @classmethod
+    def empty(
+        cls,
+        dimensions: int,
+        metric: str = "cosine",
+        kind: str = "auto",
+        k: int = DEFAULT_K,
+        recall: float = DEFAULT_RECALL,
+        seed: int = 0,
+        *,
+        memory: int | str | None = None,
+    ) -> Self:
+        """Return an index of no rows, which trains itself as `add` makes it grow.
+
+        The first rows decide the type of the ids, and whether there are labels. The other
+        arguments are as for `build`.
+        """
+        config = checked_config(kind, k, recall, seed, False, memory)
+        vectors = DenseVectors.empty(dimensions, metric, on_disk=memory is not None)
+        check_kind(kind, metric)
+        return cls(empty(vectors, Columns(0), config))
+
+    @classmethod
     def build_sharded(
         cls,
         X: VectorsLike,
@@ -169,7 +188,14 @@ class Index:
 
     # Searching
 
-    def search(self, Q: VectorsLike, k: int | None = None, where: Filter | None = None) -> Hits:
+    def search(
+        self,
+        Q: VectorsLike,
+        k: int | None = None,
+        where: Filter | None = None,
+        *,
+        exact: bool = False,
+    ) -> Hits:
         """Find the nearest rows to each query.
 
         Parameters
@@ -178,40 +204,64 @@ class Index:
         k : int, optional
             By default, the index's own.
         where : mapping, optional
-            A value or a list of values for "label", "id" or metadata columns. If fewer than `k`
-            rows match, the result is as wide as the number that do.
+            Conditions on "label", "id" or metadata columns, such as `{"year": {"$gte": 2020}}`. If
+            fewer than `k` rows match, the result is as wide as the number that do.
+        exact : bool
+            Find the true neighbours, in place of keeping the promised recall.
         """
-        engine = self._engine
-        found = engine.search_directly(Q, k) if where is None else None
+        engine = self._state.engine
+        found = None if where is not None or exact else engine.search_directly(Q, k)
         if found is None:
             k = engine.checked_k(k, engine.rows)
-            found = engine.search(engine.prepare_queries(Q), k, engine.select(where))
+            found = engine.search(engine.prepare_queries(Q), k, engine.select(where), exact)
         return Hits(found, engine.snapshot.columns)
 
-    def search_by_id(self, ids: IdsLike, k: int | None = None, where: Filter | None = None) -> Hits:
+    def search_radius(
+        self, Q: VectorsLike, radius: float, where: Filter | None = None
+    ) -> RadiusHits:
+        """Find every row whose distance from a query is at most `radius`, exactly.
+
+        A result of over 100 million rows in all is refused. See `search` for the rest.
+        """
+        engine = self._state.engine
+        found = engine.search_radius(engine.prepare_queries(Q), radius, engine.select(where))
+        return RadiusHits(*found, engine.snapshot.columns)
+
+    def search_by_id(
+        self,
+        ids: IdsLike,
+        k: int | None = None,
+        where: Filter | None = None,
+        *,
+        exact: bool = False,
+    ) -> Hits:
         """Find the nearest other rows to each of these stored rows. See `search`."""
-        engine = self._engine
+        engine = self._state.engine
         rows = engine.rows_with(ids).ravel()
         k = engine.checked_k(k, engine.rows - 1)
-        return Hits(engine.search_stored(rows, k, engine.select(where)), engine.snapshot.columns)
+        found = engine.search_stored(rows, k, engine.select(where), exact)
+        return Hits(found, engine.snapshot.columns)
 
     def search_voters(self, Q: VectorsLike | None = None, k: int | None = None) -> Hits:
         """Search as `search` does, but leave out the rows of weight zero.
 
         With no `Q`, every stored row is a query and leaves itself out.
         """
-        engine = self._engine
+        engine = self._state.engine
         return Hits(engine.search_voters(Q, k), engine.snapshot.columns)
 
     def ids(self, where: Filter | None = None) -> Array:
         """Return the ids of the rows that match `where`, or of all rows."""
-        engine = self._engine
+        engine = self._state.engine
         return engine.snapshot.columns.ids_at(np.flatnonzero(engine.select(where).mask))
 
-    def get(self, ids: IdsLike) -> Records:
-        """Return the stored vectors, labels and metadata of these ids."""
-        engine = self._engine
-        rows, columns = engine.rows_with(ids), engine.snapshot.columns
+    def get(self, ids: IdsLike, missing: str = "error") -> Records:
+        """Return the stored vectors, labels and metadata of these ids.
+
+        With `missing="ignore"`, an id that no row has is left out.
+        """
+        engine = self._state.engine
+        rows, columns = engine.rows_with(ids, missing), engine.snapshot.columns
         vectors = engine.snapshot.vectors.dense("give them back").originals(rows)
         return Records(
             columns.ids_at(rows), vectors, columns.labels_at(rows), columns.metadata_at(rows)
@@ -242,7 +292,7 @@ class Index:
         explain : bool
             Also return those shares and the rows that voted.
         """
-        engine = self._engine
+        engine = self._state.engine
         engine.snapshot.columns.require_labels()
         queries = engine.prepare_queries(Q)
         return prediction.predict(engine, queries, where, abstain, probabilities, explain)
@@ -258,31 +308,31 @@ class Index:
 
         The result has shape (n_queries, n_columns). Of `vote`, the weights and temperature apply.
         """
-        engine = self._engine
+        engine = self._state.engine
         weighting = Vote.from_options(vote, 1, self.metric)
         return prediction.average(engine, engine.search_voters(Q, k), weighting, columns)
 
     def novelty(self, Q: VectorsLike) -> Array:
         """Return each query's mean distance to its two nearest rows, of shape (n_queries,)."""
-        engine = self._engine
+        engine = self._state.engine
         return engine.novelty(engine.prepare_queries(Q))
 
     def novelty_threshold(self, rate: float) -> float:
         """Return the novelty that this share of ordinary queries exceeds."""
-        return self._engine.novelty_threshold(rate)
+        return self._state.engine.novelty_threshold(rate)
 
     def set_vote(self, k: int | str | None = None, vote: VoteOptions | None = None) -> None:
         """Change how `predict` votes, and calibrate that. What is not given stays as it is."""
-        self._advance(lambda engine: prediction.with_vote_options(engine, k, vote))
+        self._state.advance(lambda engine: prediction.with_vote_options(engine, k, vote))
 
     # Changing
 
     def add(
         self,
         X: VectorsLike,
-        ids: ArrayLike | None = None,
+        ids: IdsLike | None = None,
         labels: ArrayLike | None = None,
-        metadata: Table | None = None,
+        metadata: Metadata | None = None,
         *,
         replace: bool = False,
         sample_weight: ArrayLike | None = None,
@@ -297,16 +347,58 @@ class Index:
         added = Columns.from_values(
             len(rows), _listed(ids), _listed(labels), metadata, sample_weight
         )
-        columns = self._apply(Add(rows, added, replace)).columns
+        columns = self._state.change(lambda _: Add(rows, added, replace))[1].columns
         return columns.ids_at(np.arange(columns.rows - len(rows), columns.rows))
 
-    def remove(self, ids: IdsLike) -> None:
-        """Remove rows, or if an id is unknown, none. A saved file holds nothing of them."""
-        self._apply(Remove(ids))
+    def remove(
+        self, ids: IdsLike | None = None, *, where: Filter | None = None, missing: str = "error"
+    ) -> int:
+        """Remove the rows that have these ids, or else those that match, and return how many.
+
+        If an id is unknown none is removed, unless `missing="ignore"`. A saved file holds nothing
+        of a removed row.
+        """
+        if (ids is None) == (where is None):
+            raise InputError("Say which rows to remove: by their ids, or else with where.")
+
+        def removal(engine: QueryEngine) -> Remove:
+            if ids is not None:
+                rows = np.unique(engine.rows_with(ids, missing))
+            elif (selection := engine.select(where)) is not engine.searcher.live:
+                rows = np.flatnonzero(selection.mask)
+            else:
+                raise InputError(
+                    "where is empty, which would remove every row. Give a condition, or ids."
+                )
+            return Remove(engine.snapshot.columns.stored_ids(rows))
+
+        return len(self._state.change(removal)[0].ids)
+
+    def update(
+        self, ids: IdsLike, labels: ArrayLike | None = None, metadata: Metadata | None = None
+    ) -> None:
+        """Give rows new labels or metadata. What is not given stays as it is.
+
+        Parameters
+        ----------
+        ids : one id or array-like of shape (n_rows,)
+        labels : one label for all, or array-like of shape (n_rows,), optional
+        metadata : columns as for `build`, or a list of records, optional
+            A record changes only the columns that it names, and None makes a value missing. A
+            mapping of single values, with no lists among them, is a record for all the rows.
+        """
+        if labels is None and metadata is None:
+            raise InputError("There is nothing to update. Give labels or metadata.")
+
+        def change(engine: QueryEngine) -> Update:
+            stored = engine.snapshot.columns.stored_ids(engine.rows_with(ids).ravel())
+            return Update.from_values(stored, labels, metadata)
+
+        self._state.change(change)
 
     def relabel(self, ids: IdsLike, labels: ArrayLike) -> None:
-        """Give rows a label each, or one for all."""
-        self._apply(Update(ids, labels))
+        """Give rows a label each, or one for all, as `update` does."""
+        self.update(ids, labels)
 
     def rebuild(
         self, kind: str | None = None, recall: float | None = None, memory: int | str | None = None
@@ -324,29 +416,20 @@ class Index:
             config = dataclasses.replace(config, queries=old.queries)
             return maintenance.retrain(snapshot, config, restandardize=True)
 
-        self._advance(retrained)
+        self._state.advance(retrained)
 
-    def _apply(self, change: Change) -> Snapshot:
-        def changed(engine: QueryEngine) -> Snapshot:
-            before = engine.snapshot
-            after = changes.apply(before, change, engine.id_lookup, self._spare)
-            return before if after is before else maintenance.maintain(after)
-
-        return self._advance(changed)
-
-    def _advance(self, make_next: Callable[[QueryEngine], Snapshot]) -> Snapshot:
-        """Put the next snapshot in place. Writers take turns, and searches never wait."""
-        with self._write_lock:
-            engine = self._engine
-            snapshot = make_next(engine)
-            if snapshot is not engine.snapshot:
-                self._engine = QueryEngine(snapshot, engine)
-            return snapshot
+    def wait_for_maintenance(self) -> None:
+        """Return once any training or calibration that changes have set off has taken effect."""
+        self._state.wait_for_maintenance()
 
     # Describing
 
     def __len__(self) -> int:
-        return len(self._engine)
+        return len(self._state.engine)
+
+    def __contains__(self, id_: object) -> bool:
+        is_one_id = isinstance(id_, str | int | np.integer | UUID)
+        return is_one_id and len(self._state.engine.rows_with([id_], "ignore")) > 0
 
     def __repr__(self) -> str:
         return f"<Index: {len(self):,} x {self.dimensions}, {self.kind}, {self.metric}>"
@@ -354,7 +437,7 @@ class Index:
     @property
     def snapshot(self) -> Snapshot:
         """Its present state, for `evaluate` and `audit`. This is not a stable interface."""
-        return self._engine.snapshot
+        return self._state.engine.snapshot
 
     @property
     def kind(self) -> str:
@@ -400,13 +483,13 @@ class Index:
     @property
     def vote(self) -> tuple[int, VoteOptions]:
         """How many neighbours vote in `predict`, and how."""
-        vote = self._engine.voter.vote
+        vote = self._state.engine.voter.vote
         return vote.k, vote.to_options()
 
     @property
     def n_voters(self) -> int:
         """The number of rows whose weight is not zero."""
-        return len(self._engine.weighted)
+        return len(self._state.engine.weighted)
 
     @property
     def nbytes(self) -> int:
@@ -421,21 +504,19 @@ class Index:
 
     def save(self, path: PathLike) -> None:
         """Write one file. If that fails, whatever was at `path` is left whole."""
-        vote = self.snapshot.vote
-        if vote and callable(vote.weights):
-            raise InputError(
-                "A weights function cannot be saved, as loading a file never runs code. "
-                "Use uniform, distance or softmax weights, or pickle the classifier."
-            )
+        if self._session is not None and self._session.holds(path):
+            self._session.fold()
+            return
         if self._mapped_file == Path(path).resolve():  # Windows cannot replace a mapped file
-            self._advance(lambda engine: files.detached(engine.snapshot))
+            self._state.advance(lambda engine: files.detached(engine.snapshot))
             self._mapped_file = None
-        container.write(path, self._contents())
+        with allocation.spilling_beside(Path(path)):
+            files.write(path, files.contents_of(self._purged()))
         sharding.discard(path)
 
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False, client: "Client | None" = None) -> Self:
-        """Open a saved index.
+        """Read a saved index, with any changes in its journal.
 
         Parameters
         ----------
@@ -446,28 +527,49 @@ class Index:
         client : distributed.Client, optional
             Its workers search a sharded index.
         """
+        entries = journal.read(path)
         contents = manifest.read(path, mmap)
         if sharding.lists_shards(contents):
             return cls(sharding.load(path, contents, mmap, client))
-        with container.damage_reported(path):
-            index = cls(manifest.decode(contents, shared=mmap))
+        index = cls(files.replayed(path, contents, entries, mmap))
         index._mapped_file = Path(path).resolve() if mmap else None
         return index
+
+    @classmethod
+    def open(cls, path: PathLike) -> Self:
+        """Open a saved index for writing. Each change is on the disk when its call returns.
+
+        Changes go to a journal beside the file, which every load reads too. `close`, or leaving a
+        `with` block, folds them into the file. Meanwhile other writers get an error.
+        """
+        _check_not_editing(path)
+        session = Session(path)
+        index = cls(session.state)
+        index._session = session
+        return index
+
+    def close(self) -> None:
+        """Finish with the file of an index from `open`. It can then only be searched."""
+        if self._session is not None:
+            self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     @classmethod
     @contextmanager
     def editing(cls, path: PathLike) -> Iterator[Self]:
         """Load, and save on leaving unless there is an error. Other editors wait their turn."""
-        if atomic_files.is_locked_by_caller(path):
-            raise InputError(
-                f"{path} is being edited by the code around this call, which would save over "
-                "these changes. Use the index that it opened."
-            )
+        _check_not_editing(path)
         with atomic_files.locked(path), allocation.spilling_beside(Path(path)):
             index = cls.load(path)
             loaded = index.snapshot
             yield index
-            if index.snapshot is not loaded:
+            index.wait_for_maintenance()
+            if index.snapshot is not loaded or loaded.columns.live is not None:
                 index.save(path)
 
     @staticmethod
@@ -488,15 +590,16 @@ class Index:
         return container.is_index(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, tuple(self._contents())
+        return self._restore, tuple(manifest.encode(self._purged()))
 
-    def _contents(self) -> container.Contents:
+    def _purged(self) -> Snapshot:
         if self.is_sharded:
             raise InputError("A sharded index is saved as it is built. Copy its file and folder.")
         snapshot = self.snapshot
-        if snapshot.columns.live is not None:
-            snapshot = self._advance(lambda engine: maintenance.purge_tombstones(engine.snapshot))
-        return manifest.encode(snapshot)
+        if self._session is not None or maintenance.purges_without_training(snapshot):
+            return maintenance.purge_tombstones(snapshot)
+        # What is trained again is kept, so that this index answers as its file does.
+        return self._state.advance(lambda engine: maintenance.purge_tombstones(engine.snapshot))
 
     @classmethod
     def _restore(cls, saved_manifest: Json, arrays: dict[str, Array]) -> Self:
@@ -505,13 +608,12 @@ class Index:
 
 
 def _listed(values: Any) -> Any:
-    return [values] if np.isscalar(values) else values
+    return [values] if np.isscalar(values) or isinstance(values, UUID) else values
 
 
-def _renew_locks() -> None:
-    for index in _all_indexes:
-        index._write_lock = Lock()
-
-
-if hasattr(os, "register_at_fork"):  # the thread that held a lock does not live on in a child
-    os.register_at_fork(after_in_child=_renew_locks)
+def _check_not_editing(path: PathLike) -> None:
+    if atomic_files.is_locked_by_caller(path):
+        raise InputError(
+            f"{path} is being edited by the code around this call, which would save over "
+            "these changes. Use the index that it opened."
+        )

@@ -1,6 +1,8 @@
 """What an index gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +52,45 @@ class Hits:
 
     def __repr__(self) -> str:
         return f"Hits(ids={self.ids!r}, distances={self.distances!r})"
+
+
+class RadiusHits(Sequence[Hits]):
+    """The rows within a radius: for each query, `Hits` whose arrays have one dimension.
+
+    Attributes
+    ----------
+    ids, distances : ndarray of shape (n_pairs,)
+        Those of all the queries, one after another.
+    all : Hits
+        The same, with their labels and metadata.
+    offsets : ndarray of shape (n_queries + 1,)
+        Where each query's start, and then the end.
+
+    Examples
+    --------
+    >>> from ann_knn import Index
+    >>> found = Index.build([[0], [3], [9]], "euclidean").search_radius([[2], [20]], 2)
+    >>> [hits.ids.tolist() for hits in found]
+    [[1, 0], []]
+    """
+
+    def __init__(self, rows: Array, distances: Array, offsets: Array, columns: Columns) -> None:
+        self.all = Hits((rows, distances), columns)
+        self.ids, self.distances, self.offsets = self.all.ids, distances, offsets
+        self._rows, self._columns = rows, columns
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, query: Any) -> Any:
+        if isinstance(query, slice):
+            return [self[each] for each in range(len(self))[query]]
+        place = range(len(self))[query]
+        part = slice(self.offsets[place], self.offsets[place + 1])
+        return Hits((self._rows[part], self.distances[part]), self._columns)
+
+    def __repr__(self) -> str:
+        return f"<RadiusHits: {len(self.ids):,} rows near {len(self):,} queries>"
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,19 @@ from functools import partial
 
 from benchmarks import (
     any_query,
+    changing,
     classify,
     cluster,
     datasets,
     graph,
     growth,
     kinds,
-    living,
     promise,
     reading,
     report,
     scale,
     search,
+    trust,
     worst_case,
 )
 
@@ -29,7 +30,8 @@ JOBS = {name: partial(search.run, name) for name in report.SETS}
 JOBS |= {"graph": graph.run, "kinds": kinds.kinds, "memory": kinds.memory}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
 JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
-JOBS |= {"living": living.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
+JOBS |= {"trust": trust.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
+JOBS |= {"changing": changing.run, "radius": changing.radius}
 JOBS |= {"growth": growth.run, "any-query": any_query.run}
 
 

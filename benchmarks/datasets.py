@@ -146,6 +146,15 @@ def wordnet_tokens():
     return *embed_tokens(texts[10_000:], 1_000_000), *queries
 
 
+def more_wordnet_tokens():
+    """80,000 tokens of definitions that are neither indexed nor asked about, and their numbers."""
+    if not (path := CACHE / "wordnet-more-tokens.npz").exists():
+        X, y = embed_tokens(glosses()[0][:-10_000:-1], 80_000)
+        np.savez(path, X=X, y=y)
+    with np.load(path) as more:
+        return more["X"], more["y"]
+
+
 def word_vectors():
     """The vectors of spaCy's large English model, which have no labels."""
     if not (path := Path(os.environ.get("SPACY_VECTORS", LOCAL / "vectors"))).exists():

@@ -216,17 +216,70 @@ def fitting_table(results):
     )
 
 
+def milliseconds(seconds):
+    return f"{1e3 * seconds:.2f}" if seconds < 0.1 else f"{1e3 * seconds:,.0f}"
+
+
 def filters_table(results):
     rows = [
-        [f"{100 * r['share']:g}%", f"{r['recall']:.4f}", f"{r['speed']:.0f}", f"{r['first']:.0f}"]
-        for r in results["changing"]
+        [
+            f"{each['share']:.0%}",
+            f"{each['recall']:.3f}",
+            milliseconds(each["ours"]),
+            f"{each['ours'] / each['plain']:.1f}",
+            *(
+                f"{milliseconds(each[peer]['seconds'])} ({each[peer]['recall']:.3f})"
+                for peer in ("Faiss", "LanceDB")
+            ),
+        ]
+        for each in results["filters"]
     ]
-    adding = results["adding"]
-    return (
-        table(["rows kept", "recall", "speed over `flat` on all rows", "on its first use"], rows)
-        + f"\n\nAdding {adding['rows']:,} WordNet rows one at a time to 100,000 takes "
-        f"{1000 * adding['add']:.2f} ms a row, a recalibration included:\n"
-        f"1/{round(adding['build'] / adding['add'], -2):,.0f} of the build's time."
+    header = [
+        "rows kept",
+        "recall",
+        "ms",
+        "over a plain query",
+        "Faiss, ms (recall)",
+        "LanceDB, ms (recall)",
+    ]
+    return table(header, rows)
+
+
+def changes_table(results):
+    durable, sync = results["durable"], milliseconds(results["sync"])
+    save, after_removal = results["save"], results["save_after_removal"]
+    rows = [
+        [
+            "one query after 3% more rows were added",
+            f"{results['after_adding'] / results['plain']:.2f} times a plain query",
+        ],
+        [
+            "`save` after removing a row",
+            f"{after_removal / save:.2f} times a plain save of {save:.1f} s",
+        ],
+        [
+            "the median change",
+            f"{milliseconds(durable['median'])} ms; one sync takes {sync} ms",
+        ],
+        ["the 99th percentile", f"{milliseconds(durable['p99'])} ms"],
+        ["the slowest change", f"{milliseconds(durable['slowest'])} ms"],
+    ]
+    return table(["", "time"], rows)
+
+
+def radius_table(results):
+    rows = [
+        [
+            f"{each['radius']:.2f}",
+            f"{each['pairs'][0]:,}",
+            f"{each['pairs'][1]:,}",
+            rate(each["queries"] / each["ours"]),
+            f"{ratio(each):.1f}",
+        ]
+        for each in results
+    ]
+    return table(
+        ["radius", "rows found", "by Faiss", "queries a second", "over Faiss's speed"], rows
     )
 
 

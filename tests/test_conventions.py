@@ -18,7 +18,7 @@ def nodes(path, sort):
 
 @pytest.mark.parametrize("path", FRONT_ENDS, ids=lambda path: path.stem)
 def test_front_ends_do_not_reach_into_an_index(path):
-    private = {"snapshot", "_engine", "_advance", "_apply", "_columns", "_rows"}
+    private = {"snapshot", "_state", "_session", "_columns", "_rows"}
     assert not private & {node.attr for node in nodes(path, ast.Attribute)}
 
 

@@ -22,6 +22,7 @@ COMMANDS = (
     search.search,
     info.info,
     change.add,
+    change.update,
     change.remove,
     change.rebuild,
     audit.audit,

@@ -1,9 +1,12 @@
 """Reading a command's data, and keeping its output off its input."""
 
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,14 +25,15 @@ if TYPE_CHECKING:
     from distributed import Client
 
 CONNECT_SECONDS = 10
+STANDARD_INPUT = "standard input"
 
 
-def read(source: str, reading: ReadOptions, layout: Layout | None = None) -> Table:
+def read(source: str, reading: ReadOptions, layout: Layout | None = None, name: str = "") -> Table:
     """Read a table, and say what each of its columns was taken for."""
     with step("Reading"):
         table = readers.read(source, reading, layout)
     rows, features = table.X.shape
-    parts = [f"Read {source}: {counted(rows, 'row')} of {counted(features, 'feature')}"]
+    parts = [f"Read {name or source}: {counted(rows, 'row')} of {counted(features, 'feature')}"]
     parts += table.roles
     if table.labels is None and not reading.queries:
         parts.append("no label")
@@ -62,7 +66,17 @@ def layout_of(index: Index) -> Layout:
 
 def queries(source: str, index: Index, reading: ReadOptions) -> Iterator[tuple[Array, Array]]:
     """Yield batches of queries, each with their ids."""
-    table = read(source, replace(reading, queries=True), layout_of(index))
+    reading, layout = replace(reading, queries=True), layout_of(index)
+    if source != "-":
+        yield from _batches(read(source, reading, layout))
+        return
+    with TemporaryDirectory() as folder:  # the readers look at a file more than once
+        with open(copy := Path(folder, STANDARD_INPUT), "wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield from _batches(read(str(copy), reading, layout, STANDARD_INPUT))
+
+
+def _batches(table: Table) -> Iterator[tuple[Array, Array]]:
     ids = ids_of(table)
     start = 0
     for batch in streams.batches(table.X):

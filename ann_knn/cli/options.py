@@ -9,10 +9,11 @@ from ann_knn.errors import InputError
 
 DATA = "A table or array file, a folder of them, or iris, digits, mnist or fashion-mnist."
 KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
+QUERIES = "Rows with the index's columns, or - to read them from standard input."
 SEARCH_K = 10
 
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file that `ann-knn build` wrote.")]
-Queries = Annotated[str, Argument(metavar="QUERIES", help="Rows with the index's columns.")]
+Queries = Annotated[str, Argument(metavar="QUERIES", help=QUERIES)]
 Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet here."),
@@ -55,7 +56,14 @@ Memory = Annotated[
 
 Where = Annotated[
     list[str] | None,
-    Option(metavar="COL=A,B", help="Only rows with such a label or metadata. May be repeated."),
+    Option(
+        metavar="FILTER",
+        help="Only rows whose id, label or metadata match, as in lang=en,de or 'year>=2020'. "
+        "It takes =, !=, <, <=, > and >=, or a whole filter as JSON, and may be repeated.",
+    ),
+]
+Show = Annotated[
+    list[str] | None, Option(metavar="COL,COL", help="Add the label or metadata of stored rows.")
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers take the shards.")

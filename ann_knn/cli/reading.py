@@ -55,9 +55,15 @@ ALWAYS = {
 }
 
 
-def reads(*groups: dict[str, Any]) -> Callable[[Command], Command]:
+UPDATES = {
+    name: (LABELS | METADATA | ALWAYS)[name]
+    for name in ("id", "label", "metadata", "ignore", "encoding", "decimal", "sheet")
+}
+
+
+def reads(*groups: dict[str, Any], always: dict[str, Any] = ALWAYS) -> Callable[[Command], Command]:
     """Add these options to a command, which gets them as its `reading`."""
-    options = {name: option for group in (*groups, ALWAYS) for name, option in group.items()}
+    options = {name: option for group in (*groups, always) for name, option in group.items()}
 
     def decorate(command: Command) -> Command:
         @wraps(command)

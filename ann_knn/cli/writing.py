@@ -50,7 +50,7 @@ def write(batches: Iterable[Batch], path: Path | None, as_json: bool) -> None:
         else:
             writer = csv.writer(_LineFeeds(file), delimiter="\t" if suffix == ".tsv" else ",")
             to_terminal = file.isatty()
-            writer.writerow(first)
+            writer.writerow([_cell(name, to_terminal) for name in first])
             writer.writerows([_cell(value, to_terminal) for value in row] for row in rows)
 
 
@@ -89,7 +89,9 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
         if isinstance(values, list) and any(isinstance(value, dict) for value in values[:1]):
             return pa.array([json.dumps(value, ensure_ascii=False) for value in values])
         try:
-            return pa.array(values)
+            column = pa.array(values)
+            # Text can hold whatever later batches bring.
+            return column.cast(pa.string()) if column.type == pa.null() else column
         except (pa.ArrowException, OverflowError):  # mixed types
             return pa.array([value if value is None else str(value) for value in values])
 
@@ -103,9 +105,9 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
 
 
 def _cell(value: Any, terminal: bool) -> Any:
-    if isinstance(value, float):
+    if type(value) is float:
         return float(f"{value:.9g}")
-    if isinstance(value, dict):
+    if isinstance(value, dict | list):
         value = json.dumps(value, ensure_ascii=False, default=str)
     if not isinstance(value, str):
         return value

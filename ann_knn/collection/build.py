@@ -10,7 +10,9 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
 from ann_knn.data.vectors import DenseVectors
+from ann_knn.kinds.exact.flat import Flat
 from ann_knn.kinds.params import EXACT
+from ann_knn.search.segments import Segments
 from ann_knn.voting.agreement import calibrate_vote
 from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
@@ -22,6 +24,11 @@ def build(request: BuildRequest) -> Snapshot:
     vectors = DenseVectors.from_values(request.X, request.metric, request.scaler, on_disk)
     snapshot = train(vectors, request.columns, request.config_for(vectors), request.vote)
     return replace(snapshot, source=request.source)
+
+
+def empty(vectors: DenseVectors, columns: Columns, config: IndexConfig) -> Snapshot:
+    """Return a snapshot of no rows. The kind that `config` names is trained once there are some."""
+    return Snapshot(Segments.of(Flat(vectors, {})), columns, config)
 
 
 def train(

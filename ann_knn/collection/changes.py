@@ -3,15 +3,17 @@
 Applying one is quick: it trains nothing, and leaves the kind as it is. See `maintenance`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ann_knn.calibration.auto import check_memory
 from ann_knn.collection.snapshot import Snapshot
-from ann_knn.data.columns import Columns
+from ann_knn.data.columns import Columns, are_records, metadata_columns
 from ann_knn.data.ids import IdLookup
+from ann_knn.data.labels import Labels
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError, Option
 from ann_knn.support.allocation import SpareCapacity
@@ -31,15 +33,37 @@ class Add:
 class Remove:
     """The rows that have these ids, all of which must exist."""
 
-    ids: Any
+    ids: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """New labels for the rows that have these ids: one each, or one for all."""
+    """New labels or metadata, in `columns`, for the rows that have its ids.
 
-    ids: Any
-    labels: Any
+    `given` has a mask for each metadata column, of the rows whose values are to change.
+    """
+
+    columns: Columns
+    given: dict[str, Array]
+
+    @classmethod
+    def from_values(cls, ids: Array, labels: Any, metadata: Any) -> Self:
+        """Check a user's values. One label or one record may stand for all the rows."""
+        count = len(ids)
+        if np.isscalar(labels):
+            labels = [labels] * count
+        if isinstance(metadata, Mapping) and all(map(_is_one_value, metadata.values())):
+            metadata = [metadata] * count
+        values = {} if metadata is None else metadata_columns(metadata, count)
+        given = {name: np.ones(count, bool) for name in values}
+        if are_records(metadata):
+            given = {name: np.array([name in (each or ()) for each in metadata]) for name in values}
+        encoded = None if labels is None else Labels.encode(labels, count)
+        return cls(Columns(count, ids, encoded, values), given)
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
 Change = Add | Remove | Update
@@ -57,17 +81,24 @@ def apply(snapshot: Snapshot, change: Change, lookup: IdLookup, spare: SpareCapa
     vectors, columns = changeable_rows(snapshot), snapshot.columns
     if isinstance(change, Add):
         return _add(snapshot, vectors, change, lookup, spare)
-    rows = columns.rows_with(change.ids, lookup).ravel()
-    if not len(rows):
+    ids = change.ids if isinstance(change, Remove) else change.columns.stored_ids()
+    if not len(ids):
         return snapshot
+    rows = columns.rows_with(ids, lookup)
     if isinstance(change, Remove):
         rows = np.unique(rows)
         return _changed(snapshot, vectors, columns.remove(rows), len(rows))
-    columns = columns.relabel(rows, change.labels)
-    if snapshot.vote is None:  # labels have no bearing on the recall
-        return _changed(snapshot, vectors, columns, 0)
-    columns.require_labels().check_are_classes()
-    return _changed(snapshot, vectors, columns, len(rows))
+
+    for name, values in change.columns.metadata.items():
+        given = np.flatnonzero(change.given[name])
+        columns = columns.with_values(name, rows[given], values.take(given))
+    if change.columns.labels is not None:
+        columns = columns.relabel(rows, change.columns.labels)
+        if snapshot.vote is not None:
+            columns.require_labels().check_are_classes()
+            return _changed(snapshot, vectors, columns, len(rows))
+    # None of that has a bearing on the promise.
+    return replace(_changed(snapshot, vectors, columns, len(rows)), unchecked=snapshot.unchecked)
 
 
 def _add(
@@ -88,26 +119,31 @@ def _add(
     if snapshot.vote and added.labels is not None:
         added.labels.check_are_classes()
     if snapshot.config.memory is not None:
-        rows_after = len(columns.live_rows()) + added.rows - len(replaced)
+        rows_after = len(snapshot.segments.select_live()) + added.rows - len(replaced)
         check_memory(snapshot.config, rows_after, vectors.dimensions)
 
     columns = columns.append(added, spare)
     if len(replaced):
         columns = columns.remove(replaced)
-    vectors = vectors.append(change.vectors, spare)
+    vectors = vectors.append(change.vectors)
     return _changed(snapshot, vectors, columns, added.rows + len(replaced))
 
 
 def _changed(snapshot: Snapshot, vectors: DenseVectors, columns: Columns, count: int) -> Snapshot:
+    return replace(
+        with_rows(snapshot, vectors, columns),
+        unchecked=snapshot.unchecked + count,
+        changes=snapshot.changes + count,
+        edited=True,
+    )
+
+
+def with_rows(snapshot: Snapshot, vectors: DenseVectors, columns: Columns) -> Snapshot:
+    """Return the snapshot over other rows, which start with those of its kind."""
     kind = snapshot.segments.kind
     indexed = kind.dense
     if len(indexed) and not np.may_share_memory(indexed.data, vectors.data):
         # The rows have moved to make room, and should not be held twice.
         kind = kind.with_vectors(vectors.head(len(indexed)))
-    return replace(
-        snapshot,
-        segments=replace(snapshot.segments, kind=kind, vectors=vectors, live=columns.live),
-        columns=columns,
-        unchecked=snapshot.unchecked + count,
-        edited=True,
-    )
+    segments = replace(snapshot.segments, kind=kind, vectors=vectors, live=columns.live)
+    return replace(snapshot, segments=segments, columns=columns)

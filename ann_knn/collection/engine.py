@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from ann_knn.collection.build import with_vote
-from ann_knn.collection.snapshot import Snapshot
+from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.base import DirectSearch
 from ann_knn.kinds.params import EXACT, Params
-from ann_knn.search import filters
+from ann_knn.search import filters, matching
 from ann_knn.search.leave_one_out import search_stored
+from ann_knn.search.radius import Ranges, search_radius
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
@@ -38,10 +39,12 @@ class QueryEngine:
     def __init__(self, snapshot: Snapshot, previous: "QueryEngine | None" = None) -> None:
         self.snapshot = snapshot
         self.id_lookup: IdLookup = IdLookup()
+        self._implicit_vote: Snapshot | None = None
         kind_cache = None
         if previous is not None and previous.snapshot.segments.kind is snapshot.segments.kind:
             kind_cache = previous.searcher.kind_cache
             self.id_lookup = previous.id_lookup.for_longer_column()
+            self._implicit_vote = previous._implicit_vote
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
@@ -57,16 +60,18 @@ class QueryEngine:
             values = named_columns.in_order(values, snapshot.source.features)
         return snapshot.segments.vectors.prepare_queries(values)
 
-    def rows_with(self, ids: Any) -> Array:
+    def rows_with(self, ids: Any, missing: str = "error") -> Array:
         """Return the live row that has each id."""
-        return self.snapshot.columns.rows_with(ids, self.id_lookup)
+        return self.snapshot.columns.rows_with(ids, self.id_lookup, missing)
 
     def select(self, where: object) -> Selection:
         """Select the live rows that match a user's filter."""
-        if where is None or not (parsed := filters.parse(where)):
+        if (parsed := filters.parse(where)) is None:
             return self.searcher.live
         segments, columns = self.snapshot.segments, self.snapshot.columns
-        return self._filters.get(parsed, lambda: segments.select(filters.evaluate(columns, parsed)))
+        return self._filters.get(
+            parsed, lambda: segments.select(matching.live_matches(columns, parsed))
+        )
 
     @lazy
     def weighted(self) -> Selection:
@@ -75,11 +80,15 @@ class QueryEngine:
 
     # Searching
 
-    def _filtered_params(self, k: int) -> Params:
-        return EXACT if isinstance(self.snapshot.vectors, DenseVectors) else self.snapshot.params(k)
+    def _params(self, k: int, exact: bool) -> Params:
+        if exact:
+            self.snapshot.vectors.dense("search exactly")
+        return EXACT if exact else self.snapshot.params(k)
 
     def checked_k(self, k: object, available: int) -> int:
         """Return a user's k, or by default the index's own."""
+        if k is None and not self.rows:
+            return 0
         if k is None:
             k = max(1, min(self.snapshot.config.k, available))
         return validation.neighbor_count(k, available)
@@ -99,18 +108,26 @@ class QueryEngine:
             return None
         return search(query, threads.count() if query.ndim > 1 and len(query) > 1 else 1)
 
-    def search(self, queries: Array, k: int, among: Selection) -> Neighbors:
+    def search(self, queries: Array, k: int, among: Selection, exact: bool = False) -> Neighbors:
         """Find the k nearest selected rows to prepared queries, or all if they are fewer."""
         k = min(k, among.indexed + among.added)
-        params = self._filtered_params(k) if among.is_filter else self.snapshot.params(k)
+        params = self._params(k, exact)
         return self.searcher.search(SearchRequest(queries, k, params, among))
 
-    def search_stored(self, rows: Array, k: int, among: Selection) -> Neighbors:
+    def search_stored(
+        self, rows: Array, k: int, among: Selection, exact: bool = False
+    ) -> Neighbors:
         """Do the same for stored rows, each leaving itself out."""
         others = len(among) - 1 if among.mask[rows].any() else len(among)
         k = min(k, others)
-        params = self._filtered_params(k) if among.is_filter else self.snapshot.params(k)
+        params = self._params(k, exact)
         return search_stored(self.searcher, rows, k, params, among)
+
+    def search_radius(self, queries: Array, radius: object, among: Selection) -> Ranges:
+        """Find all the selected rows within a user's radius of prepared queries."""
+        may_be_negative = self.snapshot.vectors.metric == "dot"
+        checked = validation.distance(radius, "radius", may_be_negative)
+        return search_radius(self.searcher, queries, checked, among)
 
     def search_voters(self, queries: Any, k: object) -> Neighbors:
         """Search the rows that have a say, for a user's queries or else for every live row."""
@@ -129,7 +146,15 @@ class QueryEngine:
         if snapshot.vote is not None:
             return snapshot
         snapshot.columns.require_labels()
-        return with_vote(snapshot, Vote(max(1, min(snapshot.config.k, len(self)))))
+        vote, earlier = Vote(max(1, min(snapshot.config.k, len(self)))), self._implicit_vote
+        few_changes = MOST_UNCHECKED * snapshot.segments.indexed_rows
+        if (
+            earlier is None
+            or earlier.vote != vote
+            or snapshot.changes - earlier.changes > few_changes
+        ):
+            earlier = self._implicit_vote = with_vote(snapshot, vote)
+        return replace(snapshot, vote=vote, plan=earlier.plan)
 
     @lazy
     def voter(self) -> Voter:

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ann_knn.calibration.auto import check_memory
-from ann_knn.collection import build
+from ann_knn.collection import build, changes
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data import duplicates
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.exact.flat import Flat
 from ann_knn.search.segments import Segments
 from ann_knn.support import threads
 from ann_knn.support.types import Array
@@ -18,38 +17,97 @@ from ann_knn.support.types import Array
 MOST_GROWTH = 2  # times the rows that a kind was trained on
 
 
-def maintain(snapshot: Snapshot) -> Snapshot:
-    """Merge the pending changes if there are too many for the promise to cover."""
-    if snapshot.unchecked > MOST_UNCHECKED * snapshot.segments.indexed_rows:
-        return merge_pending(snapshot)
-    return snapshot
+def is_due(snapshot: Snapshot) -> bool:
+    """Say whether there are too many pending changes for the promise to cover."""
+    return snapshot.unchecked > MOST_UNCHECKED * snapshot.segments.indexed_rows
 
 
 def merge_pending(snapshot: Snapshot) -> Snapshot:
-    """Put every row into the kind, and measure the promise anew."""
-    if not snapshot.unchecked:
+    """Put every live row into the kind and no other, and measure the promise anew."""
+    if not (snapshot.unchecked or snapshot.columns.live is not None):
         return snapshot
     segments, config = snapshot.segments, snapshot.config
     vectors = _rows(snapshot)
-    added = vectors.data[segments.indexed_rows :]
-    # Faiss cannot remove rows safely, and what a kind has learnt would keep traces of them.
-    has_tombstones = segments.live is not None
-    is_outgrown = len(vectors) > MOST_GROWTH * segments.trained_rows
-    if has_tombstones or is_outgrown or not vectors.geometry.can_hold(added):
+    is_outgrown = len(segments.select_live()) > MOST_GROWTH * segments.trained_rows
+    fits = vectors.geometry.can_hold(vectors.data[segments.indexed_rows :])
+    if is_outgrown or not (fits and purges_without_training(snapshot)):
         return retrain(snapshot, config)
 
+    snapshot = purge_tombstones(snapshot)
+    segments = snapshot.segments
     kind = segments.kind
-    if len(added):
+    if len(segments.vectors) > segments.indexed_rows:
         with threads.for_faiss():
-            kind = kind.extended(vectors)
+            kind = kind.extended(_rows(snapshot))
     if config.memory and kind.resident_bytes() > config.memory:
         return retrain(snapshot, config)
-    return build.recalibrate(replace(snapshot, segments=replace(segments, kind=kind)))
+    return build.recalibrate(replace(snapshot, segments=replace(segments, kind=kind, added=None)))
+
+
+def purges_without_training(snapshot: Snapshot) -> bool:
+    """Say whether the removed rows, if there are any, can be taken out of what has been learnt.
+
+    Faiss cannot remove rows safely, and the means of standardised columns would give them back.
+    """
+    segments = snapshot.segments
+    if segments.live is None:
+        return True
+    survivors = np.count_nonzero(segments.live[: segments.trained_rows])
+    is_representative = MOST_GROWTH * survivors > segments.trained_rows
+    return segments.kind.can_forget and segments.vectors.scaler is None and bool(is_representative)
 
 
 def purge_tombstones(snapshot: Snapshot) -> Snapshot:
     """Leave nothing of the removed rows."""
-    return snapshot if snapshot.segments.live is None else retrain(snapshot, snapshot.config)
+    segments, config, live = snapshot.segments, snapshot.config, snapshot.columns.live
+    if live is None:
+        return snapshot
+    if not purges_without_training(snapshot):
+        return retrain(snapshot, config)
+    old, kind = _rows(snapshot), segments.kind
+    vectors = old.compress(live, on_disk=config.memory is not None)
+    if not kind.arrays():  # no codes depend on the geometry
+        vectors = vectors.refitted()
+    indexed = live[: segments.indexed_rows]
+    if indexed.all() and kind.arrays():
+        kind = kind.with_vectors(vectors.head(len(indexed)))
+    else:
+        kind = kind.without(indexed, vectors.head(int(np.count_nonzero(indexed))))
+
+    held_out = segments.held_out_at_training(config.seed)
+    held_out = (np.cumsum(live) - 1)[held_out[live[held_out]]]
+    trained_rows = int(np.count_nonzero(live[: segments.trained_rows]))
+    if config.queries is not None:
+        config = replace(config, queries=_without_copies(config.queries, old.data[~live]))
+    return replace(
+        snapshot,
+        segments=Segments(kind, vectors, trained_rows, held_out=held_out),
+        columns=snapshot.columns.take(np.flatnonzero(live)),
+        config=config,
+    )
+
+
+def with_room(snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot over a copy of its rows that can grow, so that no change copies them."""
+    rows = _rows(snapshot)
+    copied = rows.compress(np.ones(len(rows), bool), on_disk=snapshot.config.memory is not None)
+    return changes.with_rows(snapshot, copied, snapshot.columns)
+
+
+def caught_up(merged: Snapshot, base: Snapshot, current: Snapshot) -> Snapshot:
+    """Bring what `merge_pending` made of `base` up to date with the changes since."""
+    vectors, columns, live = _rows(merged), current.columns, base.columns.live
+    dropped = 0
+    if live is not None:
+        kept = np.append(np.flatnonzero(live), np.arange(len(live), columns.rows))
+        columns, dropped = columns.take(kept), columns.rows - len(kept)
+    if len(later := np.arange(len(vectors) + dropped, len(current.vectors))):
+        vectors = vectors.append(_rows(current).originals(later))
+    return replace(
+        changes.with_rows(merged, vectors, columns),
+        unchecked=current.unchecked - base.unchecked,
+        changes=current.changes,
+    )
 
 
 def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False) -> Snapshot:
@@ -60,7 +118,7 @@ def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False
     old, columns, queries = _rows(snapshot), snapshot.columns, config.queries
     rows = columns.live_rows()
     check_memory(config, max(1, len(rows)), old.dimensions)
-    vectors = old.take(rows, on_disk=config.memory is not None)
+    vectors = old.compress(columns.live_mask(), on_disk=config.memory is not None).refitted()
     if columns.live is not None:
         if queries is not None:
             queries = _without_copies(queries, old.data[~columns.live])
@@ -76,8 +134,10 @@ def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False
     if len(rows):
         trained = build.train(vectors, columns, config, snapshot.vote)
     else:
-        trained = Snapshot(Segments.of(Flat(vectors, {})), columns, config, vote=snapshot.vote)
-    return replace(trained, source=snapshot.source, edited=snapshot.edited)
+        trained = replace(build.empty(vectors, columns, config), vote=snapshot.vote)
+    return replace(
+        trained, source=snapshot.source, edited=snapshot.edited, changes=snapshot.changes
+    )
 
 
 def _rows(snapshot: Snapshot) -> DenseVectors:

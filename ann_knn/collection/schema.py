@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ann_knn.data.columns import Columns
+from ann_knn.data.ids import text_as_uuids
 from ann_knn.data.values import is_text
 from ann_knn.support.types import Array, Json
 
@@ -55,8 +56,13 @@ class Schema:
         return list(texts) if self._columns.has_text_ids else list(map(_parse_number, texts))
 
     def convert_ids(self, ids: Array | None) -> Array | None:
-        """Return a file's ids as text, if the index's are text."""
-        return _as_text(ids) if ids is not None and self._columns.has_text_ids else ids
+        """Return a file's ids as text or as UUIDs, if the index's are."""
+        if ids is None or not self._columns.has_text_ids:
+            return ids
+        if self._columns.has_uuid_ids:
+            with suppress(ValueError):  # or `add` says that they should be UUIDs
+                return text_as_uuids(_as_text(ids))
+        return _as_text(ids)
 
     def convert_labels(self, labels: Array | None) -> Array | None:
         """Return a file's labels as text, if the index's are text."""

@@ -33,6 +33,8 @@ class Snapshot:
     ----------
     unchecked : int
         Rows that were added, removed or relabelled since the promise was measured.
+    changes : int
+        Rows that were added, removed or updated since the build. It numbers a journal's entries.
     trained_cost : float or None
         The cost of a search when the kind was trained.
     edited : bool or None
@@ -47,6 +49,7 @@ class Snapshot:
     plan: TwoPassPlan = field(default_factory=TwoPassPlan)
     source: Source = field(default_factory=Source)
     unchecked: int = 0
+    changes: int = 0
     trained_cost: float | None = None
     edited: bool | None = False
 

@@ -1,5 +1,6 @@
 """What an index knows about its rows besides their vectors: ids, labels, weights and metadata."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +11,7 @@ from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
 from ann_knn.data.values import is_text, safe_to_append, to_array, to_weights
 from ann_knn.errors import InputError
-from ann_knn.support import named_columns
+from ann_knn.support import named_columns, validation
 from ann_knn.support.allocation import SpareCapacity
 from ann_knn.support.types import Array
 
@@ -31,6 +32,7 @@ class Columns:
     weights: Array | None = None  # in a vote
     next_id: int = 0  # above every whole number that has been an id
     live: Array | None = None  # a mask, once some row is removed
+    has_uuid_ids: bool = False  # they are stored as text
 
     @classmethod
     def from_values(
@@ -42,20 +44,28 @@ class Columns:
         weights: Any = None,
     ) -> Self:
         """Check and copy a user's columns."""
-        ids = None if ids is None else id_values.to_ids(ids, rows)
+        has_uuid_ids = ids is not None and id_values.are_uuids(ids)
+        if ids is not None:
+            ids = id_values.to_ids(id_values.uuids_as_text(ids) if has_uuid_ids else ids, rows)
         return cls(
             rows,
             ids=ids,
             labels=None if labels is None else Labels.encode(labels, rows),
-            metadata={} if metadata is None else _metadata_columns(metadata, rows),
+            metadata={} if metadata is None else metadata_columns(metadata, rows),
             weights=None if weights is None else to_weights(weights, rows),
             next_id=rows if ids is None else id_values.first_unused(ids),
+            has_uuid_ids=has_uuid_ids,
         )
 
     @property
     def has_text_ids(self) -> bool:
         """Whether the ids are strings."""
         return self.ids is not None and is_text(self.ids)
+
+    @property
+    def id_sort(self) -> str:
+        """What the ids are, in a word."""
+        return "UUIDs" if self.has_uuid_ids else "strings" if self.has_text_ids else "integers"
 
     def require_labels(self) -> Labels:
         """Return the labels, or refuse to classify."""
@@ -67,6 +77,14 @@ class Columns:
 
     def ids_at(self, rows: Array) -> Array:
         """Return the ids of these rows."""
+        if self.ids is None:
+            return rows
+        return id_values.text_as_uuids(self.ids[rows]) if self.has_uuid_ids else self.ids[rows]
+
+    def stored_ids(self, rows: Array | None = None) -> Array:
+        """Return the ids of some rows or of all, with UUIDs as text."""
+        if rows is None:
+            return np.arange(self.rows) if self.ids is None else self.ids
         return rows if self.ids is None else self.ids[rows]
 
     def labels_at(self, rows: Array) -> Array | None:
@@ -90,10 +108,13 @@ class Columns:
         rows = self.live_rows()
         return rows if self.weights is None else rows[self.weights[rows] > 0]
 
-    def rows_with(self, ids: Any, lookup: IdLookup) -> Array:
-        """Return the live row that has each id, or refuse an id that none has."""
+    def rows_with(self, ids: Any, lookup: IdLookup, missing: str = "error") -> Array:
+        """Return the live row that has each id. One that none has is refused, or else ignored."""
+        validation.choice(missing, "missing", ("error", "ignore"))
         wanted = id_values.as_wanted(ids)
         found, rows = self.find(wanted.ravel(), lookup)
+        if missing == "ignore":
+            return np.asarray(rows[found])
         if not found.all():
             absent = wanted.item(int(found.argmin()))
             raise InputError(f"No row has the id {absent!r}. Check its value and type.")
@@ -103,6 +124,8 @@ class Columns:
         """Return which ids a live row has, and for those, the row."""
         found = np.zeros(len(wanted), bool)
         rows = np.zeros(len(wanted), np.int64)
+        if self.has_uuid_ids:
+            wanted = np.array(id_values.uuids_as_text(wanted.tolist()), object)
         usable = np.flatnonzero(id_values.of_right_type(wanted, self.has_text_ids))
         if not (len(usable) and self.rows):
             return found, rows
@@ -118,6 +141,8 @@ class Columns:
 
     def append(self, more: Self, spare: SpareCapacity) -> Self:
         """Return columns with more rows. Rows without ids get numbers that no row has had."""
+        if not (self.rows or self.next_id or self.ids is not None):  # the first rows set the types
+            return more
         if self.labels is None and more.labels is not None:
             raise InputError("This index has no labels. Leave them out for the new rows too.")
         if self.labels is not None and more.labels is None:
@@ -131,7 +156,8 @@ class Columns:
         if self.live is not None:
             live = spare.append("live", self.live, more.live_mask())
         metadata = self._appended_metadata(more)
-        return type(self)(self.rows + more.rows, ids, labels, metadata, weights, next_id, live)
+        rows = self.rows + more.rows
+        return type(self)(rows, ids, labels, metadata, weights, next_id, live, self.has_uuid_ids)
 
     def _weights_or_ones(self) -> Array:
         return np.ones(self.rows) if self.weights is None else self.weights
@@ -140,9 +166,10 @@ class Columns:
         if self.ids is None and more.ids is None:
             return None, self.next_id + more.rows
         old = np.arange(self.rows) if self.ids is None else self.ids
-        if self.has_text_ids != more.has_text_ids:
-            sort = "strings" if self.has_text_ids else "integers"
-            raise InputError(f"This index's ids are {sort}. Give the new rows such ids too.")
+        if self.id_sort != more.id_sort:
+            raise InputError(
+                f"This index's ids are {self.id_sort}. Give the new rows such ids too."
+            )
         if more.ids is not None:
             new = more.ids
             next_id = max(self.next_id, more.next_id)
@@ -164,20 +191,28 @@ class Columns:
             joined[name] = old.append(new)
         return joined
 
-    def relabel(self, rows: Array, labels: Any) -> Self:
-        """Return columns in which these rows have a new label each, or one for all."""
+    def relabel(self, rows: Array, new: Labels) -> Self:
+        """Return columns in which these rows have a new label each."""
         if self.labels is None:
             raise InputError("This index has no labels to change. Build it with labels.")
-        if np.isscalar(labels):
-            labels = [labels] * len(rows)
-        changed = self.labels.replace_at(rows, Labels.encode(labels, len(rows)))
-        return replace(self, labels=changed.without_empty_classes(self.live))
+        changed = self.labels.replace_at(rows, new)
+        is_same = len(changed.classes) == len(self.labels.classes)
+        if not (is_same and changed.has_live_rows(self.labels.codes[rows], self.live)):
+            changed = changed.without_empty_classes(self.live)
+        return replace(self, labels=changed)
+
+    def with_values(self, name: str, rows: Array, new: "MetadataColumn") -> Self:
+        """Return columns in which these rows have a new value each in a metadata column."""
+        old = self.metadata.get(name, type(new)(self.rows))
+        return replace(self, metadata=self.metadata | {name: old.replace_at(rows, new)})
 
     def remove(self, rows: Array) -> Self:
         """Return columns in which these rows are tombstones."""
         live = self.live_mask()
         live[rows] = False
-        labels = None if self.labels is None else self.labels.without_empty_classes(live)
+        labels = self.labels
+        if labels is not None and not labels.has_live_rows(labels.codes[rows], live):
+            labels = labels.without_empty_classes(live)
         return replace(self, live=live, labels=labels)
 
     def take(self, rows: Array) -> Self:
@@ -187,18 +222,39 @@ class Columns:
             labels = Labels(labels.classes, labels.codes[rows]).without_empty_classes()
         return type(self)(
             len(rows),
-            ids=self.ids_at(rows),
+            ids=self.stored_ids(rows),
             labels=labels,
             metadata={name: column.take(rows) for name, column in self.metadata.items()},
             weights=None if self.weights is None else self.weights[rows],
             next_id=self.next_id,
+            live=None if self.live is None or self.live[rows].all() else self.live[rows],
+            has_uuid_ids=self.has_uuid_ids,
         )
 
 
-def _metadata_columns(metadata: Any, rows: int) -> dict[str, "MetadataColumn"]:
+def are_records(metadata: Any) -> bool:
+    """Say whether metadata is a list with a mapping, or None, for each row."""
+    if not isinstance(metadata, list | tuple):
+        return False
+    return all(record is None or isinstance(record, Mapping) for record in metadata)
+
+
+def metadata_columns(metadata: Any, rows: int) -> dict[str, "MetadataColumn"]:
+    """Check and copy a user's metadata, which is columns by name or a record for each row."""
+    if are_records(metadata):
+        if len(metadata) != rows:
+            raise InputError(
+                f"There are {len(metadata)} records for {rows} rows. Give one for each row."
+            )
+        records = [record or {} for record in metadata]
+        keys = dict.fromkeys(name for record in records for name in record)
+        metadata = {name: [record.get(name) for record in records] for name in keys}
     names = None if isinstance(metadata, list | tuple) else named_columns.names_of(metadata)
     if names is None:
-        raise InputError('metadata is not a mapping. Give columns by name: {"lang": [...]}.')
+        raise InputError(
+            'metadata is not a mapping. Give columns by name, as in {"lang": [...]}, '
+            'or a record for each row, as in [{"lang": "en"}, ...].'
+        )
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise InputError("The metadata columns' names are not distinct strings. Make them so.")
     if not names:

@@ -17,6 +17,8 @@ LARGEST_COORDINATE = 1e15  # so that float32 sums of squares stay finite
 HEADROOM = 1000  # stored rows stay this many times below that
 SMALLEST_SPREAD = 1e-150  # rows that differ by less are not scaled up, as squares would overflow
 CENTRE_SAMPLE = 2048
+CENTRE_BITS = 6  # of the centre, below the spread of its column
+STEPS_AN_OCTAVE = 16
 MEDIAN_SAMPLE = 255
 OUTLIER_RADII = 3  # an outlier lies this many times as far out as 95% of the rows
 
@@ -32,6 +34,19 @@ def is_usual(X: Array) -> Array:
     squared = squared_norms(X - median)
     usual = np.quantile(squared[squared > 0], 0.95, method="higher") if squared.any() else 0
     return np.asarray(squared <= OUTLIER_RADII**2 * usual)
+
+
+def _coarse_mean(sample: Array) -> Array:
+    """Rounded to steps far wider than any one row moves it, so that it gives no row away."""
+    mean = sample.mean(axis=0)
+    _, exponents = np.frexp(np.abs(sample - mean).max(axis=0))
+    rounded = np.ldexp(np.round(np.ldexp(mean, CENTRE_BITS - exponents)), exponents - CENTRE_BITS)
+    return np.asarray(np.where(np.ptp(sample, axis=0) > 0, rounded, sample[0]))
+
+
+def _rounded_up(size: float) -> float:
+    """A size that the furthest row sets, too coarse to tell of that row."""
+    return float(2 ** (np.ceil(np.log2(size) * STEPS_AN_OCTAVE) / STEPS_AN_OCTAVE))
 
 
 @dataclass(frozen=True)
@@ -60,18 +75,25 @@ class Geometry:
         sample = data[spaced(len(data), CENTRE_SAMPLE)]
         sample = normalize(sample) if metric == "cosine" else sample.astype(np.float64)
         sample = without_outliers(sample)
-        centre = sample.mean(axis=0)
+        centre = _coarse_mean(sample)
         if metric == "cosine":
             has_zero_rows = any(not squared_norms(data[part]).all() for part in chunks(*data.shape))
             return cls(metric, centre, 1.0, augmented=has_zero_rows)
         if metric == "dot":
             longest = max(squared_norms(data[part] - centre).max() for part in chunks(*data.shape))
-            return cls(metric, centre, float(longest**-0.5) if longest else 1.0, augmented=True)
+            return cls(
+                metric, centre, 1 / _rounded_up(longest**0.5) if longest else 1.0, augmented=True
+            )
         # Ordinary rows get a size near one, unless that would put an outlier too far out.
         extent = float(np.maximum(data.max(axis=0) - centre, centre - data.min(axis=0)).max())
         ordinary = float(np.abs(sample - centre).max()) or extent
         spread = max(ordinary, HEADROOM * extent / LARGEST_COORDINATE)
-        return cls(metric, centre, 1 / spread if spread > SMALLEST_SPREAD else 1.0, augmented=False)
+        return cls(
+            metric,
+            centre,
+            1 / _rounded_up(spread) if spread > SMALLEST_SPREAD else 1.0,
+            augmented=False,
+        )
 
     @property
     def dimensions(self) -> int:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ann_knn.data.values import is_text, safe_to_append, to_array
+from ann_knn.data.values import FEW_MARKS, is_text, safe_to_append, to_array
 from ann_knn.errors import InputError
 from ann_knn.support.allocation import SpareCapacity
 from ann_knn.support.types import Array
@@ -62,6 +62,14 @@ class Labels(NamedTuple):
         codes = codes.copy()
         codes[rows] = new_codes
         return type(self)(classes, codes)
+
+    def has_live_rows(self, codes: Array, live: Array | None) -> bool:
+        """Say whether each of these classes still has a row. For many, it does not try to tell."""
+        codes = np.unique(codes)
+        if len(codes) > FEW_MARKS:
+            return False
+        rows = (self.codes == code for code in codes)
+        return all((marks if live is None else marks & live).any() for marks in rows)
 
     def without_empty_classes(self, live: Array | None = None) -> Self:
         """Drop the classes that no live row has. Removed rows are left with some valid code."""

@@ -1,5 +1,7 @@
 """One column of ids, labels or weights, from whatever a user holds it in."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ PLAIN_TYPES = (str, int, float, bool, type(None))
 FREE_PADDING = 16
 # Added text may widen the stored text by this factor and this many bytes, or it becomes objects.
 WIDENING, FREE_WIDENING = 4, 64
+
+ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+FEW_MARKS = 8  # comparing codes with each beats looking them up
 
 
 def to_array(values: Any, name: str, rows: int) -> Array:
@@ -87,6 +92,31 @@ def cast(values: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         return converted, converted.astype(object) == exact
     converted = values.astype(dtype)
     return converted, converted == values
+
+
+def compare(values: Array, ordering: str, bound: Any) -> Array:
+    """Return a mask of the values that lie on the side of `bound` that an ordering names."""
+    is_infinite = isinstance(bound, float) and math.isinf(bound)
+    if values.dtype.kind in "biu" and not is_infinite:  # a float would round large integers
+        bound = math.floor(bound) if ordering in ("$gt", "$lte") else math.ceil(bound)
+        values = values.view(np.uint8) if values.dtype == bool else values
+    elif values.dtype.kind == "f":  # the float32 nearest to 9.99 stands for 9.99
+        largest = float(np.finfo(values.dtype).max)
+        bound = values.dtype.type(
+            bound if abs(bound) <= largest else math.inf if bound > 0 else -math.inf
+        )
+    return np.asarray(ORDERINGS[ordering](values, bound), bool)
+
+
+def marked(codes: Array, marks: Array) -> Array:
+    """Return `marks[codes]`, quickly where few are marked or few are not."""
+    for sought in (True, False):
+        if len(places := np.flatnonzero(marks == sought)) <= FEW_MARKS:
+            found = np.zeros(len(codes), bool)
+            for place in places.tolist():
+                found |= codes == place
+            return found if sought else ~found
+    return np.asarray(marks.take(codes))
 
 
 def to_weights(values: Any, rows: int) -> Array:

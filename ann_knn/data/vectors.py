@@ -2,7 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from ann_knn.support.batching import CACHE_CELLS, chunks
 from ann_knn.support.streams import Stream, batches
 from ann_knn.support.types import Array
 
+ROWS = "rows"  # their name in a `SpareCapacity`
 ROUNDING_CONTEXT = 256  # stored rows, spread out and recent, beside which added rows are judged
 # Part of the cost model in kinds/costs.py: nanoseconds to wait for a row, and bytes a nanosecond.
 RERANK_WAIT, RERANK_BYTES = 25, 40
@@ -84,6 +85,7 @@ class DenseVectors(VectorStore):
     data: Array
     on_disk: bool = False  # too large for memory, or for the limit that was set
     shared: bool = False  # mapped from the index file, whose pages other processes share
+    spare: SpareCapacity = field(default_factory=SpareCapacity)  # room for more rows
 
     @classmethod
     def from_values(
@@ -104,8 +106,9 @@ class DenseVectors(VectorStore):
             dtype = np.dtype(np.float32)
 
         is_in_place = not on_disk or X.nbytes >= allocation.SPILL_BYTES
+        spare = SpareCapacity()
         if not (is_ours and X.dtype == dtype and is_in_place):
-            X = allocation.concatenate(X.shape, dtype, batches(X), on_disk)
+            X = spare.concatenate(ROWS, X.shape, dtype, batches(X), on_disk)
         X.flags.writeable = False
         return cls(
             data=X,
@@ -113,7 +116,16 @@ class DenseVectors(VectorStore):
             scaler=scaler,
             rounded=rounded,
             on_disk=on_disk or X.nbytes >= allocation.SPILL_BYTES,
+            spare=spare,
         )
+
+    @classmethod
+    def empty(cls, dimensions: int, metric: str, on_disk: bool) -> Self:
+        """Return a store of no rows, in the narrowest type."""
+        validation.choice(metric, "metric", metrics.METRICS)
+        validation.check_shape((1, validation.whole_number(dimensions, "dimensions")), "The index")
+        data = np.empty((0, dimensions), np.uint8)
+        return cls(data=data, geometry=Geometry.fit(data, metric), on_disk=on_disk)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -132,7 +144,7 @@ class DenseVectors(VectorStore):
         """Whether a search may keep a float32 copy of the rows."""
         return not (self.on_disk or self.shared)
 
-    def append(self, values: Array, spare: SpareCapacity) -> Self:
+    def append(self, values: Array) -> Self:
         """Return a store with more rows, in a wider type if they need one. The geometry stays."""
         rows = replace(self, rounded=False).prepare_queries(values, "new rows")
         rounded = self.rounded
@@ -141,7 +153,7 @@ class DenseVectors(VectorStore):
             rounded = self._may_round(rows)
             if rounded:
                 dtype = self.data.dtype
-        data = spare.append("vectors", self.data, rows.astype(dtype, copy=False), self.on_disk)
+        data = self.spare.append(ROWS, self.data, rows.astype(dtype, copy=False), self.on_disk)
         return replace(self, data=data, rounded=rounded)
 
     def _may_round(self, added: Array) -> bool:
@@ -155,18 +167,21 @@ class DenseVectors(VectorStore):
         """Return a view of the first rows, in the same geometry."""
         return self if count == len(self) else replace(self, data=self.data[:count])
 
-    def take(self, rows: Array, on_disk: bool = False) -> Self:
-        """Return a copy of some rows, in a geometry that is fitted to them alone."""
-        shape = len(rows), self.dimensions
-        parts = (self.data[rows[part]] for part in chunks(*shape))
-        data = allocation.concatenate(shape, self.data.dtype, parts, on_disk)
-        return replace(
-            self,
-            data=data,
-            geometry=Geometry.fit(data, self.metric),
-            on_disk=on_disk or data.nbytes >= allocation.SPILL_BYTES,
-            shared=False,
-        )
+    def subset(self, rows: slice | Array) -> Self:
+        """Return a few rows to work on, in memory and in the same geometry."""
+        return replace(self, data=self.data[rows], on_disk=False)
+
+    def compress(self, mask: Array, on_disk: bool = False) -> Self:
+        """Return a copy of the rows that a mask marks, in the same geometry, with room to grow."""
+        shape, spare = (int(np.count_nonzero(mask)), self.dimensions), SpareCapacity()
+        parts = allocation.marked_parts(self.data, mask)
+        data = spare.concatenate(ROWS, shape, self.data.dtype, parts, on_disk)
+        on_disk = on_disk or data.nbytes >= allocation.SPILL_BYTES
+        return replace(self, data=data, on_disk=on_disk, shared=False, spare=spare)
+
+    def refitted(self) -> Self:
+        """Return the same rows, in a geometry that is fitted to them alone."""
+        return replace(self, geometry=Geometry.fit(self.data, self.metric))
 
     def with_metric(self, metric: str) -> Self:
         """Return the same rows, to be re-ranked by another metric."""

@@ -15,7 +15,7 @@ from ann_knn.data.columns import Columns
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.errors import InputError
 from ann_knn.index import Index
-from ann_knn.support import named_columns
+from ann_knn.support import named_columns, validation
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array, Json, VectorsLike
 from ann_knn.voting.vote import Vote, WeightedLabels
@@ -23,6 +23,7 @@ from ann_knn.voting.vote import Vote, WeightedLabels
 WITNESSES = 30  # neighbours that speak for or against a label
 FADING = 3  # the furthest of them counts e**-3 as much as the nearest
 SMOOTHING = 0.01  # added to each class's support, so that their ratio is defined
+RADIUS_CELLS = 1000  # the rows that a radius is expected to hold, which sets the size of a batch
 NEAR_DEPTH, NEAR_SAMPLE = 10, 5000
 # A near-duplicate lies within a quarter of the usual distance to the tenth neighbour, and so near
 # that about one row in 800 has such a neighbour by chance: ten neighbours, halved 13 times.
@@ -115,6 +116,8 @@ def audit(
     X_test: VectorsLike | None = None,
     y_test: ArrayLike | None = None,
     test_ids: ArrayLike | None = None,
+    *,
+    near: float | None = None,
 ) -> Audit:
     """Look for faults in an index's rows, and for test rows that repeat them.
 
@@ -124,8 +127,13 @@ def audit(
     X_test : array-like of shape (n_rows, dimensions), optional
     y_test, test_ids : array-like of shape (n_rows,), optional
         They only name the test rows in the findings.
+    near : float, optional
+        Report every row within this distance of an earlier one, exactly. Under dot, it is a cosine
+        distance. By default a distance follows from the data.
     """
     index.snapshot.vectors.dense("be audited")
+    if near is not None:
+        near = validation.distance(near, "near")
     if len(index) < 2:
         raise InputError("An audit compares stored rows, and needs two. Add some.")
     k = min(WITNESSES, max(1, len(index) // 4))
@@ -141,9 +149,12 @@ def audit(
         if columns.labels is not None:
             wrong_labels += _wrong_labels(columns, rows, found)
     wrong_labels.sort(key=lambda finding: -finding.score)
-    radius = _near_radius(np.vstack(samples), vectors.metric)
-
-    pairs, is_exact = _duplicates(vectors.data, Neighbors.concatenate(nearest), radius)
+    if near is None:
+        radius = _near_radius(np.vstack(samples), vectors.metric)
+        pairs, is_exact = _duplicates(vectors.data, Neighbors.concatenate(nearest), radius)
+    else:
+        radius = near
+        pairs, is_exact = _duplicates_within(engine, radius)
     names = np.where(is_exact, "duplicate", "near-duplicate").tolist()
     repeats = _findings(names, pairs, columns, columns, radius)
 
@@ -151,7 +162,7 @@ def audit(
     if X_test is not None:
         queries = vectors.prepare_queries(named_columns.in_order(X_test, index.schema.features))
         tested = Columns.from_values(len(queries), test_ids, y_test)
-        pairs = _leaks(engine, queries, radius)
+        pairs = _leaks(engine, queries, radius, exact=near is not None)
         leaks = _findings(["leak"] * len(pairs.rows), pairs, tested, columns, radius)
     return Audit(len(vectors), wrong_labels, repeats, leaks)
 
@@ -161,7 +172,7 @@ def _engine(index: Index, k: int) -> QueryEngine:
     snapshot = merge_pending(index.snapshot)
     if snapshot.vectors.metric == "dot":
         vectors = snapshot.segments.kind.dense
-        vectors = vectors.with_metric("cosine").take(np.arange(len(vectors)))
+        vectors = vectors.with_metric("cosine").refitted()
         snapshot = build.train(vectors, snapshot.columns, IndexConfig(k=k))
     return QueryEngine(snapshot)
 
@@ -215,8 +226,26 @@ def _duplicates(data: Array, nearest: Neighbors, radius: float) -> tuple[Pairs, 
     return Pairs(listed, others[listed], distances[listed]), is_copy[listed]
 
 
-def _leaks(engine: QueryEngine, queries: Array, radius: float) -> Pairs:
-    found = engine.search(queries, 1, engine.searcher.live)
+def _duplicates_within(engine: QueryEngine, radius: float) -> tuple[Pairs, Array]:
+    """Each row with an earlier one within the radius, the nearest such, and if it is a copy."""
+    vectors = engine.snapshot.segments.kind.dense
+    rows, others = np.arange(len(vectors)), duplicates.first_equal(vectors.data)
+    is_copy, distances = others < rows, np.zeros(len(rows))
+    distinct = engine.snapshot.segments.select(~is_copy)
+    for part in chunks(len(rows), RADIUS_CELLS, "Finding duplicates"):
+        some = rows[part][~is_copy[part]]
+        found = engine.search_radius(vectors.data[some], radius, distinct)
+        asked = np.repeat(some, np.diff(found.offsets))
+        earlier = np.flatnonzero(found.rows < asked)
+        later, firsts = np.unique(asked[earlier], return_index=True)
+        others[later] = found.rows[earlier[firsts]]
+        distances[later] = found.distances[earlier[firsts]]
+    listed = np.flatnonzero(others < rows)
+    return Pairs(listed, others[listed], distances[listed]), is_copy[listed]
+
+
+def _leaks(engine: QueryEngine, queries: Array, radius: float, exact: bool) -> Pairs:
+    found = engine.search(queries, 1, engine.searcher.live, exact)
     is_copy, originals = duplicates.find_in(queries, engine.snapshot.segments.kind.dense.data)
     others = np.where(is_copy, originals, found.rows[:, 0])
     distances = np.where(is_copy, 0.0, found.distances[:, 0])

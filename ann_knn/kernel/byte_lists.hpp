@@ -30,6 +30,8 @@ struct ByteLists : Lists {
     const int32_t* filled;  // how many hold any row
     bool copies;            // whether some row is in several lists
     float rounding;         // no row's code is further than this from residual / step
+    Blocks added_blocks{};
+    const int32_t* added_rows = nullptr;
 };
 
 enum class Scores { estimates, lower_bounds };  // of squared distances
@@ -43,6 +45,7 @@ class ByteSweep : public Sweep {
   private:
     void place(const Matrix& queries, const size_t* numbers);
     void aim(Probe& probe, uint8_t* code, size_t query, const float* centroid) const;
+    void scan_blocks(const Blocks& blocks, const int32_t* rows, size_t used, size_t count);
     void score_centroids(size_t first, size_t count, size_t wanted) override;
     void scan(const Visit* visits, size_t count, size_t available) override;
 
@@ -63,10 +66,10 @@ float encode(Machine machine, const float* points, const float* tails, size_t st
              const float* centroids, const int32_t* centroid_of_block, const int32_t* rows,
              size_t blocks, size_t groups, int8_t* codes, Terms* terms, int32_t* starts);
 
-// Exact search. A query that needs over `budget` true distances is left unanswered.
-// Returns how many were computed.
-// If `allowed` is given, only the rows that it marks count.
+// Exact search, of lists with no additions. A query that needs over `budget` true distances is left
+// unanswered. Returns how many were computed. If `allowed` is given, only the rows that it marks
+// count. Where fewer than k lie within `radius`, the rest are any row, at an infinite distance.
 size_t prove(Machine machine, const ByteLists& lists, const Matrix& queries, size_t budget,
-             const bool* allowed, const Answers& answers);
+             const bool* allowed, double radius, const Answers& answers);
 
 }  // namespace knn

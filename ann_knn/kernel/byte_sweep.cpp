@@ -6,9 +6,11 @@ namespace knn {
 namespace {
 
 // Slots come in order, so any beyond those wanted come last.
-void keep_first_slots(Probe& probe, size_t count) {
-    while (probe.found && size_t(probe.ids[probe.found - 1]) >= count) --probe.found;
+void keep_first_slots(Probe& probe, size_t count, size_t earlier = 0) {
+    while (probe.found > earlier && size_t(probe.ids[probe.found - 1]) >= count) --probe.found;
 }
+
+size_t blocks_for(size_t slots) { return (slots + BLOCK - 1) / BLOCK; }
 
 }  // namespace
 
@@ -46,7 +48,7 @@ void ByteSweep::score_centroids(size_t first, size_t count, size_t) {
         tile[i].per_step = 0;
         tile[i].threshold = HUGE_VALF;
     }
-    isa.scan(lists.coarse.slice(0, (lists.count + BLOCK - 1) / BLOCK), tile, count);
+    isa.scan(lists.coarse.slice(0, blocks_for(lists.count)), tile, count);
     for (size_t i = 0; i < count; ++i) keep_first_slots(tile[i], lists.count);
 }
 
@@ -78,8 +80,10 @@ void ByteSweep::scan(const Visit* visits, size_t count, size_t available) {
     for (size_t next = count; next < count + TILE && next < available; ++next) {
         Matrix{points, Type::f32, size, stride}.prefetch(size_t(visits[next].query));
     }
-    const size_t used = size_t(bounds ? lists.own[list] : lists.filled[list]);
-    Blocks blocks = lists.blocks.slice(size_t(lists.first[list]), (used + BLOCK - 1) / BLOCK);
+    const size_t used =
+        part == Part::added ? 0 : size_t((part == Part::whole ? lists.filled : lists.own)[list]);
+    const size_t first = size_t(lists.first[list]);
+    Blocks blocks = lists.blocks.slice(first, blocks_for(used));
     if (count < available) {
         const size_t next = size_t(visits[count].list);
         const Blocks coming = lists.blocks.slice(size_t(lists.first[next]), 0);
@@ -90,13 +94,24 @@ void ByteSweep::scan(const Visit* visits, size_t count, size_t available) {
                 __builtin_prefetch(coming.starts + i * BLOCK);
         }
     }
+    scan_blocks(blocks, lists.rows + first * BLOCK, used, count);
+    if (lists.added.first) {
+        const size_t start = size_t(lists.added.first[list]),
+                     added = size_t(lists.added.filled[list]);
+        scan_blocks(lists.added_blocks.slice(start, blocks_for(added)),
+                    lists.added_rows + start * BLOCK, added, count);
+    }
+}
+
+void ByteSweep::scan_blocks(const Blocks& blocks, const int32_t* rows, size_t used, size_t count) {
+    size_t earlier[TILE];
+    for (size_t i = 0; i < count; ++i) earlier[i] = tile[i].found;
     isa.scan(blocks, tile, count);
     work.scanned += count * used;
-    const int32_t* row_of = lists.rows + size_t(lists.first[list]) * BLOCK;
     for (size_t i = 0; i < count; ++i) {
         Probe& probe = tile[i];
-        keep_first_slots(probe, used);
-        for (size_t n = 0; n < probe.found; ++n) probe.ids[n] = row_of[probe.ids[n]];
+        keep_first_slots(probe, used, earlier[i]);
+        for (size_t n = earlier[i]; n < probe.found; ++n) probe.ids[n] = rows[probe.ids[n]];
     }
 }
 

@@ -64,6 +64,7 @@ struct Records {
     };
     const int8_t* bytes;  // [record][stride + sizeof(Footer)]
     size_t count, stride;
+    const int8_t* added = nullptr;  // the records from number `count` on
 };
 
 // What a block's rows add to the scores of their signs. Empty slots have an infinite bias.

@@ -8,12 +8,20 @@ namespace knn {
 // Near neighbours' discarded tails point about this much the same way.
 constexpr float TAIL_COSINE = 0.25f;
 
+// Rows that came after the lists were laid out. Each list has a run of blocks of its own for them.
+struct Additions {
+    size_t first_row = SIZE_MAX;
+    const int32_t* first = nullptr;   // each list's first block; null if no row was added
+    const int32_t* filled = nullptr;  // its slots that hold a row
+};
+
 // What lists of either sort of code have in common.
 struct Lists {
     Matrix data;
     Space space;
     size_t count;
     size_t longest;  // slots in the longest list
+    Additions added{};
 };
 struct ByteLists;
 struct SignLists;
@@ -22,11 +30,12 @@ struct SignLists;
 // the k-th squared distance so far, and its depth is the rank of the last list that gave one of
 // its k nearest.
 struct Stopping {
-    float patience;  // it stops once lists * ratio^8 >= patience * depth^(3/4)
-    float ratio;     // and its ratio is at least this
-    size_t least;    // and it has scanned this many lists
-    size_t most;     // a query that needs more scans all signs, or is left to exact search
-    size_t horizon;  // the nearest lists to find at first, which should do for most queries
+    float patience;          // it stops once lists * ratio^8 >= patience * depth^(3/4)
+    float ratio;             // and its ratio is at least this
+    size_t least;            // and it has scanned this many lists
+    size_t most;             // a query that needs more is left unanswered
+    size_t horizon;          // the nearest lists to find at first, which should do for most queries
+    bool scans_all = false;  // past `most`, scan every list in place of leaving the query
 };
 
 struct Shortlisting {
@@ -49,9 +58,10 @@ struct Work {
 };
 
 // Approximate search. A query for which exact search would be faster is left unanswered.
+// If `allowed` is given, only the rows that it marks count.
 Work search(Machine machine, const ByteLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const Answers& answers);
+            Shortlisting shortlisting, const bool* allowed, const Answers& answers);
 Work search(Machine machine, const SignLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const Answers& answers);
+            Shortlisting shortlisting, const bool* allowed, const Answers& answers);
 
 }  // namespace knn

@@ -18,17 +18,25 @@ std::vector<size_t> numbers_from(size_t first, size_t last) {
 class Proof {
   public:
     Proof(const Isa& isa, const ByteLists& lists, const Matrix& queries, size_t first, size_t last,
-          size_t k, size_t budget, const bool* allowed)
+          size_t k, size_t budget, const bool* allowed, double radius)
         : lists(lists),
           first(first),
           k(k),
           budget(budget),
-          allowed(allowed),
+          radius(radius),
           sweep(isa, lists, queries, numbers_from(first, last).data(), last - first,
                 NEAR_LISTS + 4 * k * lists.count / lists.data.rows, Scores::lower_bounds),
           ranker(isa, lists.space.metric, lists.data, queries),
           heaps(sweep.size),
-          spent(sweep.size) {}
+          spent(sweep.size) {
+        sweep.allowed = allowed;
+        sweep.part = Sweep::Part::without_replicas;
+        for (size_t query = 0; radius < HUGE_VAL && query < sweep.size; ++query) {
+            if (abandoned(query)) continue;
+            sweep.thresholds[query] =
+                reach(ranker.load(first + query), radius, sweep.squares[query]);
+        }
+    }
 
     size_t run(const Answers& answers) {
         const auto check = [this](const Sweep::Visit& visit, Probe& probe) {
@@ -59,6 +67,7 @@ class Proof {
         for (size_t query = 0; query < sweep.size; ++query) {
             std::vector<Neighbour>& heap = heaps[query];
             std::sort(heap.begin(), heap.end());
+            if (radius < HUGE_VAL) heap.resize(k, {HUGE_VAL, 0});
             answers.put(first + query, heap.data(), abandoned(query) ? 0 : heap.size());
         }
         return std::accumulate(spent.begin(), spent.end(), size_t(0));
@@ -72,13 +81,7 @@ class Proof {
         std::vector<Neighbour>& heap = heaps[query];
         float& threshold = sweep.thresholds[query];
         survivors.resize(probe.found);
-        size_t kept = 0;
-        for (size_t i = 0; i < probe.found; ++i) {
-            survivors[kept] = {probe.scores[i], probe.ids[i]};
-            kept += !allowed || allowed[survivors[kept].second];
-        }
-        survivors.resize(kept);
-        if (!kept) return;
+        for (size_t i = 0; i < probe.found; ++i) survivors[i] = {probe.scores[i], probe.ids[i]};
         const Query& loaded = ranker.load(first + query);
         const size_t stretch = std::max<size_t>(k, 16);
         for (auto next = survivors.begin(), end = survivors.end(); next != end;) {
@@ -87,7 +90,8 @@ class Proof {
             for (rows.clear(); next != stop; ++next) rows.push_back(next->second);
             const double* distances = ranker.measure(rows.data(), rows.size());
             for (size_t i = 0; i < rows.size(); ++i) offer(heap, {distances[i], rows[i]});
-            if (heap.size() == k) threshold = reach(loaded, heap[0].first, sweep.squares[query]);
+            if (heap.size() == k)
+                threshold = reach(loaded, std::min(heap[0].first, radius), sweep.squares[query]);
             if ((spent[query] += rows.size()) > budget) threshold = -HUGE_VALF;
             end = std::remove_if(next, end,
                                  [&](auto survivor) { return !(survivor.first < threshold); });
@@ -133,7 +137,7 @@ class Proof {
 
     const ByteLists& lists;
     const size_t first, k, budget;
-    const bool* allowed;
+    const double radius;
     ByteSweep sweep;
     Ranker ranker;
     std::vector<std::vector<Neighbour>> heaps;  // each query's k nearest, the furthest on top
@@ -145,10 +149,10 @@ class Proof {
 }  // namespace
 
 size_t prove(Machine machine, const ByteLists& lists, const Matrix& queries, size_t budget,
-             const bool* allowed, const Answers& answers) {
+             const bool* allowed, double radius, const Answers& answers) {
     std::atomic<size_t> spent{0};
     parallel(queries.rows, 1, 512, machine.threads, [&](size_t first, size_t last) {
-        spent += Proof(machine.isa, lists, queries, first, last, answers.k, budget, allowed)
+        spent += Proof(machine.isa, lists, queries, first, last, answers.k, budget, allowed, radius)
                      .run(answers);
     });
     return spent;

@@ -22,6 +22,8 @@ constexpr size_t ROUND_GROWTH = 4, LEAST_ROUND_SHARE = 6;
 // The evidence is trusted to foretell a long search once this share of its lists is scanned.
 constexpr size_t FORECAST_SHARE = 12;
 
+constexpr size_t FEWEST_AMONG_ADDED = 64;  // lists
+
 constexpr size_t FEWEST_ERRORS = 7;  // to take a deviation from
 constexpr size_t WIDENING = 8;       // times the shortlist, for a query that used all of its own
 
@@ -90,7 +92,6 @@ struct ByBytes {
     using Coded = ByteLists;
     using Scanner = ByteSweep;
     using Keeper = Collector;
-    static constexpr bool SCANS_ALL = false;
     static size_t point_bytes(const Coded& lists) {
         return sizeof(float) * lists.projection.stride;
     }
@@ -102,7 +103,6 @@ struct BySigns {
     using Coded = SignLists;
     using Scanner = SignSweep;
     using Keeper = Refiner;
-    static constexpr bool SCANS_ALL = true;
     static size_t point_bytes(const Coded& lists) {
         return (4 + sizeof(int16_t)) * lists.rotation.stride;
     }
@@ -129,7 +129,8 @@ class Search {
           states(sweep.size) {}
 
     // Returns the numbers of the queries that need a longer shortlist.
-    Vector<size_t> run(const Answers& answers) {
+    Vector<size_t> run(const bool* allowed, const Answers& answers) {
+        sweep.allowed = allowed;
         const Sweep::Visits by_nearest_list = scan_lists();
         sweep.work.passes += sweep.size;
         for (const State& state : states) sweep.work.lists += state.scanned;
@@ -175,27 +176,46 @@ class Search {
             active.erase(std::remove_if(active.begin(), active.end(), is_done), active.end());
             sweep.visit(visits, keep);
         }
-        if constexpr (By::SCANS_ALL) scan_all_for_the_hardest();
+        if (lists.added.first) last_round(Sweep::Part::added, &Search::lists_among_added);
+        if (rule.scans_all) last_round(Sweep::Part::without_replicas, &Search::lists_if_hardest);
         return first;
     }
 
+    // The centroids know nothing of added rows, which may be scattered over the lists around a new
+    // cluster. So a query that finds mostly such rows looks for them in many more.
+    size_t lists_among_added(size_t query) {
+        const Shortlists::Rows kept = shortlists.of(query);
+        size_t added = 0;
+        for (size_t i = 0; i < kept.count; ++i) {
+            const bool is_near = kept.scores[i] <= shortlists.kth(query);
+            added += is_near && size_t(kept.rows[i]) >= lists.added.first_row ? 1 : 0;
+        }
+        if (states[query].gave_up || 2 * added < k) return 0;
+        return std::max(FEWEST_AMONG_ADDED, ROUND_GROWTH * states[query].scanned);
+    }
+
     // With no replicas, the signs of all the rows take less time than exact search.
-    void scan_all_for_the_hardest() {
-        sweep.skips_replicas = true;
+    size_t lists_if_hardest(size_t query) {
+        return std::exchange(states[query].gave_up, false) ? lists.count : 0;
+    }
+
+    // Scan a part of further lists, up to as many in all as `wanted` says for each query.
+    void last_round(Sweep::Part part, size_t (Search::*wanted)(size_t)) {
+        sweep.part = part;
         Sweep::Visits visits;
-        Vector<size_t> hardest;
+        Vector<size_t> active;
         for (size_t query = 0; query < sweep.size; ++query) {
-            if (states[query].gave_up) {
-                hardest.push_back(query);
-                if (sweep.frontier(query).count < lists.count) sweep.extend(query, lists.count);
-                schedule(query, sweep.frontier(query).count, visits);
-                states[query].gave_up = false;
+            const size_t total = std::min((this->*wanted)(query), lists.count);
+            if (total > states[query].scanned) {
+                if (sweep.frontier(query).count < total) sweep.extend(query, total);
+                schedule(query, std::min(total, sweep.frontier(query).count), visits);
+                active.push_back(query);
             }
             if (visits.size() < MOST_VISITS && query + 1 < sweep.size) continue;
             sweep.visit(visits, [this](auto& visit, Probe& probe) { keeper.add(visit, probe); });
             visits.clear();
         }
-        for (const size_t query : hardest) keeper.settle(query);
+        for (const size_t query : active) keeper.settle(query);
     }
 
     // Returns whether that adds any list.
@@ -358,7 +378,8 @@ class Search {
 
 template <class By>
 Work search_in_batches(Machine machine, const typename By::Coded& lists, const Matrix& queries,
-                       const Stopping& rule, Shortlisting shortlisting, const Answers& answers) {
+                       const Stopping& rule, Shortlisting shortlisting, const bool* allowed,
+                       const Answers& answers) {
     std::fill_n(answers.rows, queries.rows * answers.k, -1);
     std::fill_n(answers.distances, queries.rows * answers.k, HUGE_VAL);
     std::vector<size_t> pending(queries.rows);
@@ -374,7 +395,7 @@ Work search_in_batches(Machine machine, const typename By::Coded& lists, const M
         parallel(pending.size(), TILE, most, machine.threads, [&](size_t first, size_t last) {
             Search<By> batch(machine.isa, lists, queries, &pending[first], last - first, rule,
                              shortlisting, answers.k);
-            const Vector<size_t> some = batch.run(answers);
+            const Vector<size_t> some = batch.run(allowed, answers);
             const std::lock_guard lock(totals);
             again.insert(again.end(), some.begin(), some.end());
             total += batch.work();
@@ -398,13 +419,15 @@ Work& Work::operator+=(const Work& more) {
 }
 
 Work search(Machine machine, const ByteLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const Answers& answers) {
-    return search_in_batches<ByBytes>(machine, lists, queries, rule, shortlisting, answers);
+            Shortlisting shortlisting, const bool* allowed, const Answers& answers) {
+    return search_in_batches<ByBytes>(machine, lists, queries, rule, shortlisting, allowed,
+                                      answers);
 }
 
 Work search(Machine machine, const SignLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const Answers& answers) {
-    return search_in_batches<BySigns>(machine, lists, queries, rule, shortlisting, answers);
+            Shortlisting shortlisting, const bool* allowed, const Answers& answers) {
+    return search_in_batches<BySigns>(machine, lists, queries, rule, shortlisting, allowed,
+                                      answers);
 }
 
 }  // namespace knn

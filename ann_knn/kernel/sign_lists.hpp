@@ -42,6 +42,7 @@ struct SignLists : Lists {
     SignBlocks blocks;
     const int32_t* first;  // each list's first block, and then the end of the last
     const int32_t* own;    // how many slots of a list hold its own rows; replicas come after them
+    SignBlocks added_blocks{};
 };
 
 // Rotated points, in the forms that signs and records are compared with.
@@ -89,7 +90,6 @@ class SignSweep : public Sweep {
               size_t size, size_t horizon, float margin);
 
     SignQueries points;
-    bool skips_replicas = false;  // as a query may that scans every list
 
   private:
     SignBlocks blocks_of(const Visit& visit) const;

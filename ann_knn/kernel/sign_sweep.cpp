@@ -11,6 +11,8 @@ constexpr float SIGN_VARIANCE = 0.3634f;
 constexpr float ROUNDING_VARIANCE = 1.0f / 12;
 constexpr float CENTROID_MARGIN = 1.0f;
 
+size_t blocks_for(size_t slots) { return (slots + SIGN_BLOCK - 1) / SIGN_BLOCK; }
+
 }  // namespace
 
 float pilot_limit(const Isa& isa, float* scores, size_t count, size_t wanted, float* spare) {
@@ -114,8 +116,11 @@ void SignSweep::score_centroids(size_t first, size_t count, size_t wanted) {
 
 SignBlocks SignSweep::blocks_of(const Visit& visit) const {
     const int32_t* first = lists.first + visit.list;
-    const size_t own = (size_t(lists.own[visit.list]) + SIGN_BLOCK - 1) / SIGN_BLOCK;
-    return lists.blocks.slice(size_t(first[0]), skips_replicas ? own : size_t(first[1] - first[0]));
+    const size_t own = blocks_for(size_t(lists.own[visit.list])),
+                 whole = size_t(first[1] - first[0]);
+    return lists.blocks.slice(size_t(first[0]), part == Part::added   ? 0
+                                                : part == Part::whole ? whole
+                                                                      : own);
 }
 
 void SignSweep::scan(const Visit* visits, size_t count, size_t available) {
@@ -127,9 +132,18 @@ void SignSweep::scan(const Visit* visits, size_t count, size_t available) {
     for (size_t next = count; size > 1 && next < std::min(count + TILE, available); ++next) {
         points.prefetch_table(size_t(visits[next].query));
     }
+    const auto scan_blocks = [&](const SignBlocks& blocks, const SignBlocks& next) {
+        isa.scan_signs(blocks, next, tile, count);
+        work.scanned += count * blocks.count * SIGN_BLOCK;
+    };
     const SignBlocks list = blocks_of(visits[0]);
-    isa.scan_signs(list, count < available ? blocks_of(visits[count]) : list, tile, count);
-    work.scanned += count * list.count * SIGN_BLOCK;
+    const SignBlocks next = count < available ? blocks_of(visits[count]) : list;
+    if (!lists.added.first) return scan_blocks(list, next);
+    const SignBlocks added =
+        lists.added_blocks.slice(size_t(lists.added.first[visits[0].list]),
+                                 blocks_for(size_t(lists.added.filled[visits[0].list])));
+    scan_blocks(list, added);
+    scan_blocks(added, next);
 }
 
 }  // namespace knn

@@ -38,6 +38,8 @@ Sweep::Sweep(const Isa& isa, const Lists& lists, size_t size)
       isa(isa),
       tile(std::max(lists.longest, lists.count)),
       list_count(lists.count),
+      row_count(lists.data.rows),
+      has_additions(lists.added.first),
       spans(size) {}
 
 void Sweep::place(Placer& placer, size_t query, size_t number, float* point) {
@@ -84,6 +86,18 @@ void Sweep::extend(size_t query, size_t horizon) {
     probe.found = others;
     append_nearest(probe, horizon - known);
     spans[query] = {start, near.size() - start};
+}
+
+// The blocks of added rows fill up in place, so they may hold rows that this search must not see.
+void Sweep::keep_allowed(Probe& probe) const {
+    size_t kept = 0;
+    for (size_t i = 0; i < probe.found; ++i) {
+        const size_t row = size_t(probe.ids[i]);
+        probe.scores[kept] = probe.scores[i];
+        probe.ids[kept] = probe.ids[i];
+        kept += row < row_count && (!allowed || allowed[row]) ? 1 : 0;
+    }
+    probe.found = kept;
 }
 
 void Sweep::sort_by_list(Visits& visits) const {

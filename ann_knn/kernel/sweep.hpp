@@ -29,6 +29,8 @@ class Sweep {
         int32_t list, query;  // queries count from the batch's first
         int32_t rank;         // of the list among the query's nearest, from 0
     };
+    // Of each list, what is scanned. A query that scans every list has no need of replicas.
+    enum class Part { whole, without_replicas, added };
     using Visits = Vector<Visit>;
 
     // A query's nearest lists in order. Their scores are squared distances to the centroids.
@@ -41,6 +43,8 @@ class Sweep {
     Vector<float> thresholds;  // only rows that score lower are reported
     Vector<double> squares;    // of each query's point
     Work work;
+    const bool* allowed = nullptr;  // if set, only the rows that it marks are reported
+    Part part = Part::whole;
 
     // Valid until the next call of `extend`.
     Frontier frontier(size_t query) const {
@@ -60,6 +64,7 @@ class Sweep {
             }
             scan(&visits[at], count, available);
             for (size_t i = 0; i < count; ++i) {
+                if (allowed || has_additions) keep_allowed(tile[i]);
                 if (tile[i].found) found(visits[at + i], tile[i]);
             }
         }
@@ -83,9 +88,11 @@ class Sweep {
 
   private:
     void append_nearest(Probe& probe, size_t count);
+    void keep_allowed(Probe& probe) const;
     void sort_by_list(Visits& visits) const;
 
-    const size_t list_count;
+    const size_t list_count, row_count;
+    const bool has_additions;
     Vector<Scored> near;
     Vector<std::pair<size_t, size_t>> spans;  // each query's start and count in `near`
 };

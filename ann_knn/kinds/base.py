@@ -3,6 +3,8 @@
 from abc import ABC
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
+from math import inf
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -48,6 +50,32 @@ class Attempt(NamedTuple):
         return self.neighbors
 
 
+@dataclass(frozen=True, eq=False)
+class Additions:
+    """The codes of rows that came after a kind's own. They never change, as far as any can see."""
+
+    rows: int  # those that it covers, with the kind's own
+
+
+class Scope(NamedTuple):
+    """The rows that an approximate search covers, where they are not just the kind's own.
+
+    Attributes
+    ----------
+    allowed : ndarray or None
+        A mask, unless every row counts.
+    share : float
+        Of the rows that it marks.
+    exact_cost : float
+        Of an exact search among them, to which a query that would cost more is left.
+    """
+
+    added: Additions | None
+    allowed: Array | None
+    share: float = 1
+    exact_cost: float = inf
+
+
 class Kind(ABC):
     """An index structure over some rows. It proposes rows, and the vector store measures them.
 
@@ -60,6 +88,7 @@ class Kind(ABC):
     has_exact_search: ClassVar[bool] = False  # it implements `search_exact`
     favours_stored_rows: ClassVar[bool] = False  # it implements `search_as_unseen`
     groups_copies: ClassVar[bool] = False  # many equal rows do not slow its exact search
+    codes_added_rows: ClassVar[bool] = False  # it implements `with_added`
     can_be_compact: ClassVar[bool] = False
     why_read_only: ClassVar[str] = ""
     why_unavailable: ClassVar[str] = ""
@@ -98,6 +127,19 @@ class Kind(ABC):
         """Return an index of these rows, which start with its own. It learns nothing new."""
         return type(self)(vectors, {})
 
+    def with_added(self, before: Additions | None, vectors: DenseVectors) -> Additions:
+        """Code the rows that neither it nor `before` covers. It learns nothing new."""
+        raise NotImplementedError
+
+    @property
+    def can_forget(self) -> bool:
+        """Whether it implements `without`."""
+        return False
+
+    def without(self, live: Array, vectors: DenseVectors) -> Self:
+        """Return an index of `vectors`, its live rows, that holds no trace of the others."""
+        return type(self)(vectors, {})
+
     def held_out_rows(self, trained_rows: int, seed: int) -> Array:
         """Return rows that its training did not learn from."""
         return split_held_out(trained_rows, seed).held_out
@@ -128,7 +170,19 @@ class Kind(ABC):
         """
         raise NotImplementedError
 
-    def direct_search(self, k: int, params: SearchParams, rounds: bool) -> DirectSearch | None:
+    def cost_among(self, params: SearchParams, share: float) -> float:
+        """Return the cost of `search_among` a share of the rows, or infinity if it lacks that."""
+        return inf
+
+    def search_among(
+        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
+    ) -> Attempt:
+        """Search as `search` does, with a stopping rule that sees only the rows in `scope`."""
+        raise NotImplementedError
+
+    def direct_search(
+        self, k: int, params: SearchParams, scope: Scope, rounds: bool
+    ) -> DirectSearch | None:
         """Return `search` for a few unchecked queries as one native call, if it has that.
 
         With `rounds`, float64 queries need preparing, and so are left.
@@ -179,12 +233,17 @@ class Kind(ABC):
         """Find the true neighbours, or leave queries to a scan where that is faster."""
         raise NotImplementedError
 
-    def filters_faster_than_scan(self, share: float, queries: int) -> bool:
-        """Say whether `search_exact_among` suits a filter that keeps this share of the rows."""
-        return False
+    def exact_cost_among(self, queries: int) -> float:
+        """Return the cost of `search_exact_among` for each query, or infinity if it lacks that."""
+        return inf
 
-    def search_exact_among(self, queries: Array, k: int, allowed: Array) -> Attempt:
-        """Find the true neighbours among the rows that a mask marks."""
+    def search_exact_among(
+        self, queries: Array, k: int, allowed: Array | None, radius: float
+    ) -> Attempt:
+        """Find the true neighbours among the rows that a mask marks.
+
+        In place of those beyond `radius`, it may give any row at an infinite distance.
+        """
         raise NotImplementedError
 
     def exact_cost(self, queries: Array, k: int) -> float:

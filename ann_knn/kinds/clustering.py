@@ -2,6 +2,7 @@
 
 import faiss
 import numpy as np
+from scipy.sparse import csr_array
 
 from ann_knn.kinds.params import Range
 from ann_knn.support.types import Array
@@ -9,6 +10,7 @@ from ann_knn.support.types import Array
 SHORTEST_MEAN_LIST = 32  # fast-scan codes come in blocks of this many rows
 # In many dimensions a centroid is nearer than its rows, so a useful ratio may lie below 1.
 LIST_RATIO = Range(0.7, 4.0)
+SAMPLE_A_LIST = 40  # Faiss advises at least 39
 ITERATIONS = 8  # of k-means; calibration makes up for a rough clustering
 
 
@@ -25,6 +27,13 @@ def centroids(sample: Array, count: int, seed: int) -> Array:
     )
     kmeans.train(sample)
     return np.asarray(kmeans.centroids)
+
+
+def means(points: Array, lists: Array) -> tuple[Array, Array]:
+    """Return the mean of each list that has some of the points, and each point's place in those."""
+    _, places, sizes = np.unique(lists, return_inverse=True, return_counts=True)
+    shares = (1 / sizes[places]).astype(np.float32)
+    return np.asarray(csr_array((shares, (places, np.arange(len(points))))) @ points), places
 
 
 def coarse_quantizer(sample: Array, count: int, seed: int) -> faiss.IndexFlatL2:

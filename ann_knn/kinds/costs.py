@@ -11,7 +11,7 @@ from ann_knn.data.vectors import VectorStore
 SCAN_ROW = 0.5
 SCAN_DIMENSION = 0.02  # within a matrix product
 MANHATTAN_DIMENSION = 0.1  # it has no matrix product
-WITHOUT_BLAS = 10  # times the cost of a scan, for queries too few to make a matrix product
+FROM_MEMORY = 3  # times the cost of scanning codes, for queries too few to share them
 
 TREE_QUERY, TREE_NEIGHBOR = 500, 50
 TREE_ROW, TREE_DIMENSION = 3, 1 / 3

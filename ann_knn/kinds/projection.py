@@ -15,19 +15,37 @@ QUERIES, NEIGHBORS, SHORTLIST, ENOUGH = 256, 10, 15, 0.99
 FEWEST_ROWS = 2 * QUERIES
 NARROWEST_TO_PROJECT = 48
 MOST_KEPT = 0.75  # of the coordinates; a projection that keeps more costs what it saves
+LONGEST_SQUARE = 1.25  # times the mean; longer rows count as if they were this long
 STEP = 16  # the kernel pads points to a multiple of this
 
 
 def principal_directions(sample: Array) -> Array:
     """Return orthonormal rows, the strongest first."""
     if sample.shape[1] <= FULL_DECOMPOSITION_WIDTH:
-        _, vectors = np.linalg.eigh((sample.T @ sample).astype(np.float64))
+        _, vectors = np.linalg.eigh(_coarse_covariance(sample))
         return np.asarray(vectors.T[::-1])
     from sklearn.utils.extmath import randomized_svd  # slow to import
 
     count = min(RANDOMIZED_COMPONENTS, len(sample))
     *_, strongest = randomized_svd(sample, count, n_iter=2, random_state=0)
     return np.asarray(np.linalg.qr(strongest.T.astype(np.float64)).Q.T)
+
+
+def _coarse_covariance(sample: Array) -> Array:
+    """Rounded so that its noise hides any one row, which can then be removed without a trace.
+
+    A row adds a term of rank one. That cannot be detected beneath random errors whose deviation,
+    times the root of the width, exceeds its squared length (Baik, Ben Arous and Péché, 2005).
+    """
+    width, squares = sample.shape[1], squared_norms(sample)
+    limit = LONGEST_SQUARE * squares.mean()
+    if not limit > 0:
+        return np.zeros((width, width))
+    shortened = sample * np.sqrt(limit / np.maximum(squares, limit)).astype(sample.dtype)[:, None]
+    turn = random_rotation(width, width, seed=0)  # so that no row lies along a coordinate
+    covariance = turn @ (shortened.T @ shortened).astype(np.float64) @ turn.T
+    step = limit * (12 / width) ** 0.5  # rounding errs by step / sqrt(12)
+    return np.asarray(turn.T @ (np.round(covariance / step) * step) @ turn)
 
 
 def sufficient_directions(sample: Array) -> Array | None:

@@ -1,5 +1,6 @@
 """Everything that decides the result of a search."""
 
+from math import inf
 from typing import NamedTuple, Self
 
 from ann_knn.kinds.params import Params
@@ -16,6 +17,8 @@ class SearchRequest(NamedTuple):
         As `VectorStore.prepare_queries` returned them.
     ranked : bool
         Whether order and distances matter. A plain vote needs neither.
+    radius : float
+        An exact search may give any row, at an infinite distance, in place of those beyond this.
     """
 
     queries: Array
@@ -23,6 +26,7 @@ class SearchRequest(NamedTuple):
     params: Params
     among: Selection
     ranked: bool = True
+    radius: float = inf
 
     def of_queries(self, some: Array | slice) -> Self:
         """Return the same request for some of the queries."""

@@ -10,7 +10,7 @@ from ann_knn.data.vectors import DenseVectors
 from ann_knn.kinds.base import Attempt, DirectSearch, Kind
 from ann_knn.kinds.exact.flat import FEW_QUERIES, BlockScan, Flat
 from ann_knn.kinds.params import EXACT, Params
-from ann_knn.search.planner import Strategy, choose_strategy
+from ann_knn.search.planner import Strategy, choose_strategy, scope_of
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.segments import Segments, Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks
@@ -62,10 +62,15 @@ class Searcher:
 
     def direct_search(self, k: int, params: Params) -> DirectSearch | None:
         """Return a shorter way to the answers for a few unprepared queries, if there is one."""
-        vectors, live = self.segments.vectors, self.live
-        if params is EXACT or vectors.scaler is not None or live.added or live.skipped:
+        segments, live = self.segments, self.live
+        is_coded = segments.coded_rows == len(segments.vectors)
+        if params is EXACT or segments.vectors.scaler is not None or not is_coded:
             return None
-        return self.segments.kind.direct_search(k, params, vectors.rounded)
+        one_query = SearchRequest(np.empty((1, 0)), k, params, live)
+        if len(live) < params.k or not self._approximates(one_query):
+            return None
+        scope = scope_of(segments, one_query, with_added=True)
+        return segments.kind.direct_search(k, params, scope, segments.vectors.rounded)
 
     def search(self, request: SearchRequest) -> Neighbors:
         """Answer a request."""
@@ -89,39 +94,57 @@ class Searcher:
 
     def _search_with_added(self, request: SearchRequest) -> Neighbors:
         among, k = request.among, request.k
+        if self.segments.coded_rows == len(self.segments.vectors) and self._approximates(request):
+            return self._approximate(request, with_added=True)
         found = [self._scan_added(request.queries, min(k, among.added), among)]
         if among.indexed:
             indexed = request._replace(k=min(k, among.indexed), ranked=True)
             found.append(self._search_indexed(indexed))
         return Neighbors.merge(found, k)
 
+    def _approximates(self, request: SearchRequest) -> bool:
+        if request.params is EXACT or not request.among.indexed:
+            return False
+        strategy = choose_strategy(self.segments, request)
+        return strategy in (Strategy.APPROXIMATE, Strategy.APPROXIMATE_FILTERED)
+
     def _search_indexed(self, request: SearchRequest) -> Neighbors:
         if request.params is EXACT:
             request = self._without_surplus_copies(request)
-        kind, (queries, k, params, among, ranked) = self.segments.kind, request
+        kind, queries, k, among = self.segments.kind, request.queries, request.k, request.among
         match choose_strategy(self.segments, request):
-            case Strategy.APPROXIMATE:
-                assert params is not EXACT
-                if k < params.k:  # the stopping rules were calibrated on more neighbours
-                    more = request._replace(k=min(params.k, among.indexed), ranked=True)
-                    if more.k > k:
-                        return self._search_indexed(more).first(k).copy()
-                attempt = kind.search(queries, k, params, ranked)
-                if not len(attempt.unanswered):
-                    return attempt.neighbors
-                exact = request._replace(params=EXACT)
-                return attempt.completed_by(
-                    lambda left: self._search_indexed(exact.of_queries(left))
-                )
+            case Strategy.APPROXIMATE | Strategy.APPROXIMATE_FILTERED:
+                return self._approximate(request, with_added=False)
             case Strategy.OVERFETCH:
                 return self._overfetch(request, self._rows_to_fetch(request))
             case Strategy.EXACT:
                 attempt = kind.search_exact(queries, k)
             case Strategy.EXACT_FILTERED:
-                attempt = kind.search_exact_among(queries, k, among.mask[: len(kind.vectors)])
+                allowed = among.mask[: len(kind.vectors)] if among.skipped else None
+                attempt = kind.search_exact_among(queries, k, allowed, request.radius)
             case Strategy.SCAN:
                 return self._scan_indexed(request)
         return attempt.completed_by(lambda left: self._scan_indexed(request.of_queries(left)))
+
+    def _approximate(self, request: SearchRequest, with_added: bool) -> Neighbors:
+        kind, (queries, k, params, among, ranked, _) = self.segments.kind, request
+        assert params is not EXACT
+        # The stopping rules were calibrated on so many neighbours, and need no fewer.
+        depth = min(params.k, len(among) if with_added else among.indexed)
+        if depth > k:
+            return (
+                self._approximate(request._replace(k=depth, ranked=True), with_added)
+                .first(k)
+                .copy()
+            )
+        if with_added or among.skipped:
+            scope = scope_of(self.segments, request, with_added)
+            attempt = kind.search_among(queries, k, params, ranked, scope)
+        else:
+            attempt = kind.search(queries, k, params, ranked)
+        exact = request._replace(params=EXACT)
+        retry = self._search_with_added if with_added else self._search_indexed
+        return attempt.completed_by(lambda left: retry(exact.of_queries(left)))
 
     def _without_surplus_copies(self, request: SearchRequest) -> SearchRequest:
         """Of equal rows only the first k can be among the k nearest, so skip the others."""
@@ -162,7 +185,7 @@ class Searcher:
         return Attempt(found, np.flatnonzero(~enough)).completed_by(retry)
 
     def _scan_indexed(self, request: SearchRequest) -> Neighbors:
-        kind, (queries, k, _, among, _) = self.segments.kind, request
+        kind, (queries, k, _, among, *_) = self.segments.kind, request
         vectors, flat = kind.dense, self.kind_cache.flat
         # `flat` keeps a copy of all the rows, which a rare query that a kind left does not merit.
         merits_copy = kind in flat or len(queries) > FEW_QUERIES or not kind.has_exact_search

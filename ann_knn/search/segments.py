@@ -1,14 +1,15 @@
 """The rows of an index as a search sees them: those in the kind, added ones, and tombstones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ann_knn.data.vectors import VectorStore
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Kind
+from ann_knn.kinds.base import Additions, Kind
 from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.support import threads
 from ann_knn.support.types import Array
 
 
@@ -24,8 +25,8 @@ class Selection:
     skipped : int
         How many of the kind's rows are not selected.
     is_filter : bool
-        A filter can pick just the rows that a kind tends to miss, so no calibration covers it. A
-        few tombstones cannot move the mean recall.
+        A filter can pick just the rows that a kind tends to miss, so only a stopping rule that sees
+        it keeps the promise. A few tombstones cannot move the mean recall.
     """
 
     mask: Array
@@ -40,7 +41,7 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """A trained kind over the first rows of a store. Any later rows are scanned exactly.
+    """A trained kind over the first rows of a store. Later rows are coded for it, or scanned.
 
     Attributes
     ----------
@@ -48,12 +49,18 @@ class Segments:
         The rows that the kind held when it was trained. It may have taken in more since.
     live : ndarray of shape (n_rows,) or None
         A mask, once some row is removed.
+    added : Additions or None
+        The codes of the later rows, or of the first of them.
+    held_out : ndarray or None
+        The rows that training did not learn from, once a removal has renumbered them.
     """
 
     kind: Kind
     vectors: VectorStore
     trained_rows: int
     live: Array | None = None
+    added: Additions | None = None
+    held_out: Array | None = None
 
     @classmethod
     def of(cls, kind: Kind) -> Self:
@@ -65,9 +72,25 @@ class Segments:
         """The rows in the kind, tombstones included."""
         return len(self.kind.vectors)
 
+    @property
+    def coded_rows(self) -> int:
+        """The rows that the kind can search approximately."""
+        return self.indexed_rows if self.added is None else self.added.rows
+
+    def with_added_coded(self) -> Self:
+        """Code the later rows, if the kind can and they fit its geometry."""
+        if self.coded_rows == len(self.vectors):
+            return self
+        vectors = self.vectors.dense("be changed")
+        can_code = self.kind.codes_added_rows
+        if not (can_code and vectors.geometry.can_hold(vectors.data[self.coded_rows :])):
+            return self
+        with threads.for_faiss(len(vectors) - self.coded_rows):
+            return replace(self, added=self.kind.with_added(self.added, vectors))
+
     def indexed_only(self) -> Self:
         """Return the kind's own rows, as if nothing had changed since they went into it."""
-        return type(self)(self.kind, self.kind.vectors, self.trained_rows)
+        return type(self)(self.kind, self.kind.vectors, self.trained_rows, held_out=self.held_out)
 
     def select_live(self) -> Selection:
         """Select every row that is not removed."""
@@ -85,9 +108,15 @@ class Segments:
         added = int(np.count_nonzero(mask[self.indexed_rows :]))
         return Selection(mask, indexed, added, self.indexed_rows - indexed, is_filter)
 
+    def held_out_at_training(self, seed: int) -> Array:
+        """Return the rows that the kind held when it was trained, but did not learn from."""
+        if self.held_out is not None:
+            return self.held_out
+        return self.kind.held_out_rows(self.trained_rows, seed)
+
     def held_out_rows(self, seed: int) -> Array:
         """Return indexed rows that the kind has not learnt from, old and new in proportion."""
-        old = self.kind.held_out_rows(self.trained_rows, seed)
+        old = self.held_out_at_training(seed)
         later_rows = self.indexed_rows - self.trained_rows
         if not later_rows:
             return old
@@ -104,7 +133,7 @@ class Segments:
         """Return rough nanoseconds for one query, with re-ranking and the added rows."""
         if params is EXACT:
             return costs.scan(self.vectors)
-        added = (len(self.vectors) - self.indexed_rows) * costs.scan_row(self.vectors)
+        added = (len(self.vectors) - self.coded_rows) * costs.scan_row(self.vectors)
         return self.kind.cost_with_reranking(params) + added
 
     def resident_bytes(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
-from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds.base import Attempt, Kind, Scope
 from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
 from ann_knn.kinds.training import MOST_HELD_OUT
 from ann_knn.sharding import cluster, tasks, worker
@@ -133,12 +133,24 @@ class Sharded(Kind):
         """Search every shard exactly."""
         return self._search_shards(queries, k, EXACT)
 
-    def filters_faster_than_scan(self, share: float, queries: int) -> bool:
+    def cost_among(self, params: SearchParams, share: float) -> float:
         """Each shard plans its own search, where its rows are."""
-        return True
+        return 0
 
-    def search_exact_among(self, queries: Array, k: int, allowed: Array) -> Attempt:
+    def search_among(
+        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
+    ) -> Attempt:
         """Send each shard its part of the mask."""
+        return self._search_shards(queries, k, params, allowed=scope.allowed)
+
+    def exact_cost_among(self, queries: int) -> float:
+        """Each shard plans its own exact search too."""
+        return 0
+
+    def search_exact_among(
+        self, queries: Array, k: int, allowed: Array | None, radius: float
+    ) -> Attempt:
+        """Search every shard exactly, among its part of the mask."""
         return self._search_shards(queries, k, EXACT, allowed=allowed)
 
     def _search_shards(

@@ -188,7 +188,12 @@ def encode_columns(columns: Columns) -> tuple[Json, Arrays]:
             arrays[name] = values
     for place, column in enumerate(columns.metadata.values()):
         arrays[f"metadata{place}.arrow"] = column.to_bytes()
-    facts = {"rows": columns.rows, "metadata": list(columns.metadata), "next_id": columns.next_id}
+    facts = {
+        "rows": columns.rows,
+        "metadata": list(columns.metadata),
+        "next_id": columns.next_id,
+        "uuids": columns.has_uuid_ids,
+    }
     return facts, arrays
 
 
@@ -213,4 +218,5 @@ def decode_columns(values: Json, arrays: Arrays) -> Columns:
         metadata=metadata,
         weights=plain("weights"),
         next_id=values["next_id"],
+        has_uuid_ids=values["uuids"],
     )

@@ -1,5 +1,6 @@
 """A manifest and named arrays, to one ZIP file and back."""
 
+import hashlib
 import io
 import json
 import os
@@ -73,7 +74,8 @@ def read(path: PathLike, mmap: bool = False) -> Contents:
     """Return the manifest and read-only arrays, in whichever format version they were written.
 
     With `mmap` the arrays are the file's own pages, and their checksums go unchecked. Otherwise
-    they are a copy, which nothing that later happens to the file can change.
+    they are a copy, which nothing that later happens to the file can change. The manifest gains a
+    `digest`, which tells this file from others.
     """
     with _opened(path) as (file, archive, manifest):
         if mmap:
@@ -85,7 +87,16 @@ def read(path: PathLike, mmap: bool = False) -> Contents:
             name: _view(content, archive.getinfo(f"{name}.npy"), verify=not mmap)
             for name in manifest["arrays"]
         }
-        return Contents(manifest, arrays)
+        members = [(each.filename, each.file_size, each.CRC) for each in archive.infolist()]
+        return Contents(
+            manifest | {"digest": hashlib.sha256(repr(members).encode()).hexdigest()}, arrays
+        )
+
+
+def check_is_index(path: PathLike) -> None:
+    """Refuse a path that names no readable index."""
+    with _opened(path):
+        pass
 
 
 def verify(path: PathLike) -> None:

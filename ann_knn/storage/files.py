@@ -1,11 +1,48 @@
-"""What must hold before an index file is replaced."""
+"""Loading and saving an index file, with any journal beside it."""
 
+import os
+
+from ann_knn.collection import changes
 from ann_knn.collection.maintenance import purge_tombstones
 from ann_knn.collection.snapshot import Snapshot
+from ann_knn.data.ids import IdLookup
 from ann_knn.errors import DamagedFileError, InputError, Option
-from ann_knn.storage import container, manifest
-from ann_knn.support import allocation
+from ann_knn.storage import container, journal, manifest
+from ann_knn.storage.container import Contents
+from ann_knn.storage.journal import Entries
+from ann_knn.support import allocation, atomic_files
 from ann_knn.support.types import PathLike
+
+
+def replayed(path: PathLike, contents: Contents, entries: Entries, mmap: bool) -> Snapshot:
+    """Return the snapshot in a file, with the changes that its journal adds."""
+    with container.damage_reported(path):
+        snapshot = manifest.decode(contents, shared=mmap)
+    lookup, spare = IdLookup(), allocation.SpareCapacity()
+    with container.damage_reported(atomic_files.journal_of(path)):
+        for entry in entries.after(contents.manifest):
+            snapshot = changes.apply(snapshot, journal.decode(entry), lookup, spare)
+    return snapshot
+
+
+def contents_of(snapshot: Snapshot) -> Contents:
+    """Return what a file would hold, or refuse an index that no file can hold."""
+    if snapshot.vote and callable(snapshot.vote.weights):
+        raise InputError(
+            "A weights function cannot be saved, as loading a file never runs code. "
+            "Use uniform, distance or softmax weights, or pickle the classifier."
+        )
+    return manifest.encode(snapshot)
+
+
+def write(path: PathLike, contents: Contents) -> None:
+    """Replace a file. A killed writer's journal goes with it, and a live writer forbids it."""
+    if not os.path.exists(atomic_files.journal_of(path)):
+        container.write(path, contents)
+        return
+    with atomic_files.locked(path):
+        container.write(path, contents)
+        journal.discard(path)
 
 
 def check_unchanged(path: PathLike) -> None:
@@ -13,9 +50,11 @@ def check_unchanged(path: PathLike) -> None:
     if not container.is_index(path):
         return
     try:
-        edited = manifest.read(path, mmap=True).manifest["edited"]
+        entries = journal.read(path)
+        facts = manifest.read(path, mmap=True).manifest
     except DamagedFileError:
         return
+    edited = True if entries.after(facts) else facts["edited"]
     if edited is False:
         return
     cause = "holds" if edited else "is from an earlier release, and may hold"

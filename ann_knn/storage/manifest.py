@@ -44,6 +44,7 @@ def encode(snapshot: Snapshot) -> Contents:
         "indexed": segments.indexed_rows,
         "trained": segments.trained_rows,
         "unchecked": snapshot.unchecked,
+        "changes": snapshot.changes,
         "edited": snapshot.edited,
         "fresh_cost": snapshot.trained_cost,
         "features": snapshot.source.features,
@@ -53,8 +54,8 @@ def encode(snapshot: Snapshot) -> Contents:
         "columns": columns,
     }
     parts = {"vectors": vector_arrays, "columns": column_arrays, "kind": segments.kind.arrays()}
-    if config.queries is not None:
-        parts["goal"] = {"queries": config.queries}
+    goal = {"queries": config.queries, "held_out": segments.held_out}
+    parts["goal"] = {name: array for name, array in goal.items() if array is not None}
     arrays = {f"{part}/{name}": array for part in parts for name, array in parts[part].items()}
     return Contents(manifest, arrays)
 
@@ -76,7 +77,8 @@ def decode(contents: Contents, shared: bool = False) -> Snapshot:
     vectors = codecs.decode_vectors(manifest["vectors"], _part(contents, "vectors"), shared)
     indexed = vectors.head(manifest["indexed"]) if isinstance(vectors, DenseVectors) else vectors
     kind = kind_class(indexed, _part(contents, "kind"))
-    return decode_around(Segments(kind, vectors, manifest["trained"]), contents)
+    held_out = _part(contents, "goal").get("held_out")
+    return decode_around(Segments(kind, vectors, manifest["trained"], held_out=held_out), contents)
 
 
 def decode_around(segments: Segments, contents: Contents) -> Snapshot:
@@ -101,6 +103,7 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         plan=plan,
         source=Source(manifest["features"], manifest["layout"]),
         unchecked=manifest["unchecked"],
+        changes=manifest["changes"],
         trained_cost=manifest["fresh_cost"],
         edited=manifest["edited"],
     )

@@ -21,7 +21,7 @@ from ann_knn.support.types import Array
 
 ALIGNMENT = 64  # so that no SIMD load straddles two cache lines
 SPILL_BYTES = 400_000_000  # from this size an array is kept in a file unasked
-SPARE_SHARE, SPARE_ROWS = 1 / 8, 16  # the room that a growing array gets beyond its rows
+SPARE_SHARE, SPARE_ROWS = 1 / 4, 16  # the room that a growing array gets beyond its rows
 
 _spill_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
 
@@ -45,6 +45,18 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool = False) -> Ar
 def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
     """Return an aligned copy."""
     return concatenate(array.shape, dtype, [array], on_disk)
+
+
+def compress(array: Array, mask: Array, on_disk: bool = False) -> Array:
+    """Return an aligned copy of the rows that a mask marks."""
+    shape = int(np.count_nonzero(mask)), *array.shape[1:]
+    return concatenate(shape, array.dtype, marked_parts(array, mask), on_disk)
+
+
+def marked_parts(array: Array, mask: Array) -> Iterator[Array]:
+    """Yield the rows that a mask marks, a chunk at a time and with no copy where that is all."""
+    for part in chunks(len(array), prod(array.shape[1:])):
+        yield array[part] if mask[part].all() else array[part][mask[part]]
 
 
 def concatenate(
@@ -124,14 +136,32 @@ class SpareCapacity:
         if room and is_ours and len(room.buffer) >= size and room.buffer.dtype == dtype:
             buffer = room.buffer
         else:
-            capacity = size + int(size * SPARE_SHARE) + SPARE_ROWS
-            buffer = _with_capacity(array, capacity, dtype, on_disk)
+            buffer = _with_capacity(array, _capacity(size), dtype, on_disk)
         buffer[len(array) : size] = more
-        longer = buffer[:size]
+        return self._start_of(name, buffer, size)
+
+    def concatenate(
+        self,
+        name: str,
+        shape: tuple[int, int],
+        dtype: DTypeLike,
+        parts: Iterable[Array],
+        on_disk: bool,
+    ) -> Array:
+        """Return an array of `parts` that has room already, so that no `append` soon copies it."""
+        buffer = concatenate((_capacity(shape[0]), shape[1]), dtype, parts, on_disk)
+        return self._start_of(name, buffer, shape[0])
+
+    def _start_of(self, name: str, buffer: Array, size: int) -> Array:
+        array = buffer[:size]
         # The buffer is freed with the array, as when the index is trained again.
-        owner = weakref.ref(longer, lambda _: self._rooms.pop(name, None))
+        owner = weakref.ref(array, lambda _: self._rooms.pop(name, None))
         self._rooms[name] = _Room(owner, buffer, os.getpid())
-        return longer
+        return array
+
+
+def _capacity(rows: int) -> int:
+    return rows + int(rows * SPARE_SHARE) + SPARE_ROWS
 
 
 def _with_capacity(array: Array, capacity: int, dtype: DTypeLike, on_disk: bool) -> Array:

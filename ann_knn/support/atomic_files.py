@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ann_knn.errors import FileError
 from ann_knn.support.types import PathLike
@@ -20,6 +20,8 @@ if sys.platform != "win32":
 
 TEMPORARY_NAME = ".ann-knn-{}.tmp"
 LONGEST_LOCK_NAME = 200  # bytes, which leaves room within the usual limit of 255
+JOURNAL_SUFFIX = ".ann-knn-journal"
+PATIENCE_SECONDS = 1  # between looks at who holds a lock
 EVERYONE = 0o666  # a lock file is empty and stays in place, and the next user must open it
 
 _held_locks: ContextVar[frozenset[Path]] = ContextVar("held_locks", default=frozenset())
@@ -38,13 +40,13 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         remove_abandoned(target.parent)
         with _temporary_file(target.parent) as (temporary, descriptor):
             if target.exists():
-                _copy_access(target, temporary)
+                copy_access(target, temporary)
             with open(descriptor, "wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(temporary, target)
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -100,7 +102,7 @@ def _marked_in_use(descriptor: int) -> Iterator[None]:
         os.close(holder)
 
 
-def _copy_access(source: Path, target: Path) -> None:
+def copy_access(source: Path, target: Path) -> None:
     """Carry over the group, the owner where we may, and the permissions with any access list."""
     status = source.stat()
     if sys.platform != "win32":
@@ -111,7 +113,7 @@ def _copy_access(source: Path, target: Path) -> None:
     shutil.copystat(source, target)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Make a rename outlast a power cut, where the system can."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -129,26 +131,63 @@ def is_locked_by_caller(path: PathLike) -> bool:
 @contextmanager
 def locked(path: PathLike, even_if_new: bool = False) -> Iterator[None]:
     """Wait until no other process or thread is changing this file. A process that dies lets go."""
-    from filelock import FileLock
-
     target = Path(os.path.realpath(path))
     nothing_to_lose = not (even_if_new or target.is_file())
     if nothing_to_lose or is_locked_by_caller(target):
         yield
         return
-    lock = FileLock(_lock_file(target), mode=EVERYONE)
-    try:
-        lock.acquire()
-    except OSError as error:
-        raise FileError(
-            f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
-        ) from None
+    lock = acquire(path)
     token = _held_locks.set(_held_locks.get() | {target})
     try:
         yield
     finally:
         _held_locks.reset(token)
         lock.release()
+
+
+def acquire(path: PathLike) -> Any:
+    """Return the file's lock, held. Wait for a command, but not for one who has the file open."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(_lock_file(Path(os.path.realpath(path))), mode=EVERYONE, thread_local=False)
+    while True:
+        try:
+            if (before := _inode(lock.lock_file)) is None:
+                Path(lock.lock_file).touch()
+                continue
+            lock.acquire(timeout=PATIENCE_SECONDS)
+            if before == _inode(lock.lock_file):
+                return lock
+            lock.release()  # it may be of a file that its last holder removed
+        except Timeout:
+            if os.path.exists(journal_of(path)):
+                raise FileError(
+                    f"{path} is open for writing elsewhere. Make the change there, or close it."
+                ) from None
+        except OSError as error:
+            raise FileError(
+                f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
+            ) from None
+
+
+def release_and_remove(lock: Any) -> None:
+    """Let go of a lock, and leave no file of it behind."""
+    with suppress(OSError):
+        os.unlink(lock.lock_file)
+    lock.release()
+
+
+def _inode(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def journal_of(path: PathLike) -> Path:
+    """Return where a file's journal is while it is open for writing."""
+    return Path(os.path.realpath(path) + JOURNAL_SUFFIX)
 
 
 def _lock_file(target: Path) -> Path:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence, Set
 from typing import Any, Protocol
+from uuid import UUID
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -25,5 +26,6 @@ class Table(Protocol):
 
 
 VectorsLike = ArrayLike | SparseMatrix | Mapping[str, ArrayLike] | Sequence[Mapping[str, float]]
-IdsLike = ArrayLike | Set[int] | Set[str]
+IdsLike = ArrayLike | UUID | Sequence[UUID] | Set[int] | Set[str] | Set[UUID]
+Metadata = Table | Sequence[Mapping[str, Any] | None]
 Filter = Mapping[str, object]

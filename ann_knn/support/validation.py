@@ -148,6 +148,15 @@ def share(value: Any, name: str, example: float = 0.99) -> float:
     )
 
 
+def distance(value: Any, name: str, may_be_negative: bool = False) -> float:
+    """Return a finite number, which is not negative unless it may be."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if is_number and abs(value) <= LARGEST_VALUE and (may_be_negative or value >= 0):
+        return float(value)
+    sign = "" if may_be_negative else " that is not negative"
+    raise InputError(f"{name} is {value!r}. Give a finite distance{sign}, such as 0.1.")
+
+
 def choice(value: Any, name: str, choices: Collection[str]) -> str:
     """Return a string that is one of `choices`."""
     if isinstance(value, str) and value in choices:

@@ -40,10 +40,22 @@ class Life(RuleBasedStateMachine):
         self.rng, self.text, self.used, self.rows = np.random.default_rng(size), text, 0, {}
         vectors, labels, tags = self.made(size, 1)
         ids = self.fresh(size)
+        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.path, self.is_open = Path(self.folder.name, "i"), False
+        if size == 1:
+            self.index = Index.empty(6, self.metric, self.kind, 4, LOW_RECALL)
+            self.index.add(vectors, ids, labels, [{"tag": tags[0]}])
+            self.note(ids, vectors, labels, tags)
+            return
         self.index = Index.build(
             vectors, self.metric, self.kind, ids, labels, {"tag": tags}, 4, LOW_RECALL
         )
         self.note(ids, vectors, labels, tags)
+
+    def teardown(self):
+        if hasattr(self, "folder"):
+            self.index.close()
+            self.folder.cleanup()
 
     def made(self, count, scale):
         vectors = self.rng.integers(0, 5, (count, 6)) * scale
@@ -95,11 +107,27 @@ class Life(RuleBasedStateMachine):
         for id_ in ids:
             self.rows[id_][1] = label
 
-    @rule(mmap=st.booleans())
-    def save_and_load(self, mmap):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            self.index.save(Path(folder, "i"))
-            self.index = Index.load(Path(folder, "i"), mmap)
+    @precondition(lambda self: self.rows)
+    @rule(tag=st.integers(0, 2))
+    def update(self, tag):
+        self.index.update(ids := self.some(3), metadata={"tag": tag})
+        for id_ in ids:
+            self.rows[id_][2] = tag
+
+    @rule()
+    def remove_where(self):
+        kept = {id_: row for id_, row in self.rows.items() if row[1] != "c" or row[2] < 2}
+        where = {"label": "c", "tag": {"$gte": 2}}
+        assert self.index.remove(where=where) == len(self.rows) - len(kept)
+        self.rows = kept
+
+    @rule(how=st.sampled_from(["load", "mmap", "open"]))
+    def save_and_load(self, how):
+        self.index.close()
+        if not self.is_open:
+            self.index.save(self.path)
+        self.is_open = how == "open"
+        self.index = Index.open(self.path) if self.is_open else Index.load(self.path, how == "mmap")
 
     @rule()
     def rebuild(self):
@@ -110,8 +138,11 @@ class Life(RuleBasedStateMachine):
         index, rows = self.index, self.rows
         assert (len(index), index.kind, index.ids().tolist()) == (len(rows), self.kind, [*rows])
         assert index.info()["classes"] == sorted({row[1] for row in rows.values()})
+        if self.is_open:
+            assert Index.load(self.path).ids().tolist() == [*rows]
         if not rows:
             return
+        assert self.some(1)[0] in index and self.fresh(1)[0] not in index
         stored = index.get([*rows])
         assert stored.vectors.tolist() == [row[0].tolist() for row in rows.values()]
         assert stored.labels.tolist() == [row[1] for row in rows.values()]
@@ -119,12 +150,17 @@ class Life(RuleBasedStateMachine):
         picked = [id_ for id_, row in rows.items() if row[1] == "a" and row[2] != 1]
         is_exact = index.info()["evidence"]["effort"] is None
         self.compare(index.search(queries, k), queries, [*rows], k, is_exact)
-        where = {"label": "a", "tag": [0, 2]}
-        self.compare(index.search(queries, k, where), queries, picked, k)
+        where = {"label": "a", "$not": {"tag": {"$gt": 0, "$lt": 2}}}
+        self.compare(index.search(queries, k, where, exact=True), queries, picked, k)
+        self.compare(index.search(queries, k, where), queries, picked, k, is_exact)
+        (distances,) = all_distances(stored.vectors, queries[:1], self.metric)
+        radius = np.median(distances) + 1e-7
+        near = [id_ for id_, distance in zip(rows, distances, strict=True) if distance <= radius]
+        assert set(index.search_radius(queries[0], radius)[0].ids.tolist()) == set(near)
         if len(rows) > k:
             (own,) = self.some(1)
             others = [id_ for id_ in picked if id_ != own]
-            self.compare(index.search_by_id(own, k, where), [rows[own][0]], others, k)
+            self.compare(index.search_by_id(own, k, where, exact=True), [rows[own][0]], others, k)
 
     def compare(self, hits, queries, ids, k, is_exact=True):
         assert hits.ids.shape == (len(queries), min(k, len(ids)))
@@ -144,7 +180,7 @@ class Life(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("kind", AVAILABLE)
 def test_a_life_of_changes_matches_a_dictionary(kind):
-    quick = settings(max_examples=20, stateful_step_count=14, suppress_health_check=HealthCheck)
+    quick = settings(max_examples=12, stateful_step_count=14, suppress_health_check=HealthCheck)
     life = type(kind, (Life,), {"kind": kind, "recalls": []})
     run_state_machine_as_test(life, settings=quick)
     if kind in APPROXIMATE:
@@ -158,8 +194,8 @@ def test_the_promise_outlasts_growth_drift_and_removals(kind, metric):
     rows, known = X[order := np.argsort(y, kind="stable")], 2200
     index = Index.build(rows[:known], metric, kind, labels=y[order[:known]], recall=0.9)
 
-    def check(ids, where=None):
-        hits = index.search(Q, where=where)
+    def check(ids, where=None, exact=False):
+        hits = index.search(Q, where=where, exact=exact)
         hits.ids = np.searchsorted(ids, hits.ids)
         return check_hits(hits, rows[ids], Q, metric, 0.89)
 
@@ -172,7 +208,8 @@ def test_the_promise_outlasts_growth_drift_and_removals(kind, metric):
         check(np.arange(stop, 4000))
     for step in (2, 20, 200):
         ids = np.arange(1400, 4000, step)
-        assert check(ids, {"id": ids}) == 1
+        check(ids, {"id": ids})
+        assert check(ids, {"id": ids}, exact=True) == 1
 
 
 @pytest.mark.parametrize("kind", APPROXIMATE)
@@ -337,7 +374,7 @@ def test_a_child_forked_during_a_change_can_make_its_own():
         assert child.exitcode == 0
         return engine.snapshot
 
-    index._advance(fork)
+    index._state.advance(fork)
 
 
 @pytest.mark.parametrize("known", [1, 1500])

@@ -243,8 +243,8 @@ void search_by_signs(const Isa& isa, const Lists& shape, bool projected, const M
     const SignLists lists{shape,        rotation,    {centres, coarse.blocks},
                           rows.records, fine.blocks, first.data(),
                           own.data()};
-    search({isa, 2}, lists, queries, {0, 1e9, 1, projected ? 2 : shape.count, 1},
-           {answers.k + 1, 6, shape.data.rows, true, 6}, answers);
+    search({isa, 2}, lists, queries, {0, 1e9, 1, projected ? 2 : shape.count, 1, true},
+           {answers.k + 1, 6, shape.data.rows, true, 6}, nullptr, answers);
 
     vector<int32_t> nearest(2 * shape.count);
     vector<float> squared(nearest.size());
@@ -291,19 +291,30 @@ void searches_match_brute_force(const Isa& isa, size_t columns, bool projected) 
 
     vector<int64_t> proved(asked * k), searched(asked * k), few(asked * k), by_signs(asked * k);
     vector<double> distances(asked * k);
-    search({isa, 2}, index, queries, {1, 1, 1, lists, 2}, {k, 0, k, false},
+    search({isa, 2}, index, queries, {1, 1, 1, lists, 2}, {k, 0, k, false, 0}, nullptr,
            {few.data(), distances.data(), k});
     expect(*std::min_element(few.begin(), few.end()) >= 0, isa,
            "an unranked search fills its answers");
-    search({isa, 2}, index, queries, {0, 0, lists, lists, 1}, {k + 1, 6, count, true},
+    search({isa, 2}, index, queries, {0, 0, lists, lists, 1}, {k + 1, 6, count, true, 0}, nullptr,
            {searched.data(), distances.data(), k});
     search_by_signs(isa, shape, projected, queries, {by_signs.data(), distances.data(), k});
-    prove({isa, 2}, index, queries, count, nullptr, {proved.data(), distances.data(), k});
+    prove({isa, 2}, index, queries, count, nullptr, HUGE_VAL, {proved.data(), distances.data(), k});
     const auto odd = std::make_unique<bool[]>(count);
     for (size_t row = 0; row < count; ++row) odd[row] = row % 2;
     vector<int64_t> among(asked * k);
     vector<double> unused(asked * k);
-    prove({isa, 2}, index, queries, count, odd.get(), {among.data(), unused.data(), k});
+    prove({isa, 2}, index, queries, count, odd.get(), HUGE_VAL, {among.data(), unused.data(), k});
+    // The same blocks, as additions to empty lists, under the mask.
+    ByteLists added = index;
+    const vector<int32_t> none(lists);
+    added.own = added.filled = none.data();
+    added.added = {0, first.data(), filled.data()};
+    added.added_blocks = fine.blocks;
+    added.added_rows = rows.data();
+    vector<int64_t> among_added(asked * k);
+    search({isa, 2}, added, queries, {0, 0, 1, lists, 1}, {k + 1, 6, count, true, 0}, odd.get(),
+           {among_added.data(), unused.data(), k});
+    expect(among_added == among, isa, "added rows");
     for (size_t q = 0; q < asked; ++q) {
         vector<Neighbour> all;
         for (size_t row = 0; row < count; ++row) {

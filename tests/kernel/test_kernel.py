@@ -90,7 +90,7 @@ def test_calls_with_the_wrong_arrays_are_refused():
         (Q, rows[:, ::2]),
     ]:
         with pytest.raises((ValueError, TypeError)):
-            lists.prove(queries, 100, None, out, distances, 2)
+            lists.prove(queries, 100, None, np.inf, out, distances, 2)
     with pytest.raises(ValueError, match="no such candidate"):
         kernel.native.rank("dot", X, Q, np.full((len(Q), 900), len(X)), rows, distances, 2)
 
@@ -101,7 +101,9 @@ def test_python_runs_while_the_kernel_does():
     lists = Index.build(X, kind="pruned").snapshot.segments.kind.byte_lists.native
     queries = np.tile(Q, (40, 1))
     rows, distances = np.full((len(queries), 5), -9), np.empty((len(queries), 5))
-    worker = threading.Thread(target=lists.prove, args=(queries, len(X), None, rows, distances, 1))
+    worker = threading.Thread(
+        target=lists.prove, args=(queries, len(X), None, np.inf, rows, distances, 1)
+    )
     worker.start()
     seen = set()
     while worker.is_alive():

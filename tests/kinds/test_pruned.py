@@ -49,7 +49,7 @@ def test_equals_a_float64_brute_force(rows, dimensions, rank, quirks, metric, dt
 
     # With no budget, so that `flat` cannot stand in for the bounds.
     ids, distances = np.empty_like(hits.ids), np.empty_like(hits.distances)
-    index.snapshot.segments.kind.byte_lists.native.prove(Q, rows, None, ids, distances, 1)
+    index.snapshot.segments.kind.byte_lists.native.prove(Q, rows, None, np.inf, ids, distances, 1)
     proved = Q.any(axis=1) | (metric == "euclidean")
     np.testing.assert_array_equal(ids[proved], hits.ids[proved])
 
@@ -61,7 +61,7 @@ def test_bounds_rule_out_most_rows(metric):
     assert index.kind == "pruned"
     ids, distances = np.empty((len(Q), 10), np.int64), np.empty((len(Q), 10))
     measured = index.snapshot.segments.kind.byte_lists.native.prove(
-        Q, len(X), None, ids, distances, 2
+        Q, len(X), None, np.inf, ids, distances, 2
     )
     assert measured < 0.02 * len(X) * len(Q)
     check_hits(Hits(Neighbors(ids, distances), index.snapshot.columns), X, Q, metric)

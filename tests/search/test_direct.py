@@ -19,7 +19,7 @@ def index(request):
 @pytest.mark.parametrize("k", [None, 1, 10, 25])
 def test_every_form_of_one_query_gives_the_same_hits(index, k):
     for query in Q[:20]:
-        assert index._engine.search_directly(query, k) is not None
+        assert index._state.engine.search_directly(query, k) is not None
         expected = index.search(query.tolist(), k)
         strided = np.repeat(query, 2)[::2]
         for form in (query, query[None], query.astype(float), strided, query.astype(">f4")):
@@ -29,7 +29,7 @@ def test_every_form_of_one_query_gives_the_same_hits(index, k):
 
 
 def test_a_small_batch_gives_the_hits_of_a_large_one(index):
-    assert index._engine.search_directly(Q[:32], 5) is not None
+    assert index._state.engine.search_directly(Q[:32], 5) is not None
     np.testing.assert_array_equal(index.search(Q[:32], 5).ids, index.search(Q, 5).ids[:32])
 
 

@@ -26,6 +26,8 @@ def strategy(index, where=None, exact=False):
     [
         ("int8", None, False, Strategy.APPROXIMATE),
         ("int8", None, True, Strategy.EXACT),
+        ("int8", FEW, False, Strategy.SCAN),
+        ("ivf", HALF, False, Strategy.SCAN),
         ("int8", HALF, True, Strategy.EXACT_FILTERED),
         ("int8", FEW, True, Strategy.SCAN),
         ("ivf", None, True, Strategy.SCAN),

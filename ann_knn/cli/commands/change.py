@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.output import counted, note, plain, print_json
-from ann_knn.cli.reading import LABELS, METADATA, reads
+from ann_knn.cli.reading import LABELS, METADATA, UPDATES, reads
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
@@ -63,6 +63,40 @@ def add(
         _report(index, path, done, {"ids": ids, "replaced": replaced}, as_json)
 
 
+@reads(always=UPDATES)
+def update(
+    reading: "ReadOptions",
+    path: o.IndexFile,
+    table: Annotated[Path, Argument(metavar="FILE", help="A table such as id,label.")],
+    as_json: o.Json = False,
+    threads: o.Threads = None,
+) -> None:
+    """Give stored rows new labels or metadata, from a table with their ids.
+
+    \b
+    Examples:
+      ann-knn update indexes/train.knn corrections.csv
+      ann-knn update indexes/train.knn reviewed.csv --metadata reviewer
+    """
+    with running(threads):
+        from ann_knn.cli import files
+        from ann_knn.index import Index
+        from ann_knn.readers.updates import read_updates
+
+        with Index.editing(path) as index:
+            schema = index.schema
+            ids, labels, metadata = read_updates(
+                table, reading, files.layout_of(index), schema.metadata
+            )
+            stored_ids = schema.convert_ids(ids)
+            assert stored_ids is not None
+            index.update(
+                stored_ids, schema.convert_labels(labels), schema.convert_metadata(metadata)
+            )
+        count = len(set(ids.tolist()))
+        _report(index, path, f"Updated {counted(count, 'row')}", {"updated": count}, as_json)
+
+
 def remove(
     path: o.IndexFile,
     ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="Of the rows.")] = None,
@@ -70,6 +104,9 @@ def remove(
         Path | None, Option(metavar="FILE", help="Or a text file with one id a line.")
     ] = None,
     where: o.Where = None,
+    missing: Annotated[
+        str, Option(metavar="error|ignore", help="What to do about an id that no row has.")
+    ] = "error",
     as_json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
@@ -89,12 +126,10 @@ def remove(
             raise InputError("Say which rows to remove: by their ids, or else with --where.")
         texts = [*(ids or ()), *(files.lines(id_file) if id_file else ())]
         with Index.editing(path) as index:
-            before = len(index)
             if where:
-                index.remove(index.ids(parse_where(index, where)))
+                count = index.remove(where=parse_where(index, where))
             else:
-                index.remove(index.schema.parse_ids(texts))
-        count = before - len(index)
+                count = index.remove(index.schema.parse_ids(texts), missing=missing)
         _report(index, path, f"Removed {counted(count, 'row')}", {"removed": count}, as_json)
 
 

@@ -8,6 +8,7 @@ from typer import Option
 from ann_knn.cli import options as o
 from ann_knn.cli.reading import reads
 from ann_knn.cli.running import running
+from ann_knn.errors import InputError
 
 if TYPE_CHECKING:
     from ann_knn.readers import ReadOptions
@@ -34,6 +35,7 @@ def predict(
     explain: Annotated[
         int | None, Option(metavar="N", help="Add the votes, and the N nearest rows that voted.")
     ] = None,
+    show: o.Show = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     threads: o.Threads = None,
@@ -48,7 +50,7 @@ def predict(
       ann-knn predict indexes/train.knn new.csv --abstain 0.05 -o labels.csv
     """
     with running(threads):
-        from ann_knn.cli import files, writing
+        from ann_knn.cli import files, showing, writing
         from ann_knn.cli.filters import parse_where
         from ann_knn.support import validation
         from ann_knn.support.batching import LARGE_CELLS, chunks
@@ -56,8 +58,11 @@ def predict(
         files.protect(output, path, source)
         writing.check(output)
         shown = 0 if explain is None else validation.whole_number(explain, "--explain")
+        if show and not shown:
+            raise InputError("--show adds to the rows that voted. Give --explain too.")
         with files.opened(path, scheduler) as index:
             among = parse_where(index, where, must_match=True)
+            stored = showing.shown_columns(index, show)
             k, _ = index.vote
             cells_a_row = k + len(index.classes) if shown else 1
 
@@ -65,12 +70,14 @@ def predict(
                 for rows, ids in files.queries(source, index, reading):
                     for part in chunks(len(rows), cells_a_row, cells=LARGE_CELLS):
                         found = index.predict(rows[part], among, abstain=abstain, explain=shown > 0)
-                        yield {"id": ids[part]} | _columns(found, shown)
+                        yield {"id": ids[part]} | _columns(found, shown, stored)
 
             writing.write(batches(), output, as_json)
 
 
-def _columns(predictions: "Predictions", shown: int) -> dict[str, Any]:
+def _columns(predictions: "Predictions", shown: int, stored: list[str]) -> dict[str, Any]:
+    from ann_knn.cli import showing
+
     columns: dict[str, Any] = {"label": predictions.labels, "confidence": predictions.confidence}
     if predictions.novelty is not None:
         columns["novelty"] = predictions.novelty
@@ -81,10 +88,14 @@ def _columns(predictions: "Predictions", shown: int) -> dict[str, Any]:
     assert labels is not None and predictions.probabilities is not None
     names = list(map(str, predictions.classes.tolist()))
     columns["votes"] = [_votes(names, shares) for shares in predictions.probabilities]
-    for place in range(min(shown, neighbors.ids.shape[1])):
+    width = neighbors.ids.shape[1]
+    values = showing.stored_values(neighbors, [name for name in stored if name != "label"])
+    for place in range(min(shown, width)):
         columns[f"id_{place + 1}"] = neighbors.ids[:, place]
         columns[f"label_{place + 1}"] = labels[:, place]
         columns[f"distance_{place + 1}"] = neighbors.distances[:, place]
+        for name, flat in values.items():
+            columns[f"{showing.title(name, ('id', 'distance'))}_{place + 1}"] = flat[place::width]
     return columns
 
 

@@ -1,18 +1,20 @@
 """One metadata column, which may grow and may mix types."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from ann_knn.data.metadata import comparison
 from ann_knn.data.metadata.conversion import cast_if_lossless, is_number, to_arrow, to_objects
+from ann_knn.data.metadata.searchable import Searchable
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
 
-class Chunk(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Chunk:
     """The values of one type in a range of rows. It is null where a row has none of that type."""
 
     start: int
@@ -22,6 +24,11 @@ class Chunk(NamedTuple):
     def stop(self) -> int:
         """The row after the last."""
         return self.start + len(self.values)
+
+    @lazy
+    def searchable(self) -> Searchable:
+        """The values, ready for filters."""
+        return Searchable(self.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +115,19 @@ class MetadataColumn:
             chunks = _with_chunk(chunks, Chunk(self.rows + chunk.start, values))
         return type(self)(self.rows + more.rows, chunks)
 
-    def is_in(self, wanted: list[Any], name: str) -> Array:
-        """Return a mask of the rows whose value is among `wanted`. None means a missing value."""
+    def replace_at(self, rows: Array, new: Self) -> Self:
+        """Return a column in which these rows have new values, and nothing is left of the old."""
+        sources = np.arange(self.rows)
+        sources[rows] = self.rows + np.arange(len(rows))
+        return self.append(new).take(sources)
+
+    def matches(self, operator: str, wanted: list[Any], name: str) -> Array:
+        """Return a mask of the rows that satisfy a filter's condition. None is a missing value."""
         present = [value for value in wanted if value is not None]
-        comparison.check_comparable(present, self.types, name)
+        comparison.check_can_match(operator, present, self.types, name)
         found = np.zeros(self.rows, bool)
         for chunk in self.chunks:
-            found[chunk.start : chunk.stop] |= comparison.is_in(chunk.values, present)
+            found[chunk.start : chunk.stop] |= chunk.searchable.matches(operator, present)
         if len(present) < len(wanted):
             found |= self._missing()
         return found
@@ -122,7 +135,7 @@ class MetadataColumn:
     def _missing(self) -> Array:
         missing = np.ones(self.rows, bool)
         for chunk in self.chunks:
-            missing[chunk.start : chunk.stop] &= chunk.values.is_null().to_numpy(False)
+            missing[chunk.start : chunk.stop] &= ~chunk.searchable.is_valid
         return missing
 
     def _in_a_known_type(self, values: pa.Array) -> pa.Array:

@@ -11,11 +11,9 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ann_knn.data.metadata.conversion import JSON
 from ann_knn.errors import InputError
-from ann_knn.support.types import Array
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 NANOSECONDS_A_DAY = 86_400 * NANOSECONDS["s"]
@@ -26,42 +24,57 @@ class IncomparableError(Exception):
     """A value is of a sort that an array's type cannot hold."""
 
 
-def is_in(array: pa.Array, wanted: list[Any]) -> Array:
-    """Return a mask of the entries that equal one of `wanted`."""
-    type_ = array.type
-    stored = _stored(array)
-    keys = []
+def keys(wanted: list[Any], type_: pa.DataType) -> list[Any]:
+    """Return comparable values as `stored` has them, without those that the type cannot hold."""
+    found = [key for value in wanted if (key := _key(value, type_)) is not None]
+    if pa.types.is_floating(type_) and 0 in found:
+        found += [0.0, -0.0]  # Arrow's sets tell them apart
+    return found
+
+
+def check_can_match(operator: str, wanted: list[Any], types: list[pa.DataType], name: str) -> None:
+    """Refuse a value that could satisfy a condition with none of a column's types."""
     for value in wanted:
-        try:
-            key = _key(value, type_)
-        except IncomparableError:  # it is meant for another of the column's types
+        if not types or any(can_match(operator, value, type_) for type_ in types):
             continue
-        if key is not None:
-            keys.append(key)
-    if not keys:
-        return np.zeros(len(array), bool)
-    if pa.types.is_floating(type_) and 0 in keys:
-        keys += [0.0, -0.0]  # Arrow's sets tell them apart
-    found = pc.is_in(stored, pa.array(keys, stored.type))
-    return np.asarray(found.to_numpy(False))
+        lists = [type_.value_type for type_ in types if pa.types.is_large_list(type_)]
+        sorts = " and ".join(dict.fromkeys(map(_in_words, types)))
+        remedy = f"Give {sorts}"
+        if operator == "$contains":
+            elements = " and ".join(dict.fromkeys(map(_in_words, lists)))
+            sorts, remedy = (
+                (f"lists of {elements}", f"Give {elements}")
+                if lists
+                else (sorts, "Use $eq, as $contains is for lists")
+            )
+        elif lists:
+            remedy = "Look inside them with $contains"
+        elif operator != "$in" and not any(map(_has_order, types)):
+            remedy = "Use $eq or $ne, as they have no order"
+        raise InputError(f"Column {name!r} holds {sorts}, so {value!r} cannot match. {remedy}.")
 
 
-def check_comparable(wanted: list[Any], types: list[pa.DataType], name: str) -> None:
-    """Refuse a value that none of a column's types could equal."""
-    for value in wanted:
-        if types and not any(is_comparable(value, type_) for type_ in types):
-            sorts = " and ".join(dict.fromkeys(map(_in_words, types)))
-            remedy = "Filter on another column" if sorts == "lists" else f"Give {sorts}"
-            raise InputError(f"Column {name!r} holds {sorts}, so {value!r} cannot match. {remedy}.")
-
-
-def is_comparable(value: Any, type_: pa.DataType) -> bool:
-    """Say whether a value is of the sort that a type holds."""
+def can_match(operator: str, value: Any, type_: pa.DataType) -> bool:
+    """Say whether a value is of the sort that a condition on this type needs."""
+    if operator == "$contains":
+        if not pa.types.is_large_list(type_):
+            return bool(type_ == JSON)
+        return bool(type_.value_type == pa.null() or can_match("$in", value, type_.value_type))
+    if operator != "$in":
+        if type_ == JSON:
+            return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+        if isinstance(value, bool) or not _has_order(type_):
+            return False
     try:
         _key(value, type_)
     except IncomparableError:
         return False
     return True
+
+
+def _has_order(type_: pa.DataType) -> bool:
+    is_opaque = isinstance(type_, pa.BaseExtensionType) or pa.types.is_nested(type_)
+    return not (is_opaque or type_ == pa.bool_())
 
 
 def _in_words(type_: pa.DataType) -> str:
@@ -80,8 +93,8 @@ def _in_words(type_: pa.DataType) -> str:
     return names.get(type_, "times" if pa.types.is_temporal(type_) else "numbers")
 
 
-def _stored(array: pa.Array) -> pa.Array:
-    """The array as the bytes or the whole numbers that stand for its values."""
+def stored(array: pa.Array) -> pa.Array:
+    """Return the array as the bytes or the whole numbers that stand for its values."""
     if isinstance(array, pa.ExtensionArray):
         return array.storage
     if pa.types.is_temporal(array.type):
@@ -90,7 +103,7 @@ def _stored(array: pa.Array) -> pa.Array:
 
 
 def _key(value: Any, type_: pa.DataType) -> Any:
-    """The value as `_stored` has it, or None if it is of the right sort but does not fit."""
+    """The value as `stored` has it, or None if it is of the right sort but does not fit."""
     try:
         if type_ == pa.large_string() and isinstance(value, str):
             return value.encode()
@@ -134,20 +147,24 @@ def _number_key(value: Any, type_: pa.DataType) -> Any:
 
 
 def _time_key(value: Any, type_: pa.DataType) -> int | None:
+    count = ticks(value, type_)
+    fits = count.denominator == 1 and abs(count) < 2 ** (type_.bit_width - 1)
+    return int(count) if fits else None
+
+
+def ticks(value: Any, type_: pa.DataType) -> Fraction:
+    """Return a time in the units that a temporal type counts."""
     if pa.types.is_timestamp(type_):
-        ticks = Fraction(_since_epoch(value, type_.tz), NANOSECONDS[type_.unit])
-    elif pa.types.is_date(type_):
-        ticks = Fraction(_since_epoch(value, None), NANOSECONDS_A_DAY)
-    elif pa.types.is_time(type_):
+        return Fraction(_since_epoch(value, type_.tz), NANOSECONDS[type_.unit])
+    if pa.types.is_date(type_):
+        return Fraction(_since_epoch(value, None), NANOSECONDS_A_DAY)
+    if pa.types.is_time(type_):
         time = datetime.time.fromisoformat(value) if isinstance(value, str) else value
         moment = datetime.datetime.combine(datetime.date(1970, 1, 1), time)
-        ticks = Fraction(_since_epoch(moment, None), NANOSECONDS[type_.unit])
-    elif pa.types.is_duration(type_):
-        ticks = Fraction(_nanoseconds(value), NANOSECONDS[type_.unit])
-    else:
-        raise IncomparableError
-    fits = ticks.denominator == 1 and abs(ticks) < 2 ** (type_.bit_width - 1)
-    return int(ticks) if fits else None
+        return Fraction(_since_epoch(moment, None), NANOSECONDS[type_.unit])
+    if pa.types.is_duration(type_):
+        return Fraction(_nanoseconds(value), NANOSECONDS[type_.unit])
+    raise IncomparableError
 
 
 def _since_epoch(value: Any, zone: str | None) -> int:

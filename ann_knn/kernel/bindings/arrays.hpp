@@ -72,6 +72,40 @@ struct Points {
     Space space;
 };
 
+using Mask = std::optional<Array<const bool, -1>>;
+
+inline const bool* marks(const Mask& allowed, const Lists& lists) {
+    require(!allowed || allowed->size() == lists.data.rows, "the mask needs a mark for each row");
+    return allowed ? allowed->data() : nullptr;
+}
+
+// The arrays that added rows lie in.
+template <class Codes>
+struct HeldAdditions {
+    Points points;
+    Codes codes;
+    Numbers rows, first, filled;
+};
+
+// Let `lists` cover more rows, which lie in `blocks` blocks of `block` slots.
+inline void add_to(Lists& lists, const Points& points, const Numbers& first, const Numbers& filled,
+                   size_t blocks, size_t block) {
+    require(!lists.added.first && points.rows.rows >= lists.data.rows &&
+                points.rows.columns == lists.data.columns && first.size() == lists.count &&
+                filled.size() == lists.count,
+            "the added rows do not fit the lists");
+    size_t longest = 0;
+    for (size_t list = 0; list < lists.count; ++list) {
+        require(first(list) >= 0 && filled(list) >= 0 &&
+                    size_t(first(list)) * block + size_t(filled(list)) <= blocks * block,
+                "a list runs past the added codes");
+        longest = std::max(longest, size_t(filled(list)) + block);
+    }
+    lists.added = {lists.data.rows, first.data(), filled.data()};
+    lists.data = points.rows;
+    lists.longest += longest;
+}
+
 // Those of an approximate search. Python makes them once, and not for every query.
 struct Settings {
     Stopping rule;

@@ -48,6 +48,7 @@ struct HeldByteLists {
     Coded<false> coarse, fine;
     Numbers rows, first, own, filled;
     ByteLists lists;
+    std::optional<HeldAdditions<Coded<false>>> additions{};
 
     void open(float rounding) {
         const size_t count = centroids.shape(0), stride = centroids.shape(1);
@@ -134,19 +135,31 @@ void bind_byte_lists(nb::module_& module) {
         }),
         "points"_a, "basis"_a.none(), "centroids"_a, "coarse"_a, "fine"_a, "rows"_a, "first"_a,
         "own"_a, "filled"_a, "rounding"_a);
+    lists.def(
+        "with_added",
+        [](HeldByteLists held, const Points& points, const nb::tuple& codes, const Numbers& rows,
+           const Numbers& first, const Numbers& filled) {
+            const Coded<false> coded(codes);
+            const Blocks blocks = coded.blocks(held.lists.projection.stride);
+            require(rows.size() == blocks.count * BLOCK, "the added arrays differ in length");
+            add_to(held.lists, points, first, filled, blocks.count, BLOCK);
+            held.lists.added_blocks = blocks;
+            held.lists.added_rows = rows.data();
+            held.additions = {points, coded, rows, first, filled};
+            return held;
+        },
+        nb::arg(), nb::arg(), as_is, as_is, as_is);
     bind_search(lists);
     lists.def(
         "prove",
-        [](const HeldByteLists& held, const Rows& queries, size_t budget,
-           const std::optional<Array<const bool, -1>>& allowed, const RowsOut& rows,
-           const DistancesOut& distances, size_t threads) {
-            require(!allowed || allowed->size() == held.lists.data.rows,
-                    "the mask needs a mark for each row");
+        [](const HeldByteLists& held, const Rows& queries, size_t budget, const Mask& allowed,
+           double radius, const RowsOut& rows, const DistancesOut& distances, size_t threads) {
+            require(!held.lists.added.first, "exact search does not cover added rows");
             return prove({*chosen, threads}, held.lists, matrix(queries), budget,
-                         allowed ? allowed->data() : nullptr,
+                         marks(allowed, held.lists), radius,
                          answers_in(rows, distances, matrix(queries), held.lists.data));
         },
-        nb::arg(), nb::arg(), nb::arg().none(), as_is, as_is, nb::arg(), Unlocked());
+        nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), as_is, as_is, nb::arg(), Unlocked());
 }
 
 }  // namespace knn

@@ -82,22 +82,24 @@ void bind_search(nb::class_<Held>& held) {
     held.def(
         "search",
         [](const Held& self, const Settings& settings, size_t threads, const Rows& queries,
-           const RowsOut& rows, const DistancesOut& distances) {
+           const Mask& allowed, const RowsOut& rows, const DistancesOut& distances) {
             const auto [rule, shortlisting] = settings.within(self.lists);
-            const Work work =
-                search({*chosen, threads}, self.lists, matrix(queries), rule, shortlisting,
-                       answers_in(rows, distances, matrix(queries), self.lists.data));
+            const Work work = search({*chosen, threads}, self.lists, matrix(queries), rule,
+                                     shortlisting, marks(allowed, self.lists),
+                                     answers_in(rows, distances, matrix(queries), self.lists.data));
             return std::tuple{work.passes, work.lists, work.scanned, work.refined, work.reranked};
         },
-        nb::arg(), nb::arg(), nb::arg(), as_is, as_is, Unlocked());
+        nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), as_is, as_is, Unlocked());
     held.def(
         "direct_search",
-        [](const Held& self, const Settings& settings, size_t depth, size_t k, bool takes_doubles) {
+        [](const Held& self, const Settings& settings, size_t depth, size_t k, bool takes_doubles,
+           const Mask& allowed) {
             require(0 < k && k <= depth, "k must lie between 1 and the depth");
-            const auto run = [&self, fitted = settings.within(self.lists)](
+            const auto run = [&self, allowed, mask = marks(allowed, self.lists),
+                              fitted = settings.within(self.lists)](
                                  size_t threads, const Matrix& queries, const Answers& answers) {
                 search({*chosen, threads}, self.lists, queries, fitted.rule, fitted.shortlisting,
-                       answers);
+                       mask, answers);
             };
             const nb::module_ numpy = nb::module_::import_("numpy");
             return DirectSearch{run,
@@ -109,7 +111,7 @@ void bind_search(nb::class_<Held>& held) {
                                 numpy.attr("dtype")("int64"),
                                 numpy.attr("dtype")("float64")};
         },
-        nb::keep_alive<0, 1>());
+        nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::keep_alive<0, 1>());
 }
 
 }  // namespace knn

@@ -38,16 +38,20 @@ struct HeldSigns {
     Array<const float, -1, 2, SIGN_BLOCK> terms;
     Numbers rows;
 
-    SignBlocks of(const Records& records) const {
+    SignBlocks unchecked(size_t stride) const {
         const size_t count = bits.shape(0);
         require(terms.shape(0) == count && rows.size() == count * SIGN_BLOCK &&
-                    bits.shape(1) * 8 == records.stride,
+                    bits.shape(1) * 8 == stride,
                 "bits, terms and rows differ in length");
+        return {bits.data(), reinterpret_cast<const SignTerms*>(terms.data()), rows.data(), count,
+                stride};
+    }
+
+    SignBlocks of(const Records& records) const {
         const auto is_a_record = [&](int32_t row) { return size_t(row) < records.count; };
         require(std::all_of(rows.data(), rows.data() + rows.size(), is_a_record),
                 "a list names a row that does not exist");
-        return {bits.data(), reinterpret_cast<const SignTerms*>(terms.data()), rows.data(), count,
-                records.stride};
+        return unchecked(records.stride);
     }
 };
 
@@ -73,6 +77,7 @@ struct HeldSignLists {
     HeldSigns signs;
     Numbers first, own;
     SignLists lists;
+    std::optional<HeldAdditions<std::pair<HeldSigns, RecordArray>>> additions{};
 
     void open() {
         const Records rows = records_in(records);
@@ -169,6 +174,20 @@ void bind_sign_lists(nb::module_& module) {
         held.open();
         return held;
     }));
+    lists.def("with_added",
+              [](HeldSignLists held, const Points& points, const HeldSigns& signs,
+                 const RecordArray& records, const Numbers& first, const Numbers& filled) {
+                  SignLists& lists = held.lists;
+                  const Records added = records_in(records);
+                  require(added.stride == lists.records.stride &&
+                              lists.records.count + added.count == points.rows.rows,
+                          "every added row needs a record");
+                  lists.added_blocks = signs.unchecked(added.stride);  // the sweep checks each row
+                  add_to(lists, points, first, filled, lists.added_blocks.count, SIGN_BLOCK);
+                  lists.records.added = added.bytes;
+                  held.additions = {points, {signs, records}, signs.rows, first, filled};
+                  return held;
+              });
     bind_search(lists);
 }
 

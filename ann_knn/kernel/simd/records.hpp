@@ -60,7 +60,9 @@ void refine(const int16_t* words, float constant, float per_dot, const Records& 
     constexpr size_t ON_THEIR_WAY = 3 * TILE;
     const size_t stride = records.stride, size = stride + sizeof(Records::Footer);
     const auto record = [&](size_t i) {
-        return records.bytes + (rows ? size_t(rows[i]) : i) * size;
+        const size_t row = rows ? size_t(rows[i]) : i;
+        return row < records.count ? records.bytes + row * size
+                                   : records.added + (row - records.count) * size;
     };
     size_t fetched = rows ? 0 : count;  // the processor sees a plain sequence coming
     for (size_t first = 0; first < count; first += TILE) {

@@ -30,6 +30,11 @@ class ExactKind(Kind):
     def rounding_bound(self, points: Array, scores: Array) -> Array:
         """Return the most that rounding can have moved a score of about this size."""
 
+    @property
+    def can_forget(self) -> bool:
+        """It has learnt nothing."""
+        return True
+
     def extra_rows(self, k: int) -> int:
         """Return how many rows to ask for beyond k, so that ordinary data needs one attempt."""
         return 6 + k // 16

@@ -51,11 +51,10 @@ def open_lists(vectors: DenseVectors, arrays: dict[str, Array]) -> Any:
 def encode_lists(points: Points, centroids: Array, assignments: Array) -> dict[str, Array]:
     """Code each row's residual in every list that it is assigned to."""
     slots = Slots.of(assignments, len(centroids), BLOCK)
-    coded, rounding = _encode(points, centroids, slots)
+    coded, rounding = encode(points, centroids, slots.block_lists, slots.rows)
     return {
         **coded,
-        **_encode_centroids(centroids, points),
-        "centroids": allocation.copy(centroids, np.float32),
+        **encode_centroids(centroids, points.components),
         "rows": slots.rows,
         "first": slots.first[:-1],
         "own": slots.own,
@@ -64,17 +63,20 @@ def encode_lists(points: Points, centroids: Array, assignments: Array) -> dict[s
     }
 
 
-def _encode_centroids(centroids: Array, like: Points) -> dict[str, Array]:
-    """They are scanned as one list whose own centroid is the origin."""
-    count = len(centroids)
-    points = like._replace(coordinates=centroids, tails=np.zeros(count, np.float32))
-    coded, _ = _encode(points, np.zeros_like(centroids[:1]), Slots.of_one_list(count, BLOCK))
-    return {f"coarse_{name}": array for name, array in coded.items()}
+def encode_centroids(centroids: Array, components: int) -> dict[str, Array]:
+    """Return the centroids, and their codes as one list whose own centroid is the origin."""
+    slots = Slots.of_one_list(len(centroids), BLOCK)
+    points = Points(centroids, np.zeros(len(centroids), np.float32), components, on_disk=False)
+    coded, _ = encode(points, np.zeros_like(centroids[:1]), slots.block_lists, slots.rows)
+    arrays = {f"coarse_{name}": array for name, array in coded.items()}
+    return arrays | {"centroids": allocation.copy(centroids, np.float32)}
 
 
-def _encode(points: Points, centroids: Array, slots: Slots) -> tuple[dict[str, Array], float]:
-    """The coded arrays, and the most that any code was rounded by."""
-    blocks, groups = len(slots.block_lists), ceil_divide(points.components, GROUP)
+def encode(
+    points: Points, centroids: Array, block_lists: Array, slot_rows: Array
+) -> tuple[dict[str, Array], float]:
+    """Return the coded arrays of some blocks, and the most that any code was rounded by."""
+    blocks, groups = len(block_lists), ceil_divide(points.components, GROUP)
     coded = (
         allocation.empty((blocks, groups, BLOCK, GROUP), np.int8, points.on_disk),
         allocation.empty((blocks, TERMS, BLOCK), np.float32, points.on_disk),
@@ -84,8 +86,8 @@ def _encode(points: Points, centroids: Array, slots: Slots) -> tuple[dict[str, A
         points.coordinates,
         points.tails,
         centroids,
-        slots.block_lists,
-        slots.rows,
+        block_lists,
+        slot_rows,
         coded,
         threads.count(),
     )

@@ -6,7 +6,7 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
-from ann_knn.data.geometry import without_outliers
+from ann_knn.data.geometry import is_usual
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.kernel import native
@@ -21,7 +21,6 @@ from ann_knn.support.batching import LARGE_CELLS, chunks, round_up
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
-SAMPLE_A_LIST = 40  # Faiss advises at least 39
 TWO_LEVELS_FROM = 1500  # centroids, from which they are searched through lists of their own
 
 
@@ -35,6 +34,7 @@ class Partition:
         self.components = vectors.geometry.width if basis is None else len(basis) * BLOCK
         self.points = _project(vectors, basis, self.components)
         self.centroids = self.points.coordinates[:0] if centroids is None else centroids
+        self.sample: Array | None = None  # pairs of a row and the list whose centroid it makes
 
     @classmethod
     def train(cls, training: TrainingSet, directions: Array | None, lists: int) -> Self:
@@ -46,21 +46,23 @@ class Partition:
             panels = rotated.reshape(-1, BLOCK, rotated.shape[1]).transpose(0, 2, 1)
             basis = allocation.copy(panels, np.float32)
         partition = cls(training.vectors, basis)
-        sample = partition.points.coordinates[training.rows[: SAMPLE_A_LIST * lists]]
-        partition.centroids = clustering.centroids(without_outliers(sample), lists, training.seed)
+        rows = training.rows[: clustering.SAMPLE_A_LIST * lists]
+        rows = rows[is_usual(partition.points.coordinates[rows])]
+        sample = partition.points.coordinates[rows]
+        # The last step of k-means is taken here, to know which rows make each centroid.
+        _, nearest = faiss.knn(sample, clustering.centroids(sample, lists, training.seed), 1)
+        partition.centroids, places = clustering.means(sample, nearest[:, 0].clip(0))
+        partition.sample = np.column_stack([rows, places]).astype(np.int32)
         return partition
 
     def list_assignments(self, copies: int) -> Array:
         """Return for each row its nearest list, and then the lists that its replicas go to."""
         points = self.points.coordinates
-        choices = replicas.choices(copies, len(self.centroids))
-        between = faiss.pairwise_distances(self.centroids, self.centroids)
-        parts = chunks(len(points), self.components, "Filling lists", cells=LARGE_CELLS)
-        return np.vstack(
-            [
-                replicas.assign(self._nearest_lists(points[part], choices), between, copies)
-                for part in parts
-            ]
+        return replicas.assign(
+            lambda part, count: self._nearest_lists(points[part], count),
+            len(points),
+            self.centroids,
+            copies,
         )
 
     def _nearest_lists(self, points: Array, count: int) -> Neighbors:
@@ -70,7 +72,7 @@ class Partition:
             squared, lists = faiss.knn(points[some], self.centroids, count)
             return Neighbors(lists, squared)
 
-        if len(self.centroids) < TWO_LEVELS_FROM:
+        if not TWO_LEVELS_FROM <= len(self.centroids) <= len(self.points.coordinates):
             return by_brute_force(slice(None))
         found = Neighbors.empty(len(points), count)
         probes = isqrt(len(self.centroids)) // 4
@@ -85,7 +87,7 @@ class Partition:
             deviations=0,
             ranked=True,
         )
-        self._centroid_lists.search(settings, threads.count(), points, *found)
+        self._centroid_lists.search(settings, threads.count(), points, None, *found)
         squared = Neighbors(found.rows, found.distances**2)
         return Attempt.from_padded(squared).completed_by(by_brute_force)
 
@@ -106,9 +108,8 @@ class Partition:
     def encode(self, assignments: Array) -> dict[str, Array]:
         """Return all the arrays of an index with these lists."""
         arrays = encode_lists(self.points, self.centroids, assignments)
-        if self.basis is not None:
-            arrays["basis"] = self.basis
-        return arrays
+        learnt = {"basis": self.basis, "sample": self.sample}
+        return arrays | {name: array for name, array in learnt.items() if array is not None}
 
 
 def _project(vectors: DenseVectors, basis: Array | None, components: int) -> Points:

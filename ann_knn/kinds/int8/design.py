@@ -68,8 +68,7 @@ def _sign_lists(training: TrainingSet) -> dict[str, Array]:
     rotation = Rotation.random(training.directions_for(kept), width, training.seed)
     records = sign_codes.records_of_rows(vectors, rotation, training.config.memory is not None)
     lists = clustering.list_count(len(vectors), SIGN_LISTS_FACTOR)
-    sample = records[training.rows[: sign_partition.SAMPLE_A_LIST * lists]]
-    centroids = sign_partition.cluster(sample, lists)
+    centroids, sample = sign_partition.cluster(records, training.rows, lists)
 
     room = CODES_SHARE * 4 * vectors.dimensions
     room -= records.shape[1] + training.components + byte_codes.SLOT_BYTES
@@ -77,5 +76,6 @@ def _sign_lists(training: TrainingSet) -> dict[str, Array]:
     copies = int(max(1, min(MOST_SIGN_REPLICAS, within_share)))
     while copies > 1 and not training.fits(footprint(kept, copies)):
         copies -= 1
-    assignments = sign_partition.list_assignments(centroids, records, copies)
-    return sign_codes.encode_lists(rotation, centroids, records, assignments)
+    centres = sign_codes.points_of(centroids.records)
+    assignments = sign_partition.list_assignments(centroids, centres, records, copies)
+    return sign_codes.encode_lists(rotation, centroids, records, assignments) | {"sample": sample}

@@ -1,18 +1,22 @@
 """Approximate search on the kernel."""
 
-from math import ceil
+from collections.abc import Callable
+from math import ceil, inf, log2
 from typing import Any, Self
+
+import numpy as np
 
 from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors, VectorStore
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Attempt, DirectSearch
+from ann_knn.kinds.base import Additions, Attempt, DirectSearch, Scope
 from ann_knn.kinds.clustering import LIST_RATIO
-from ann_knn.kinds.int8 import design, sign_codes, sign_partition
+from ann_knn.kinds.int8 import changes, design, sign_codes
+from ann_knn.kinds.int8.changes import AddedBlocks
 from ann_knn.kinds.int8.design import FIRST_STAGE
-from ann_knn.kinds.int8.lists import Lists, Work
-from ann_knn.kinds.int8.pruned import Pruned
+from ann_knn.kinds.int8.lists import Arrays, Lists, SignLists, Work
+from ann_knn.kinds.int8.pruned import BOUNDS_OVERHEAD, Pruned
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
@@ -24,11 +28,12 @@ DEVIATIONS = Range(1.0, 6.0)
 MARGIN = Range(0.7, 6.0)
 SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
 HORIZON = 2  # times the lists that a query usually scans, which are put in order at first
-# Exact search by bounds scans every row once, and its re-ranking adds about as much again.
-BOUNDS_OVERHEAD = 2
 MOST_OF_ALL = 0.7  # of the rows, counting replicas, from which a query may as well scan them all
 LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one scan
-SETTINGS_CACHED = 8
+SETTINGS_CACHED = 16
+# A filter that keeps one row in n is like a search for n times the neighbours, which share lists.
+FILTER_POWER = 0.7
+OWN_ROWS = Scope(None, None)
 
 
 class Int8(Pruned):
@@ -40,6 +45,7 @@ class Int8(Pruned):
 
     name = "int8"
     approximates = True
+    codes_added_rows = True
 
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
         super().__init__(vectors, arrays)
@@ -48,13 +54,11 @@ class Int8(Pruned):
             for name, array in arrays.items()
             if name.startswith(FIRST_STAGE)
         }
-        self.lists = self.byte_lists
+        self.lists: Lists = self.byte_lists
         if self._first_stage:
-            self.lists = Lists.of_signs(self.dense, self._first_stage)
+            self.lists = SignLists(self.dense, self._first_stage)
         self._list_length = float(self.lists.sizes.mean())
-        self._settings: BoundedCache[tuple[SearchParams, int, bool], Any] = BoundedCache(
-            SETTINGS_CACHED
-        )
+        self._settings: BoundedCache[tuple[Any, ...], Any] = BoundedCache(SETTINGS_CACHED)
 
     @classmethod
     def train(cls, training: TrainingSet) -> Self:
@@ -69,25 +73,28 @@ class Int8(Pruned):
             return design.byte_footprint(*shape)
         return min(design.byte_footprint(*shape), design.sign_footprint(*shape))
 
-    def _recoded(self, vectors: DenseVectors) -> dict[str, Array]:
-        arrays = super()._recoded(vectors)
-        if not self._first_stage:
-            return arrays
-        rotation, centroids = sign_codes.trained_parts(self._first_stage)
-        records = sign_codes.records_of_rows(vectors, rotation, vectors.on_disk)
-        assignments = sign_partition.list_assignments(centroids, records, self.lists.replicas)
-        first_stage = sign_codes.encode_lists(rotation, centroids, records, assignments)
-        return arrays | {FIRST_STAGE + name: array for name, array in first_stage.items()}
+    def _changed(self, vectors: DenseVectors, change: Callable[[Lists], Arrays]) -> Self:
+        arrays = change(self.byte_lists)
+        if self._first_stage:
+            arrays |= {FIRST_STAGE + name: array for name, array in change(self.lists).items()}
+        return type(self)(vectors, arrays)
+
+    def with_added(self, before: Additions | None, vectors: DenseVectors) -> Additions:
+        """Put each row into further blocks of its lists."""
+        if not isinstance(before, AddedBlocks):
+            before = AddedBlocks(len(self.vectors), *np.zeros((3, len(self.lists.sizes)), np.int32))
+        return changes.add(self.lists, before, vectors)
 
     def resident_bytes(self) -> int:
         """Where the rows stay on disk, so do all codes but those of a first stage."""
         if not (self._first_stage and self.dense.on_disk):
             return super().resident_bytes()
-        return sum(array.nbytes for name, array in self._first_stage.items() if name != "records")
+        unread = ("records", "sample")
+        return sum(array.nbytes for name, array in self._first_stage.items() if name not in unread)
 
     def structure(self) -> dict[str, int]:
         """Describe the lists that an approximate search scans."""
-        return self.lists.structure() | {"bits": 1 if self._first_stage else 8}
+        return self.lists.structure() | {"bits": self.lists.bits}
 
     def list_imbalance(self) -> float:
         """Return the imbalance factor as Faiss defines it."""
@@ -148,37 +155,66 @@ class Int8(Pruned):
         """Scan lists and re-rank rows, as many as each query turns out to need."""
         return self._search(queries, k, params, ranked)[0]
 
-    def direct_search(self, k: int, params: SearchParams, rounds: bool) -> DirectSearch:
+    def cost_among(self, params: SearchParams, share: float) -> float:
+        """Filters are tested inside the scan, and a narrow one makes for a longer search."""
+        return float(self.cost_with_reranking(params) / share**FILTER_POWER)
+
+    def search_among(
+        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
+    ) -> Attempt:
+        """Scan the added blocks too, and pass over the rows that are not allowed."""
+        return self._search(queries, k, params, ranked, scope)[0]
+
+    def direct_search(
+        self, k: int, params: SearchParams, scope: Scope, rounds: bool
+    ) -> DirectSearch:
         """Bind the kernel's settings."""
-        depth = min(max(k, params.k), len(self.vectors))
-        settings = self._kernel_settings(params, depth, ranked=True)
-        search: DirectSearch = self.lists.native.direct_search(settings, depth, k, not rounds)
+        depth = max(k, params.k)
+        settings = self._kernel_settings(params, depth, True, scope.share, scope.exact_cost)
+        lists = self._native(scope)
+        search: DirectSearch = lists.direct_search(settings, depth, k, not rounds, scope.allowed)
         return search
 
+    def _native(self, scope: Scope) -> Any:
+        return scope.added.native if isinstance(scope.added, AddedBlocks) else self.lists.native
+
     def _search(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool
+        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope = OWN_ROWS
     ) -> tuple[Attempt, Work]:
-        key = params, k, ranked
+        key = params, k, ranked, _rough(scope.share), _rough(scope.exact_cost)
         settings = self._settings.get(key, lambda: self._kernel_settings(*key))
         workers = threads.count(len(queries) * self.cost(params)) if len(queries) > 1 else 1
         found = Neighbors.empty(len(queries), k)
-        work = self.lists.native.search(settings, workers, queries, *found)
+        work = self._native(scope).search(settings, workers, queries, scope.allowed, *found)
         return Attempt.from_padded(found), Work(*work)
 
-    def _kernel_settings(self, params: SearchParams, k: int, ranked: bool) -> Any:
+    def _kernel_settings(
+        self, params: SearchParams, k: int, ranked: bool, share: float, exact_cost: float
+    ) -> Any:
         """A query turns to scanning all the rows once it would cost most of what that does."""
         shortlist = max(k, params.candidates)
         most_lists = ceil(MOST_OF_ALL * len(self.lists.sizes) / self.lists.replicas)
+        list_cost = self.lists.cost(Work(0, 1, self._list_length, 0, 0))
+        exact_is_cheaper = exact_cost < most_lists * list_cost
+        if exact_is_cheaper:
+            most_lists = ceil(exact_cost / list_cost)
+        usual_lists = max(params.probes, params.usual_probes) / share**FILTER_POWER
         affordable = int(costs.scan(self.vectors) / self.dense.rerank_cost / LONGEST_SHORTLISTS)
         return kernel.native.Settings(
             patience=params.patience,
             ratio=params.ratio,
             least_lists=max(1, params.probes),
             most_lists=max(most_lists, params.probes),
-            horizon=ceil(HORIZON * max(params.probes, params.usual_probes)) + 2,
+            horizon=ceil(HORIZON * usual_lists) + 2,
             shortlist=shortlist,
             longest_shortlist=max(shortlist, affordable),
             deviations=params.deviations,
             ranked=ranked or shortlist > k,
             margin=params.margin,
+            scans_all=bool(self._first_stage) and not exact_is_cheaper,
         )
+
+
+def _rough(value: float) -> float:
+    """The nearest power of two, so that similar filters share their settings."""
+    return value if value == inf else float(2 ** round(log2(value)))

@@ -1,11 +1,19 @@
-"""The two sorts of inverted lists that the kernel scans, with what each costs."""
+"""The two sorts of inverted lists that the kernel scans, behind one interface."""
 
-from typing import Any, NamedTuple, Self
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from ann_knn.data.vectors import DenseVectors
+from ann_knn.kernel import native
 from ann_knn.kinds import costs
-from ann_knn.kinds.int8 import byte_codes, sign_codes
+from ann_knn.kinds.int8 import byte_codes, byte_partition, sign_codes, sign_partition
+from ann_knn.kinds.int8.slots import kernel_points
+from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
+
+Arrays = dict[str, Array]
 
 
 class Work(NamedTuple):
@@ -18,46 +26,19 @@ class Work(NamedTuple):
     reranked: float
 
 
-class Lists(NamedTuple):
-    """The kernel's view of some lists, and their shape."""
+class Lists(ABC):
+    """The arrays of some lists, the kernel's view of them, and the means of coding more rows."""
 
+    bits: ClassVar[int]  # for each coordinate
+    block: ClassVar[int]  # rows that are scored together
     native: Any
-    sizes: Array
     components: int
-    replicas: int
     prices: Work
 
-    @classmethod
-    def of_bytes(cls, vectors: DenseVectors, arrays: dict[str, Array]) -> Self:
-        """Open lists of 8-bit codes."""
-        native, sizes = byte_codes.open_lists(vectors, arrays), arrays["filled"]
-        components = arrays["codes"].shape[1] * byte_codes.GROUP
-        row = costs.INT8_ROW + costs.INT8_ROW_DIMENSION * components
-        projection = vectors.dimensions * components * costs.INT8_PROJECTION
-        prices = Work(
-            passes=costs.INT8_QUERY + projection + len(sizes) * row,
-            lists=costs.INT8_LIST + costs.INT8_LIST_DIMENSION * components,
-            scanned=row,
-            refined=0,
-            reranked=vectors.rerank_cost,
-        )
-        return cls(native, sizes, components, int(sizes.sum()) // len(vectors), prices)
-
-    @classmethod
-    def of_signs(cls, vectors: DenseVectors, arrays: dict[str, Array]) -> Self:
-        """Open lists of 1-bit codes."""
-        native, sizes = sign_codes.open_lists(vectors, arrays), arrays["filled"]
-        components = 8 * arrays["bits"].shape[1]
-        row = costs.SIGNS_ROW + costs.SIGNS_ROW_DIMENSION * components
-        projection = vectors.dimensions * len(arrays.get("basis", ())) * costs.INT8_PROJECTION
-        prices = Work(
-            passes=costs.SIGNS_QUERY + projection + len(sizes) * row,
-            lists=costs.SIGNS_LIST,
-            scanned=row,
-            refined=costs.RECORD + costs.RECORD_DIMENSION * components,
-            reranked=vectors.rerank_cost,
-        )
-        return cls(native, sizes, components, int(sizes.sum()) // len(vectors), prices)
+    def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
+        self.arrays = arrays
+        self.sizes = arrays["filled"]
+        self.replicas = int(self.sizes.sum()) // len(vectors)
 
     def structure(self) -> dict[str, int]:
         """Return the lists, the components kept, and how many lists hold each row."""
@@ -66,3 +47,174 @@ class Lists(NamedTuple):
     def cost(self, work: Work) -> float:
         """Return the rough nanoseconds that some work takes."""
         return float(sum(count * price for count, price in zip(work, self.prices, strict=True)))
+
+    @property
+    @abstractmethod
+    def centres(self) -> Array:
+        """The centroids, as points."""
+
+    @abstractmethod
+    def centre_arrays(self, centres: Array) -> Arrays:
+        """Return the arrays that would hold other centroids."""
+
+    @abstractmethod
+    def points(self, vectors: DenseVectors) -> Array:
+        """Return the points of some rows, in the centroids' coordinates."""
+
+    @abstractmethod
+    def assignments(self, vectors: DenseVectors) -> Array:
+        """Return for each of some rows its nearest list, and then those of its replicas."""
+
+    @abstractmethod
+    def row_arrays(self, vectors: DenseVectors) -> Arrays:
+        """Return the arrays that have a line for each of some rows."""
+
+    @abstractmethod
+    def block_arrays(
+        self, vectors: DenseVectors, centres: Array, block_lists: Array, slot_rows: Array
+    ) -> tuple[Arrays, float]:
+        """Code some blocks. Return the arrays that have a line for each, and the worst rounding."""
+
+    @abstractmethod
+    def recoded(self, vectors: DenseVectors) -> Arrays:
+        """Return the arrays of lists that hold these rows, with the same basis and centroids."""
+
+    @abstractmethod
+    def with_added(self, vectors: DenseVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
+        """Return the kernel's view of these lists and of the blocks of added rows."""
+
+
+class ByteLists(Lists):
+    """Lists of 8-bit codes."""
+
+    bits, block = 8, byte_codes.BLOCK
+
+    def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
+        super().__init__(vectors, arrays)
+        self.native = byte_codes.open_lists(vectors, arrays)
+        self.components = arrays["codes"].shape[1] * byte_codes.GROUP
+        row = costs.INT8_ROW + costs.INT8_ROW_DIMENSION * self.components
+        projection = vectors.dimensions * self.components * costs.INT8_PROJECTION
+        self.prices = Work(
+            passes=costs.INT8_QUERY + projection + len(self.sizes) * row,
+            lists=costs.INT8_LIST + costs.INT8_LIST_DIMENSION * self.components,
+            scanned=row,
+            refined=0,
+            reranked=vectors.rerank_cost,
+        )
+
+    @property
+    def centres(self) -> Array:
+        """The centroids, as points."""
+        return self.arrays["centroids"]
+
+    def centre_arrays(self, centres: Array) -> Arrays:
+        """Return the centroids and their codes."""
+        return byte_codes.encode_centroids(centres, self.components)
+
+    def _partition(self, vectors: DenseVectors) -> byte_partition.Partition:
+        return byte_partition.Partition(vectors, self.arrays.get("basis"), self.centres)
+
+    def points(self, vectors: DenseVectors) -> Array:
+        """Project the rows."""
+        return self._partition(vectors).points.coordinates
+
+    def assignments(self, vectors: DenseVectors) -> Array:
+        """Project the rows, and compare them with the centroids."""
+        return self._partition(vectors).list_assignments(self.replicas)
+
+    def row_arrays(self, vectors: DenseVectors) -> Arrays:
+        """It has none."""
+        return {}
+
+    def block_arrays(
+        self, vectors: DenseVectors, centres: Array, block_lists: Array, slot_rows: Array
+    ) -> tuple[Arrays, float]:
+        """Project the rows, and code their residuals."""
+        return byte_codes.encode(self._partition(vectors).points, centres, block_lists, slot_rows)
+
+    def recoded(self, vectors: DenseVectors) -> Arrays:
+        """Assign and code all the rows."""
+        partition = self._partition(vectors)
+        return partition.encode(partition.list_assignments(self.replicas))
+
+    def with_added(self, vectors: DenseVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
+        """Hand the kernel the added codes."""
+        coded = tuple(arrays[name] for name in byte_codes.CODED)
+        rows = arrays["rows"].ravel()
+        return self.native.with_added(kernel_points(vectors), coded, rows, first, filled)
+
+
+class SignLists(Lists):
+    """Lists of 1-bit codes, with a record of 8-bit codes for each row."""
+
+    bits, block = 1, sign_codes.BLOCK
+
+    def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
+        super().__init__(vectors, arrays)
+        self.native = sign_codes.open_lists(vectors, arrays)
+        self.components = 8 * arrays["bits"].shape[1]
+        self._rotation, self._centroids = sign_codes.trained_parts(arrays)
+        row = costs.SIGNS_ROW + costs.SIGNS_ROW_DIMENSION * self.components
+        projection = vectors.dimensions * len(arrays.get("basis", ())) * costs.INT8_PROJECTION
+        self.prices = Work(
+            passes=costs.SIGNS_QUERY + projection + len(self.sizes) * row,
+            lists=costs.SIGNS_LIST,
+            scanned=row,
+            refined=costs.RECORD + costs.RECORD_DIMENSION * self.components,
+            reranked=vectors.rerank_cost,
+        )
+
+    @lazy
+    def _centres(self) -> Array:
+        return sign_codes.points_of(self._centroids.records)
+
+    @property
+    def centres(self) -> Array:
+        """The centroids, as points."""
+        return self._centres
+
+    def centre_arrays(self, centres: Array) -> Arrays:
+        """Return the centroids' records and signs. Rounding those that are rounded changes none."""
+        return sign_codes.Centroids.at(centres).arrays()
+
+    def _records(self, vectors: DenseVectors) -> Array:
+        return sign_codes.records_of_rows(vectors, self._rotation, vectors.on_disk)
+
+    def points(self, vectors: DenseVectors) -> Array:
+        """Rotate the rows, and round them."""
+        return sign_codes.points_of(self._records(vectors))
+
+    def assignments(self, vectors: DenseVectors) -> Array:
+        """Compare the rows' records with the centroids."""
+        return self._assigned(self._records(vectors))
+
+    def _assigned(self, records: Array) -> Array:
+        return sign_partition.list_assignments(
+            self._centroids, self.centres, records, self.replicas
+        )
+
+    def row_arrays(self, vectors: DenseVectors) -> Arrays:
+        """Return the records."""
+        return {"records": self._records(vectors)}
+
+    def block_arrays(
+        self, vectors: DenseVectors, centres: Array, block_lists: Array, slot_rows: Array
+    ) -> tuple[Arrays, float]:
+        """Take the signs of the records' residuals. They serve no bounds, so nothing is rounded."""
+        centroids = sign_codes.records_of_points(centres[block_lists])
+        each_block = np.arange(len(block_lists), dtype=np.int32)
+        bits, terms = sign_codes.encode(self._records(vectors), centroids, each_block, slot_rows)
+        return {"bits": bits, "terms": terms}, 0
+
+    def recoded(self, vectors: DenseVectors) -> Arrays:
+        """Assign and code all the rows."""
+        records = self._records(vectors)
+        assignments = self._assigned(records)
+        return sign_codes.encode_lists(self._rotation, self._centroids, records, assignments)
+
+    def with_added(self, vectors: DenseVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
+        """Hand the kernel the added signs and records."""
+        signs = native.Signs(arrays["bits"], arrays["terms"], arrays["rows"].ravel())
+        records = arrays["records"]
+        return self.native.with_added(kernel_points(vectors), signs, records, first, filled)

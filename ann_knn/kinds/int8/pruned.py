@@ -1,6 +1,8 @@
 """Exact search on the kernel, which rules out most rows by lower bounds on their distances."""
 
+from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,11 +10,11 @@ import numpy as np
 from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import DenseVectors, VectorStore
-from ann_knn.kinds import clustering, costs
+from ann_knn.kinds import clustering, costs, projection
 from ann_knn.kinds.base import Attempt, Kind
-from ann_knn.kinds.int8 import byte_codes
+from ann_knn.kinds.int8 import byte_codes, changes
 from ann_knn.kinds.int8.byte_partition import Partition
-from ann_knn.kinds.int8.lists import Lists
+from ann_knn.kinds.int8.lists import Arrays, ByteLists, Lists
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.batching import spaced
@@ -20,9 +22,13 @@ from ann_knn.support.types import Array
 
 LISTS_FACTOR = 0.5  # times the root of the row count; all are scanned, so a few long ones do best
 
+FEWEST_TO_HIDE_ONE = 1000  # rows, among which the rounding of the centre hides any one
+# Exact search by bounds scans every row once, and its re-ranking adds about as much again.
+BOUNDS_OVERHEAD = 2
+
 PILOT_QUERIES = 16  # they show whether the bounds prune, before a batch relies on them
 PILOT_FROM = 8 * PILOT_QUERIES
-FEW_QUERIES = 16  # a scan of so few gets no help from BLAS
+FEW_QUERIES = 4  # so few wait for the codes to come from memory
 FREE_RERANKS, RERANKS_A_NEIGHBOR = 64, 16  # that even a tiny index allows a query
 
 
@@ -44,7 +50,7 @@ class Pruned(Kind):
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
         self.vectors = vectors
         self._arrays = arrays
-        self.byte_lists = Lists.of_bytes(self.dense, arrays)
+        self.byte_lists = ByteLists(self.dense, arrays)
 
     @classmethod
     def train(cls, training: TrainingSet) -> Self:
@@ -65,11 +71,22 @@ class Pruned(Kind):
 
     def extended(self, vectors: DenseVectors) -> Self:
         """Code all the rows again, with the same basis and centroids."""
-        return type(self)(vectors, self._recoded(vectors))
+        return self._changed(vectors, lambda lists: lists.arrays | lists.recoded(vectors))
 
-    def _recoded(self, vectors: DenseVectors) -> dict[str, Array]:
-        partition = Partition(vectors, self._arrays.get("basis"), self._arrays["centroids"])
-        return partition.encode(partition.list_assignments(self.byte_lists.replicas))
+    @property
+    def can_forget(self) -> bool:
+        """It must know which rows made its centroids, and its other summaries must be coarse."""
+        is_wide = self.vectors.geometry.width > projection.FULL_DECOMPOSITION_WIDTH
+        has_exact_basis = is_wide and any(name.endswith("basis") for name in self._arrays)
+        is_large = len(self.vectors) >= FEWEST_TO_HIDE_ONE
+        return "sample" in self._arrays and is_large and not has_exact_basis
+
+    def without(self, live: Array, vectors: DenseVectors) -> Self:
+        """Take the other rows out of the lists, and out of the centroids that they helped make."""
+        return self._changed(vectors, lambda lists: changes.without(lists, self.dense, live))
+
+    def _changed(self, vectors: DenseVectors, change: Callable[[Lists], Arrays]) -> Self:
+        return type(self)(vectors, change(self.byte_lists))
 
     def arrays(self) -> dict[str, Array]:
         """Return the arrays that the kernel reads."""
@@ -81,42 +98,40 @@ class Pruned(Kind):
 
     def search_exact(self, queries: Array, k: int) -> Attempt:
         """Rule out most rows by lower bounds on their distances."""
-        return self._search_if_bounds_pay(queries, k, None, rival_cost=1)
+        return self.search_exact_among(queries, k, None, inf)
 
-    def filters_faster_than_scan(self, share: float, queries: int) -> bool:
+    def exact_cost_among(self, queries: int) -> float:
         """Bounds are computed for every row, so they suit a filter that keeps many."""
-        scan = share * costs.scan_row(self.vectors)
-        if queries <= FEW_QUERIES:
-            scan *= costs.WITHOUT_BLAS
-        return scan >= 2 * self.byte_lists.prices.scanned
+        cost = BOUNDS_OVERHEAD * len(self.vectors) * self.byte_lists.prices.scanned
+        return costs.FROM_MEMORY * cost if queries <= FEW_QUERIES else cost
 
-    def search_exact_among(self, queries: Array, k: int, allowed: Array) -> Attempt:
-        """Rule out most of the allowed rows by their bounds."""
-        share = np.count_nonzero(allowed) / len(allowed)
-        return self._search_if_bounds_pay(queries, k, allowed, rival_cost=float(share))
+    def search_exact_among(
+        self, queries: Array, k: int, allowed: Array | None, radius: float
+    ) -> Attempt:
+        """Rule out most of the allowed rows by their bounds, if a trial shows that they pay."""
+        if len(queries) > PILOT_FROM:
+            pilots = queries[spaced(len(queries), PILOT_QUERIES)]
+            share = 1 if allowed is None else np.count_nonzero(allowed) / len(allowed)
+            if self._search_by_bounds(pilots, k, allowed, radius).relative_cost > share:
+                return Attempt.declined(len(queries), k)
+        return self._search_by_bounds(queries, k, allowed, radius).attempt
 
     def exact_cost(self, queries: Array, k: int) -> float:
         """Count the rows that the bounds leave to be re-ranked."""
-        return self._search_by_bounds(queries, k, None).relative_cost * costs.scan(self.vectors)
+        return self._search_by_bounds(queries, k, None, inf).relative_cost * costs.scan(
+            self.vectors
+        )
 
-    def _search_if_bounds_pay(
-        self, queries: Array, k: int, allowed: Array | None, rival_cost: float
-    ) -> Attempt:
-        """`rival_cost` is that of a scan of the allowed rows, as a share of a scan of all."""
-        if len(queries) > PILOT_FROM:
-            pilot = self._search_by_bounds(queries[spaced(len(queries), PILOT_QUERIES)], k, allowed)
-            if pilot.relative_cost > rival_cost:
-                return Attempt.declined(len(queries), k)
-        return self._search_by_bounds(queries, k, allowed).attempt
-
-    def _search_by_bounds(self, queries: Array, k: int, allowed: Array | None) -> BoundedSearch:
+    def _search_by_bounds(
+        self, queries: Array, k: int, allowed: Array | None, radius: float
+    ) -> BoundedSearch:
         """A query is left unanswered once re-ranking has cost half as much as a scan."""
         scan, rerank = costs.scan(self.vectors), self.dense.rerank_cost
         bounds = len(self.vectors) * self.byte_lists.prices.scanned
         budget = int(scan / rerank / 2) + RERANKS_A_NEIGHBOR * k + FREE_RERANKS
         found = Neighbors.empty(len(queries), k)
         workers = threads.count(len(queries) * bounds)
-        reranked = self.byte_lists.native.prove(queries, budget, allowed, *found, workers)
+        reranked = self.byte_lists.native.prove(queries, budget, allowed, radius, *found, workers)
         attempt = Attempt.from_padded(found)
         cost = bounds + (reranked * rerank + len(attempt.unanswered) * scan) / len(queries)
         return BoundedSearch(attempt, cost / scan)

@@ -1,9 +1,12 @@
 """Putting each row in further lists, so that a query meets it sooner."""
 
+from collections.abc import Callable
+
 import faiss
 import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
+from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array
 
 CHOICES = 12  # the nearest lists, among which a row's replicas go
@@ -14,17 +17,28 @@ NEIGHBORS, RECALL = 10, 0.98  # the search at which that saving is judged
 TINY = 1e-30
 
 
-def choices(replicas: int, list_count: int) -> int:
-    """Return how many of each row's nearest lists `assign` needs."""
-    return min(list_count, 1 if replicas == 1 else CHOICES)
-
-
-def assign(nearest: Neighbors, between: Array, replicas: int) -> Array:
+def assign(
+    find_nearest: Callable[[slice, int], Neighbors], rows: int, centres: Array, replicas: int
+) -> Array:
     """Return for each row its nearest list, and then the lists that its replicas go to.
 
-    A replica is of use to the queries that the earlier lists serve badly: those that lie along the
-    row's residuals. So it goes to a near list whose residual points another way. The distances in
-    `nearest`, and those `between` the centroids, are squared.
+    `find_nearest` gives the nearest centres of a slice of the rows, with squared distances.
+    """
+    choices = min(len(centres), 1 if replicas == 1 else CHOICES)
+    if rows * choices < len(centres):  # too few to merit the distances between all centres
+        lists, squared = find_nearest(slice(None), choices)
+        used, places = np.unique(lists, return_inverse=True)
+        between = faiss.pairwise_distances(centres[used], centres[used])
+        nearest = Neighbors(places.reshape(lists.shape), squared)
+        return np.asarray(used[_choose(nearest, between, replicas)], np.int32)
+    between = faiss.pairwise_distances(centres, centres)
+    parts = chunks(rows, centres.shape[1], "Filling lists", cells=LARGE_CELLS)
+    return np.vstack([_choose(find_nearest(part, choices), between, replicas) for part in parts])
+
+
+def _choose(nearest: Neighbors, between: Array, replicas: int) -> Array:
+    """A replica is of use to the queries that the earlier lists serve badly: those that lie along
+    the row's residuals. So it goes to a near list whose residual points another way.
     """
     lists, squared = nearest.rows, nearest.distances.astype(np.float64)
     each_row = np.arange(len(lists))

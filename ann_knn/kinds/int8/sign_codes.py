@@ -65,6 +65,10 @@ class Centroids(NamedTuple):
         records, origin = records_of_points(points), records_of_points(np.zeros_like(points[:1]))
         return cls(records, *_encode(records, origin, Slots.of_one_list(len(points), BLOCK)))
 
+    def arrays(self) -> dict[str, Array]:
+        """Return them by the names that they are saved under."""
+        return {f"centroid_{name}": array for name, array in self._asdict().items()}
+
     def open(self) -> Any:
         """Return the kernel's view."""
         return native.Centroids(self.records, native.Signs(self.bits, self.terms, self.rows))
@@ -125,7 +129,7 @@ def encode_lists(
     """Return all the arrays of a first stage, with each row in the lists that it is assigned to."""
     slots = Slots.of(assignments, len(centroids.records), BLOCK)
     arrays = {name: array for name, array in rotation._asdict().items() if array is not None}
-    arrays |= {f"centroid_{name}": array for name, array in centroids._asdict().items()}
+    arrays |= centroids.arrays()
     arrays |= zip(SIGNS, _encode(records, centroids.records, slots), strict=True)
     return arrays | {
         "records": records,
@@ -156,11 +160,17 @@ def open_lists(vectors: DenseVectors, arrays: dict[str, Array]) -> Any:
 
 
 def _encode(records: Array, centroids: Array, slots: Slots) -> tuple[Array, Array, Array]:
-    blocks, stride = len(slots.block_lists), records.shape[1] - FOOTER_BYTES
+    # An empty slot scores infinity. It names a real row, so that no damage leads out of bounds.
+    rows = allocation.copy(slots.rows.clip(0), np.int32)
+    return *encode(records, centroids, slots.block_lists, slots.rows), rows
+
+
+def encode(
+    records: Array, centroids: Array, block_lists: Array, slot_rows: Array
+) -> tuple[Array, Array]:
+    """Return the bits and the terms of some blocks, given the records of rows and centroids."""
+    blocks, stride = len(block_lists), records.shape[1] - FOOTER_BYTES
     bits = allocation.empty((blocks, stride // 8, BLOCK), np.uint8)
     terms = allocation.empty((blocks, TERMS, BLOCK), np.float32)
-    native.encode_signs(
-        records, centroids, slots.block_lists, slots.rows, bits, terms, threads.count()
-    )
-    # An empty slot scores infinity. It names a real row, so that no damage leads out of bounds.
-    return bits, terms, allocation.copy(slots.rows.clip(0), np.int32)
+    native.encode_signs(records, centroids, block_lists, slot_rows, bits, terms, threads.count())
+    return bits, terms

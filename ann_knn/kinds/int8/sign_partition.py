@@ -1,13 +1,11 @@
 """Clustering the rows' records, and assigning each to one list or several."""
 
-import faiss
 import numpy as np
-from scipy.sparse import csr_array
 
 from ann_knn.data.geometry import is_usual
+from ann_knn.kinds import clustering
 from ann_knn.kinds.int8 import replicas, sign_codes
 from ann_knn.kinds.int8.sign_codes import Centroids
-from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
 
@@ -17,22 +15,22 @@ ITERATIONS = 5
 SHORTEST_SHARE = 0.25
 
 
-def cluster(sample: Array, count: int) -> Centroids:
-    """Return up to `count` centroids for records in random order, by k-means."""
-    points = sign_codes.points_of(sample)
+def cluster(records: Array, rows: Array, count: int) -> tuple[Centroids, Array]:
+    """Find up to `count` centroids by k-means, on the first of some rows in random order.
+
+    With them come the pairs of a row and the list whose centroid is the mean of such rows.
+    """
+    rows = rows[: SAMPLE_A_LIST * count]
+    points = sign_codes.points_of(records[rows])
     usual = is_usual(points)
-    sample, points = sample[usual], points[usual]
-    centres = points[:count].copy()
-    each_point = np.arange(len(points))
+    rows, points = rows[usual], points[usual]
+    sample, centres = records[rows], points[:count]
     for iteration in steps(range(ITERATIONS), "Clustering"):
-        lists = Centroids.at(centres).nearest(sample, 1).rows[:, 0]
-        sizes = np.bincount(lists, minlength=len(centres))
-        shares = (1 / sizes[lists]).astype(np.float32)
-        means = csr_array((shares, (lists, each_point)), (len(centres), len(points))) @ points
-        centres[sizes > 0] = means[sizes > 0]
+        nearest = Centroids.at(centres).nearest(sample, 1).rows[:, 0]
+        centres, lists = clustering.means(points, nearest)
         if iteration < ITERATIONS - 2:
-            _split_longest(centres, sizes, points, lists)
-    return Centroids.at(centres)
+            _split_longest(centres, np.bincount(lists), points, lists)
+    return Centroids.at(centres), np.column_stack([rows, lists]).astype(np.int32)
 
 
 def _split_longest(centres: Array, sizes: Array, points: Array, lists: Array) -> None:
@@ -44,15 +42,8 @@ def _split_longest(centres: Array, sizes: Array, points: Array, lists: Array) ->
     centres[short] = 0.9 * centres[longest] + 0.1 * points[some_member[longest]]
 
 
-def list_assignments(centroids: Centroids, records: Array, copies: int) -> Array:
+def list_assignments(centroids: Centroids, centres: Array, records: Array, copies: int) -> Array:
     """Return for each row its nearest list, and then the lists that its replicas go to."""
-    centres = sign_codes.points_of(centroids.records)
-    between = faiss.pairwise_distances(centres, centres)
-    choices = replicas.choices(copies, len(centres))
-    parts = chunks(len(records), records.shape[1], "Filling lists", cells=LARGE_CELLS)
-    return np.vstack(
-        [
-            replicas.assign(centroids.nearest(records[part], choices), between, copies)
-            for part in parts
-        ]
+    return replicas.assign(
+        lambda part, count: centroids.nearest(records[part], count), len(records), centres, copies
     )

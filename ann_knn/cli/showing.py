@@ -1,0 +1,45 @@
+"""--show, which adds stored columns to a command's results."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ann_knn.errors import InputError
+from ann_knn.index import Index
+from ann_knn.results import Hits, Records
+
+
+def shown_columns(index: Index, options: list[str] | None) -> list[str]:
+    """Return the names that were asked for, each of which the index must have."""
+    schema = index.schema
+    known = [*schema.metadata, *(["label"] if schema.has_labels else [])]
+    names = [
+        name.strip()
+        for text in options or ()
+        for name in ([text] if text in known else text.split(","))
+    ]
+    for name in names:
+        if name not in known:
+            remedy = f"Choose from {', '.join(known)}" if known else "Build it with --metadata"
+            raise InputError(f"The index has no column {name!r} to show. {remedy}.")
+    return list(dict.fromkeys(names))
+
+
+def stored_values(rows: Hits | Records, names: list[str]) -> dict[str, list[Any]]:
+    """Return each named column's values for these rows, flat and with None for a missing one."""
+    metadata = rows.metadata if names else {}
+    columns = {name: np.ravel(metadata.get(name, rows.labels)) for name in names}  # type: ignore[arg-type]
+    return {name: _listed(values) for name, values in columns.items()}
+
+
+def title(name: str, taken: Collection[str]) -> str:
+    """Return a stored column's name among the results, which may have such a name of their own."""
+    return f"stored_{name}" if name in taken else name
+
+
+def _listed(values: Any) -> list[Any]:
+    if values.dtype.kind != "f":
+        return list(values.tolist())
+    # As NumPy's own floats they are written in full, and through text a float32 gains no digits.
+    return [None if np.isnan(value) else np.float64(str(value)) for value in values]
