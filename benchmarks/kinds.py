@@ -9,7 +9,7 @@ from benchmarks.timing import race, timed
 
 K, RECALL = 10, 0.95
 KINDS = ("flat", "pruned", "int8", "ivfpq", "pq", "ivf", "hnsw", "lsh")
-MEMORY_LIMITS = ("11MB", "8MB", "5MB")
+MEMORY_LIMITS = ("8MB", "5MB", "3MB")
 BATCH, SINGLE = Job("batch", K, 2000, 2000), Job("single", K, 100, 1)
 
 
@@ -45,6 +45,6 @@ def memory():
     builds = {
         f"{limit}, `{kind}`": partial(Index.build, data.X, kind=kind, recall=RECALL, memory=limit)
         for limit in MEMORY_LIMITS
-        for kind in ("auto", "ivfpq")
+        for kind in ("int8", "ivfpq")
     }
     return compare(data, builds)

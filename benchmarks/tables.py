@@ -104,7 +104,6 @@ def memory_table(results):
     rows = [
         [
             each["name"],
-            f"`{each['kind']}`",
             format_size(each["resident"]),
             f"{each['recall']:.3f}",
             rate(each["batch"]),
@@ -112,7 +111,7 @@ def memory_table(results):
         ]
         for each in results
     ]
-    return table(["limit and kind", "gives", "resident", "recall", "batch", "one at a time"], rows)
+    return table(["limit and kind", "resident", "recall", "batch", "one at a time"], rows)
 
 
 def graph_table(results):

@@ -108,11 +108,11 @@ def _is_worth_tuning(rows: int, dimensions: int) -> bool:
     return is_large and rows >= FEWEST_TO_TUNE and dimensions > TREE_DIMENSIONS
 
 
-def _can_use(name: str, training: TrainingSet, components: int | None = None) -> bool:
+def _can_use(name: str, training: TrainingSet) -> bool:
     kind, vectors = KINDS[name], training.vectors
     if vectors.metric not in kind.metrics or kind.why_unavailable:
         return False
-    return training.fits(kind.footprint(len(vectors), vectors.dimensions, components))
+    return training.fits(kind.footprint(len(vectors), vectors.dimensions))
 
 
 def _most_promising(training: TrainingSet) -> str:
@@ -122,8 +122,7 @@ def _most_promising(training: TrainingSet) -> str:
         return "ivfpq"
     if config.recall == 1 or not _is_worth_tuning(len(vectors), vectors.dimensions):
         return "exact"
-    # The first test is cheap, and the second finds the principal components.
-    if _can_use("int8", training) and _can_use("int8", training, training.components):
+    if _can_use("int8", training):
         return "int8"
     return "ivfpq" if _can_use("ivfpq", training) else "exact"
 

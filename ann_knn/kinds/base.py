@@ -88,6 +88,7 @@ class Kind(ABC):
     has_exact_search: ClassVar[bool] = False  # it implements `search_exact`
     favours_stored_rows: ClassVar[bool] = False  # it implements `search_as_unseen`
     groups_copies: ClassVar[bool] = False  # many equal rows do not slow its exact search
+    stops_at_radius: ClassVar[bool] = False  # its exact search ignores the rows beyond one
     codes_added_rows: ClassVar[bool] = False  # it implements `with_added`
     can_be_compact: ClassVar[bool] = False
     why_read_only: ClassVar[str] = ""

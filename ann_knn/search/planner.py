@@ -30,7 +30,7 @@ def choose_strategy(segments: Segments, request: SearchRequest) -> Strategy:
     if not among.skipped:
         if params is not EXACT:
             return Strategy.APPROXIMATE
-        if request.radius < inf and by_bounds < inf:
+        if request.radius < inf and kind.stops_at_radius:
             return Strategy.EXACT_FILTERED
         return Strategy.EXACT if kind.has_exact_search else Strategy.SCAN
     if not isinstance(segments.vectors, DenseVectors):

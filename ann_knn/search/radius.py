@@ -13,7 +13,8 @@ from ann_knn.search.segments import Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks, spaced
 from ann_knn.support.types import Array
 
-FIRST_DEPTH, WIDENING = 128, 8
+# A kind that stops at the radius pays nothing for the rows that it is asked for beyond it.
+FIRST_DEPTH, FIRST_DEPTH_IF_PRUNED, WIDENING = 128, 1024, 8
 MOST_PAIRS = 100_000_000  # of a query and a row; they take 48 bytes each while they are gathered
 PILOT_QUERIES, PILOT_ROWS = 128, 2048  # whose distances foretell the size of the result
 PILOT_EVIDENCE = 100  # pairs within the radius, below which a forecast could be chance
@@ -32,7 +33,8 @@ def search_radius(searcher: Searcher, queries: Array, radius: float, among: Sele
     vectors = searcher.segments.vectors.dense("search by radius")
     _check_size(_forecast(vectors, queries, radius, among), radius)
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    pending, depth, total = np.arange(len(queries)), min(FIRST_DEPTH, len(among)), 0
+    depth = FIRST_DEPTH_IF_PRUNED if searcher.segments.kind.stops_at_radius else FIRST_DEPTH
+    pending, depth, total = np.arange(len(queries)), min(depth, len(among)), 0
     while len(pending) and depth:
         unfinished = []
         for part in chunks(len(pending), depth, cells=LARGE_CELLS):

@@ -153,7 +153,10 @@ def acquire(path: PathLike) -> Any:
     while True:
         try:
             if (before := _inode(lock.lock_file)) is None:
-                Path(lock.lock_file).touch()
+                Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError, FileNotFoundError):
+                    Path(lock.lock_file).touch(exist_ok=False)
+                    os.chmod(lock.lock_file, EVERYONE)
                 continue
             lock.acquire(timeout=PATIENCE_SECONDS)
             if before == _inode(lock.lock_file):
@@ -179,7 +182,7 @@ def release_and_remove(lock: Any) -> None:
 
 def _inode(path: str) -> tuple[int, int] | None:
     try:
-        status = os.stat(path)
+        status = os.lstat(path)
     except FileNotFoundError:
         return None
     return status.st_dev, status.st_ino

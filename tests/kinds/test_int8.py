@@ -51,10 +51,10 @@ def scanned(index):
 
 
 def test_many_lists_are_found_through_lists_of_their_own(monkeypatch):
-    X, _, Q, _ = clustered(8000, 24, queries=1000)
+    X, _, Q, _ = clustered(4000, 24, queries=1000)
     X[7] = 1e30
     plain = Index.build(X, "euclidean", "int8", recall=0.95)
-    monkeypatch.setattr("ann_knn.kinds.int8.byte_partition.TWO_LEVELS_FROM", 200)
+    monkeypatch.setattr("ann_knn.kinds.int8.byte_partition.TWO_LEVELS_FROM", 100)
     index = Index.build(X, "euclidean", "int8", recall=0.95)
     check_hits(index.search(Q), X, Q, "euclidean", 0.945)
     assert scanned(index) <= 1.5 * scanned(plain)

@@ -1,17 +1,15 @@
 """A navigable graph: walk from neighbour to neighbour."""
 
-from copy import copy
-
 import faiss
 import numpy as np
 
 from ann_knn.data.geometry import LARGEST_COORDINATE
-from ann_knn.data.neighbors import Neighbors
 from ann_knn.kinds import costs
 from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.faiss.base import HEADER_BYTES, Candidates, Design, FaissKind
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
+from ann_knn.support import threads
 from ann_knn.support.types import Array
 
 CONSTRUCTION_BREADTH = 80  # twice Faiss's default
@@ -69,28 +67,45 @@ class Hnsw(FaissKind):
         breadth = max(k, params.breadth)
         # The parameters are made anew for each call, as Faiss crashes if two searches share them.
         faiss_params = faiss.SearchParametersHNSW(efSearch=breadth)
-        scores, rows = self.index.search(points, breadth, params=faiss_params)
+        scores, rows = self._walk(points, breadth, faiss_params)
         # A beam that is not full has met every row that the graph leads to, but not every row.
         frontier = np.where(rows[:, -1] < 0, 0, scores[:, -1].astype(np.float64))
         return Candidates(np.ascontiguousarray(rows[:, :k]), scores[:, :k], frontier)
 
-    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
-        """Move each row out of reach while it is the query, in a copy of the graph.
+    def _walk(self, points: Array, breadth: int, faiss_params: object) -> tuple[Array, Array]:
+        scores, rows = self.index.search(points, breadth, params=faiss_params)
+        return scores, rows
 
-        A row's own links lead straight to its neighbours, which would flatter the recall.
-        """
-        twin = copy(self)
-        graph = vars(twin)["index"] = faiss.clone_index(self.index)
+    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
+        """A row's own links lead straight to its neighbours, which would flatter the recall."""
+        queries = self.dense.data[rows]
+        keys = [point.tobytes() for point in self.vectors.geometry.transform_queries(queries)]
+        row_of = dict(zip(keys, rows.tolist(), strict=True))  # equal rows stand for each other
+        found, unanswered = _HidingGraph(self, row_of).search(queries, k, params, ranked=True)
+        hidden = np.array([row_of[key] for key in keys])
+        found_itself = np.flatnonzero((found.rows == hidden[:, None]).any(axis=1))
+        return Attempt(found, np.union1d(unanswered, found_itself))
+
+
+class _HidingGraph(Hnsw):
+    """A copy of a graph, in which each row is out of reach while it is the query."""
+
+    def __init__(self, graph: Hnsw, row_of_point: dict[bytes, int]) -> None:
+        super().__init__(graph.vectors, {})
+        vars(self)["index"] = faiss.clone_index(graph.index)
+        self._row_of_point = row_of_point
+
+    def _walk(self, points: Array, breadth: int, faiss_params: object) -> tuple[Array, Array]:
+        graph = self.index
         storage = faiss.downcast_index(graph.storage)
         stored = faiss.rev_swig_ptr(storage.get_xb(), graph.ntotal * graph.d).reshape(-1, graph.d)
-        found = Neighbors.empty(len(rows), k)
-        unanswered = []
-        for number, row in enumerate(rows):
-            original = stored[row].copy()
-            stored[row] = OUT_OF_REACH
-            attempt = twin.search(self.dense.data[row, None], k, params, ranked=True)
-            stored[row] = original
-            found.put(slice(number, number + 1), attempt.neighbors)
-            if len(attempt.unanswered) or row in attempt.neighbors.rows:
-                unanswered.append(number)
-        return Attempt(found, np.array(unanswered, int))
+        found = []
+        with threads.for_faiss(queries=1):
+            for point in points:
+                row = self._row_of_point[point.tobytes()]
+                original = stored[row].copy()
+                stored[row] = OUT_OF_REACH
+                found.append(super()._walk(point[None], breadth, faiss_params))
+                stored[row] = original
+        scores, rows = map(np.vstack, zip(*found, strict=True))
+        return scores, rows

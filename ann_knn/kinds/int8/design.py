@@ -11,6 +11,7 @@ from ann_knn.support.types import Array
 
 FIRST_STAGE = "signs/"  # starts the names of its arrays
 BYTE_LISTS_FACTOR, SIGN_LISTS_FACTOR = 2.5, 4  # times the root of the row count
+FRUGAL_LISTS_FACTOR = 1  # where memory is short, as every list has a centroid and padding
 MOST_BYTE_REPLICAS, MOST_SIGN_REPLICAS = 3, 3
 SIGNS_FROM = 128  # components; fewer bits rule out too few rows
 MOST_PROJECTED = 0.5  # of the coordinates; for signs, keeping more costs more than keeping all
@@ -24,9 +25,15 @@ def byte_footprint(rows: int, dimensions: int, components: int) -> int:
     return byte_codes.footprint(rows, dimensions, components, lists)
 
 
-def sign_footprint(rows: int, dimensions: int, components: int, copies: int = 1) -> int:
+def sign_footprint(
+    rows: int,
+    dimensions: int,
+    components: int,
+    copies: int = 1,
+    factor: float = FRUGAL_LISTS_FACTOR,
+) -> int:
     """Return those of one with a first stage, whose 8-bit codes can stay on disk."""
-    lists = clustering.list_count(rows, SIGN_LISTS_FACTOR)
+    lists = clustering.list_count(rows, factor)
     return sign_codes.footprint(rows, dimensions, components, lists, copies)
 
 
@@ -67,14 +74,16 @@ def _sign_lists(training: TrainingSet) -> dict[str, Array]:
     kept = training.most_components(wanted, sign_codes.BLOCK, footprint)
     rotation = Rotation.random(training.directions_for(kept), width, training.seed)
     records = sign_codes.records_of_rows(vectors, rotation, training.config.memory is not None)
-    lists = clustering.list_count(len(vectors), SIGN_LISTS_FACTOR)
+    has_room = training.fits(footprint(kept, 1, SIGN_LISTS_FACTOR))
+    factor = SIGN_LISTS_FACTOR if has_room else FRUGAL_LISTS_FACTOR
+    lists = clustering.list_count(len(vectors), factor)
     centroids, sample = sign_partition.cluster(records, training.rows, lists)
 
     room = CODES_SHARE * 4 * vectors.dimensions
     room -= records.shape[1] + training.components + byte_codes.SLOT_BYTES
     within_share = room // (rotation.stride / 8 + sign_codes.SLOT_BYTES)
     copies = int(max(1, min(MOST_SIGN_REPLICAS, within_share)))
-    while copies > 1 and not training.fits(footprint(kept, copies)):
+    while copies > 1 and not training.fits(footprint(kept, copies, factor)):
         copies -= 1
     centres = sign_codes.points_of(centroids.records)
     assignments = sign_partition.list_assignments(centroids, centres, records, copies)

@@ -45,6 +45,7 @@ class Pruned(Kind):
     name = "pruned"
     approximates = False
     has_exact_search = True
+    stops_at_radius = True
     why_unavailable = kernel.WHY_MISSING
 
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
