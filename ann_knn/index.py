@@ -511,7 +511,7 @@ class Index:
             self._state.advance(lambda engine: files.detached(engine.snapshot))
             self._mapped_file = None
         with allocation.spilling_beside(Path(path)):
-            files.write(path, files.contents_of(self._purged()))
+            files.write(path, files.contents_of(self._purged(only_to_save=True)))
         sharding.discard(path)
 
     @classmethod
@@ -592,12 +592,12 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, tuple(manifest.encode(self._purged()))
 
-    def _purged(self) -> Snapshot:
+    def _purged(self, only_to_save: bool = False) -> Snapshot:
         if self.is_sharded:
             raise InputError("A sharded index is saved as it is built. Copy its file and folder.")
         snapshot = self.snapshot
         if self._session is not None or maintenance.purges_without_training(snapshot):
-            return maintenance.purge_tombstones(snapshot)
+            return maintenance.purge_tombstones(snapshot, only_to_save)
         # What is trained again is kept, so that this index answers as its file does.
         return self._state.advance(lambda engine: maintenance.purge_tombstones(engine.snapshot))
 

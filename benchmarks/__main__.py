@@ -31,7 +31,7 @@ JOBS |= {"graph": graph.run, "kinds": kinds.kinds, "memory": kinds.memory}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
 JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
 JOBS |= {"trust": trust.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
-JOBS |= {"changing": changing.run, "radius": changing.radius}
+JOBS |= {"filters": changing.filters, "changes": changing.changes, "radius": changing.radius}
 JOBS |= {"growth": growth.run, "any-query": any_query.run}
 
 

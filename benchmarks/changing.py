@@ -1,6 +1,7 @@
 """A million embeddings under filters and single changes, and radius search on WordNet."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,13 +12,14 @@ import faiss
 import numpy as np
 
 from ann_knn import Index
+from ann_knn.collection.maintenance import with_room
 from benchmarks import datasets, peers, truth
 from benchmarks.search import Job, calls
 from benchmarks.timing import race, timed
 
 K, LOTS = 10, 100  # every row is in one of so many lots, at random
 SINGLES = Job("one at a time", K, 300, 1)
-ADDED_SHARE, CHANGES = 0.03, 100_000
+ADDED_SHARE, CHANGES, DURABLE_CHANGES = 0.03, 100_000, 5000
 PROBES = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 RERANKS = (4, 10)  # times k
 
@@ -148,18 +150,24 @@ def sync_seconds(folder):
         )
 
 
-def run():
+def built():
     data = datasets.load("wordnet-tokens")
-    X, Q = data.X, data.X_test
-    lots = np.random.default_rng(0).integers(LOTS, size=len(X))
-    index = Index.build(X, labels=data.y, metadata={"lot": lots})
-    results = {"filters": list(filtered(index, X, Q, lots))}
+    lots = np.random.default_rng(0).integers(LOTS, size=len(data.X))
+    return Index.build(data.X, labels=data.y, metadata={"lot": lots}), data.X, data.X_test, lots
 
+
+def filters():
+    return list(filtered(*built()))
+
+
+def changes():
+    index, X, Q, _ = built()
+    results = {}
     more, labels = datasets.more_wordnet_tokens()
-    grown, added = Index(index.snapshot), round(ADDED_SHARE * len(X))
+    grown, added = Index(with_room(index.snapshot)), round(ADDED_SHARE * len(X))
     grown.add(more[:added], labels=labels[:added])
     results["plain"], results["after_adding"] = seconds_a_query(index.search, grown.search, Q=Q)
-    del grown, data, X
+    del grown, X
 
     with TemporaryDirectory(dir=datasets.CACHE) as folder:
         path, smaller = Path(folder, "tokens.knn"), Index(index.snapshot)
@@ -169,11 +177,18 @@ def run():
         results["save_after_removal"], results["save"] = race(
             [partial(each.save, path) for each in (smaller, index)], rounds=2
         )
-        del smaller, index
+        del smaller
         with Index.open(path) as opened:
             results["sync"] = sync_seconds(folder)
-            results["durable"] = single_changes(opened, more, CHANGES)
-            results["maintained"] = opened.info()["changes_since_calibration"]
+            results["durable"] = single_changes(opened, more, DURABLE_CHANGES)
+            with ThreadPoolExecutor(1) as pool:
+                folding = pool.submit(opened.save, path)
+                times = []
+                while not folding.done():
+                    times.append(timed(partial(opened.add, more[len(times)], labels=0))[1])
+            results["while_folding"] = max(times)
+    results["in_memory"] = single_changes(index, more, CHANGES)
+    index.wait_for_maintenance()
     print(results, flush=True)
     return results
 

@@ -231,7 +231,7 @@ def filters_table(results):
                 for peer in ("Faiss", "LanceDB")
             ),
         ]
-        for each in results["filters"]
+        for each in results
     ]
     header = [
         "rows kept",
@@ -245,23 +245,20 @@ def filters_table(results):
 
 
 def changes_table(results):
-    durable, sync = results["durable"], milliseconds(results["sync"])
     save, after_removal = results["save"], results["save_after_removal"]
+    after_adding, sync = results["after_adding"] / results["plain"], milliseconds(results["sync"])
+
+    def spread(times):
+        return (
+            " / ".join(milliseconds(times[name]) for name in ("median", "p99", "slowest")) + " ms"
+        )
+
     rows = [
-        [
-            "one query after 3% more rows were added",
-            f"{results['after_adding'] / results['plain']:.2f} times a plain query",
-        ],
-        [
-            "`save` after removing a row",
-            f"{after_removal / save:.2f} times a plain save of {save:.1f} s",
-        ],
-        [
-            "the median change",
-            f"{milliseconds(durable['median'])} ms; one sync takes {sync} ms",
-        ],
-        ["the 99th percentile", f"{milliseconds(durable['p99'])} ms"],
-        ["the slowest change", f"{milliseconds(durable['slowest'])} ms"],
+        ["one query after 3% more rows were added", f"{after_adding:.2f} times a plain query"],
+        ["`save` after removing a row", f"{after_removal / save:.2f} times a save of {save:.1f} s"],
+        ["100,000 changes: median / 99th percentile / slowest", spread(results["in_memory"])],
+        [f"5,000 durable ones, where a sync takes {sync} ms", spread(results["durable"])],
+        ["the slowest durable one during a fold", f"{milliseconds(results['while_folding'])} ms"],
     ]
     return table(["", "time"], rows)
 

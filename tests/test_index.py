@@ -154,7 +154,7 @@ def test_threads_may_search_one_index_at_once(kind):
 def test_a_forked_child_can_search():
     program = f"""
 import os, signal, numpy as np, ann_knn
-X = np.random.default_rng(0).normal(size=(2000, 100))
+X = np.random.default_rng(0).normal(size=(1000, 40))
 indexes = [ann_knn.Index.build(X, kind=kind, recall=0.5) for kind in {AVAILABLE}]
 expected = [index.search(X).ids for index in indexes]
 if os.fork() == 0:

@@ -57,17 +57,19 @@ def purges_without_training(snapshot: Snapshot) -> bool:
     return segments.kind.can_forget and segments.vectors.scaler is None and bool(is_representative)
 
 
-def purge_tombstones(snapshot: Snapshot) -> Snapshot:
-    """Leave nothing of the removed rows."""
+def purge_tombstones(snapshot: Snapshot, only_to_save: bool = False) -> Snapshot:
+    """Leave nothing of the removed rows. A result that is `only_to_save` may stream the others."""
     segments, config, live = snapshot.segments, snapshot.config, snapshot.columns.live
     if live is None:
         return snapshot
     if not purges_without_training(snapshot):
         return retrain(snapshot, config)
     old, kind = _rows(snapshot), segments.kind
-    vectors = old.compress(live, on_disk=config.memory is not None)
+    on_disk = config.memory is not None
     if not kind.arrays():  # no codes depend on the geometry
-        vectors = vectors.refitted()
+        vectors = old.compress(live, on_disk).refitted()
+    else:
+        vectors = old.streamed(live) if only_to_save else old.compress(live, on_disk)
     indexed = live[: segments.indexed_rows]
     if indexed.all() and kind.arrays():
         kind = kind.with_vectors(vectors.head(len(indexed)))

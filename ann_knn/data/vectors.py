@@ -3,7 +3,7 @@
 import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -173,11 +173,14 @@ class DenseVectors(VectorStore):
 
     def compress(self, mask: Array, on_disk: bool = False) -> Self:
         """Return a copy of the rows that a mask marks, in the same geometry, with room to grow."""
-        shape, spare = (int(np.count_nonzero(mask)), self.dimensions), SpareCapacity()
-        parts = allocation.marked_parts(self.data, mask)
-        data = spare.concatenate(ROWS, shape, self.data.dtype, parts, on_disk)
+        rows, spare = Stream.of_marked(self.data, mask), SpareCapacity()
+        data = spare.concatenate(ROWS, rows.shape, rows.dtype, rows, on_disk)
         on_disk = on_disk or data.nbytes >= allocation.SPILL_BYTES
         return replace(self, data=data, on_disk=on_disk, shared=False, spare=spare)
+
+    def streamed(self, mask: Array) -> Self:
+        """Return the rows that a mask marks, with no copy. They can be saved, but not searched."""
+        return replace(self, data=cast(Array, Stream.of_marked(self.data, mask)))
 
     def refitted(self) -> Self:
         """Return the same rows, in a geometry that is fitted to them alone."""

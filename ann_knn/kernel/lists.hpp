@@ -26,16 +26,23 @@ struct Lists {
 struct ByteLists;
 struct SignLists;
 
+// What becomes of a query that needs more lists than it may scan.
+enum class Fallback {
+    unanswered,
+    all_lists,        // it scans them all, without their replicas
+    allowed_records,  // it refines every row that the mask allows; only lists of signs can
+};
+
 // When a query stops scanning lists. Its ratio is the squared distance to the next centroid over
 // the k-th squared distance so far, and its depth is the rank of the last list that gave one of
 // its k nearest.
 struct Stopping {
-    float patience;          // it stops once lists * ratio^8 >= patience * depth^(3/4)
-    float ratio;             // and its ratio is at least this
-    size_t least;            // and it has scanned this many lists
-    size_t most;             // a query that needs more is left unanswered
-    size_t horizon;          // the nearest lists to find at first, which should do for most queries
-    bool scans_all = false;  // past `most`, scan every list in place of leaving the query
+    float patience;  // it stops once lists * ratio^8 >= patience * depth^(3/4)
+    float ratio;     // and its ratio is at least this
+    size_t least;    // and it has scanned this many lists
+    size_t most;     // a query that needs more falls back
+    size_t horizon;  // the nearest lists to find at first, which should do for most queries
+    Fallback fallback = Fallback::unanswered;
 };
 
 struct Shortlisting {

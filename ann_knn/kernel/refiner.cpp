@@ -1,6 +1,7 @@
 #include "refiner.hpp"
 
 #include <cmath>
+#include <cstring>
 
 namespace knn {
 namespace {
@@ -76,8 +77,26 @@ void Refiner::refine(size_t query, const Candidates& candidates) {
 }
 
 void Refiner::refine_between(size_t query, const Candidates& candidates, float low, float high) {
-    size_t count = isa.between(candidates.scores, candidates.rows, candidates.count, low, high,
-                               chosen_scores, chosen_rows);
+    refine_chosen(query, candidates,
+                  isa.between(candidates.scores, candidates.rows, candidates.count, low, high,
+                              chosen_scores, chosen_rows));
+}
+
+void Refiner::refine_allowed(size_t query) {
+    const bool* const end = sweep.allowed + lists.data.rows;
+    for (const bool* next = sweep.allowed; next != end;) {
+        size_t count = 0;
+        while (count < capacity && next != end) {
+            const void* mark = std::memchr(next, 1, size_t(end - next));
+            next = mark ? static_cast<const bool*>(mark) + 1 : end;
+            if (mark) chosen_rows[count++] = int32_t(next - 1 - sweep.allowed);
+        }
+        refine_chosen(query, {}, count);
+    }
+    shortlists.trim(query);
+}
+
+void Refiner::refine_chosen(size_t query, const Candidates& candidates, size_t count) {
     count = shortlists.keep_new(query, chosen_rows, count);
     if (!count) return;
     sweep.points.refine(query, lists.records, chosen_rows, count, chosen_scores);

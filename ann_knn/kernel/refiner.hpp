@@ -16,6 +16,8 @@ class Refiner {
     void add(const Sweep::Visit& visit, Probe& probe);
     // Bring the query's shortlist and threshold up to date.
     void settle(size_t query);
+    // Refine every row that the sweep allows, in whichever list it lies.
+    void refine_allowed(size_t query);
 
   private:
     struct Candidates {
@@ -31,6 +33,7 @@ class Refiner {
     void refine_waiting(size_t query);
     void refine(size_t query, const Candidates& candidates);
     void refine_between(size_t query, const Candidates& candidates, float low, float high);
+    void refine_chosen(size_t query, const Candidates& candidates, size_t count);
 
     const Isa& isa;
     const SignLists& lists;

@@ -177,7 +177,15 @@ class Search {
             sweep.visit(visits, keep);
         }
         if (lists.added.first) last_round(Sweep::Part::added, &Search::lists_among_added);
-        if (rule.scans_all) last_round(Sweep::Part::without_replicas, &Search::lists_if_hardest);
+        if (rule.fallback == Fallback::all_lists)
+            last_round(Sweep::Part::without_replicas, &Search::lists_if_hardest);
+        if constexpr (std::is_same_v<By, BySigns>) {
+            const bool refines_allowed =
+                rule.fallback == Fallback::allowed_records && sweep.allowed;
+            for (size_t query = 0; refines_allowed && query < sweep.size; ++query) {
+                if (std::exchange(states[query].gave_up, false)) keeper.refine_allowed(query);
+            }
+        }
         return first;
     }
 

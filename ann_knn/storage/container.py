@@ -18,6 +18,7 @@ import numpy as np
 from ann_knn.errors import DamagedFileError, FileError
 from ann_knn.support import allocation
 from ann_knn.support.atomic_files import replacing
+from ann_knn.support.streams import Rows, Stream
 from ann_knn.support.types import Array, Json, PathLike
 
 FORMAT = "ann-knn"
@@ -49,8 +50,18 @@ def write(path: PathLike, contents: Contents) -> None:
         for name, array in contents.arrays.items():
             member = _aligned_member(f"{name}.npy", file.tell())
             with archive.open(member, "w", force_zip64=True) as stream:
-                array = np.ascontiguousarray(array)
-                np.lib.format.write_array(stream, array, version=(1, 0), allow_pickle=False)
+                _write_array(stream, array)
+
+
+def _write_array(file: IO[bytes], array: Rows) -> None:
+    if not isinstance(array, Stream):
+        array = np.ascontiguousarray(array)
+        np.lib.format.write_array(file, array, version=(1, 0), allow_pickle=False)
+        return
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for batch in array:
+        file.write(np.ascontiguousarray(batch).data.cast("B"))
 
 
 def _aligned_member(name: str, position: int) -> zipfile.ZipInfo:

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from threading import Lock
+from time import sleep
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from ann_knn.support import atomic_files
 from ann_knn.support.types import Json, PathLike
 
 WAIT_SECONDS = 60  # for SQLite's lock, which a reader or a writer holds only briefly
-DROPPED_AT_ONCE = 200  # entries, so that no change waits long
+# Entries are dropped a few at a time, with a pause in which a waiting change gets the lock.
+DROPPED_AT_ONCE, PAUSE_SECONDS = 100, 0.01
 SCHEMA = """
 BEGIN;
 CREATE TABLE origin (name TEXT, digest TEXT, start INTEGER);
@@ -119,12 +121,13 @@ class Journal:
     def drop_through(self, number: int) -> None:
         """Overwrite the entries that the file now holds."""
         oldest = "SELECT number FROM entries WHERE number <= ? ORDER BY number LIMIT ?"
-        dropped = DROPPED_AT_ONCE
-        while dropped == DROPPED_AT_ONCE:
+        while True:
             with self._lock, self._errors_reported(), self._database as database:
                 database.execute("UPDATE origin SET start = ?", [number])
                 deletion = f"DELETE FROM entries WHERE number IN ({oldest})"
-                dropped = database.execute(deletion, [number, DROPPED_AT_ONCE]).rowcount
+                if database.execute(deletion, [number, DROPPED_AT_ONCE]).rowcount < DROPPED_AT_ONCE:
+                    return
+            sleep(PAUSE_SECONDS)
 
     def close(self) -> None:
         """Close the database, which stays on the disk."""

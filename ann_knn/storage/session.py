@@ -123,7 +123,7 @@ class Session:
 
     def _write(self, snapshot: Snapshot) -> None:
         with allocation.spilling_beside(self.path):
-            contents = files.contents_of(maintenance.purge_tombstones(snapshot))
+            contents = files.contents_of(maintenance.purge_tombstones(snapshot, only_to_save=True))
         contents.manifest["journal"] = self._journal.name
         if self._identity() != self._file:
             raise FileError(f"{self.path} was replaced while it was open, so it was left as it is.")

@@ -47,18 +47,6 @@ def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
     return concatenate(array.shape, dtype, [array], on_disk)
 
 
-def compress(array: Array, mask: Array, on_disk: bool = False) -> Array:
-    """Return an aligned copy of the rows that a mask marks."""
-    shape = int(np.count_nonzero(mask)), *array.shape[1:]
-    return concatenate(shape, array.dtype, marked_parts(array, mask), on_disk)
-
-
-def marked_parts(array: Array, mask: Array) -> Iterator[Array]:
-    """Yield the rows that a mask marks, a chunk at a time and with no copy where that is all."""
-    for part in chunks(len(array), prod(array.shape[1:])):
-        yield array[part] if mask[part].all() else array[part][mask[part]]
-
-
 def concatenate(
     shape: tuple[int, ...], dtype: DTypeLike, parts: Iterable[Array], on_disk: bool = False
 ) -> Array:

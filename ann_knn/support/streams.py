@@ -32,6 +32,12 @@ class Stream:
         return cls(shape, np.dtype(dtype), partial(_read_slices, rows, shape[1]))
 
     @classmethod
+    def of_marked(cls, matrix: Array, mask: Array) -> Self:
+        """Make one of the rows that a mask marks."""
+        rows = np.flatnonzero(mask)
+        return cls.of((len(rows), matrix.shape[1]), matrix.dtype, lambda part: matrix[rows[part]])
+
+    @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> Self:
         """Make one of several matrices, one below the other."""
         shape = sum(map(len, parts)), parts[0].shape[1]

@@ -30,8 +30,8 @@ def test_auto_approximates_where_that_pays_and_shows_its_evidence():
 
 
 def test_auto_goes_exact_where_approximating_saves_nothing():
-    noise = np.random.default_rng(0).normal(size=(10_200, 200)).astype(np.float32)
-    index = Index.build(noise[200:], recall=0.999)
+    noise = np.random.default_rng(0).normal(size=(5200, 200)).astype(np.float32)
+    index = Index.build(noise[200:], recall=0.995)
     assert not KINDS[index.kind].approximates
     check_hits(index.search(noise[:200]), noise[200:], noise[:200], "cosine")
 
@@ -48,7 +48,7 @@ def test_the_same_seed_gives_the_same_file_whatever_the_clock(tmp_path, monkeypa
     search, rng, delays = Searcher.search, np.random.default_rng(0), []
 
     def slow_search(searcher, request):
-        delays.append(rng.choice([0, 0.05]))
+        delays.append(rng.choice([0, 0.01]))
         time.sleep(delays[-1])
         return search(searcher, request)
 

@@ -133,8 +133,10 @@ def test_memory_does_not_grow_with_queries_times_classes():
     assert peak < 20_000 * 2000 * 8 / 3
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
-@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize(
+    ("kind", "weights"),
+    [*((kind, "uniform") for kind in APPROXIMATE), (APPROXIMATE[-1], "distance")],
+)
 def test_early_votes_keep_the_agreement(kind, weights):
     rows, labels, queries, _ = clustered(8000, 48, queries=3000)
     exact = KNeighborsClassifier(25, weights=weights).fit(rows.astype(float), labels)

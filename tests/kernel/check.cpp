@@ -243,8 +243,17 @@ void search_by_signs(const Isa& isa, const Lists& shape, bool projected, const M
     const SignLists lists{shape,        rotation,    {centres, coarse.blocks},
                           rows.records, fine.blocks, first.data(),
                           own.data()};
-    search({isa, 2}, lists, queries, {0, 1e9, 1, projected ? 2 : shape.count, 1, true},
+    search({isa, 2}, lists, queries,
+           {0, 1e9, 1, projected ? 2 : shape.count, 1, Fallback::all_lists},
            {answers.k + 1, 6, shape.data.rows, true, 6}, nullptr, answers);
+
+    const auto all = std::make_unique<bool[]>(shape.data.rows);
+    std::fill_n(all.get(), shape.data.rows, true);
+    vector<int64_t> by_records(queries.rows * answers.k);
+    search({isa, 2}, lists, queries, {0, 1e9, 1, 1, 1, Fallback::allowed_records},
+           {answers.k + 1, 6, shape.data.rows, true, 6}, all.get(),
+           {by_records.data(), answers.distances, answers.k});
+    expect(std::equal(by_records.begin(), by_records.end(), answers.rows), isa, "records alone");
 
     vector<int32_t> nearest(2 * shape.count);
     vector<float> squared(nearest.size());

@@ -45,9 +45,10 @@ class Searchable:
         if self._is_text:
             return self._by_word(pc.is_in(self._words[0], pa.array(keys, stored.type)))
         if self._is_numbers and len(keys) <= FEW_KEYS:
-            return self._present(
-                np.isin(self._numbers, np.array(keys, self._numbers.dtype), kind="sort")
-            )
+            found = np.zeros(len(self.array), bool)
+            for key in keys:
+                found |= self._numbers == key
+            return self._present(found)
         return np.asarray(pc.is_in(stored, pa.array(keys, stored.type)).to_numpy(False))
 
     def _compare(self, operator: str, value: Any) -> Array:
@@ -91,7 +92,11 @@ class Searchable:
     @lazy
     def _numbers(self) -> Array:
         stored = comparison.stored(self.array)
-        return np.asarray((stored.fill_null(0) if stored.null_count else stored).to_numpy())
+        numbers = np.asarray((stored.fill_null(0) if stored.null_count else stored).to_numpy())
+        if numbers.dtype.kind == "f" or numbers.min(initial=0) < 0:
+            return numbers
+        # Years and small codes compare several times as fast in a narrow type.
+        return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
 
     @lazy
     def _words(self) -> tuple[pa.Array, Array]:

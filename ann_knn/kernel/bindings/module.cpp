@@ -42,18 +42,23 @@ NB_MODULE(_ann_knn_kernel, module) {
             return points;
         }));
 
+    nb::enum_<Fallback>(module, "Fallback")
+        .value("UNANSWERED", Fallback::unanswered)
+        .value("ALL_LISTS", Fallback::all_lists)
+        .value("ALLOWED_RECORDS", Fallback::allowed_records);
+
     nb::class_<Settings>(module, "Settings")
         .def(nb::new_([](float patience, float ratio, size_t least_lists, size_t most_lists,
                          size_t horizon, size_t shortlist, size_t longest_shortlist,
-                         float deviations, bool ranked, float margin, bool scans_all) {
+                         float deviations, bool ranked, float margin, Fallback fallback) {
                  require(most_lists > 0 && horizon > 0 && shortlist > 0,
                          "the lists and the shortlist must be positive");
-                 return Settings{{patience, ratio, least_lists, most_lists, horizon, scans_all},
+                 return Settings{{patience, ratio, least_lists, most_lists, horizon, fallback},
                                  {shortlist, deviations, longest_shortlist, ranked, margin}};
              }),
              "patience"_a, "ratio"_a, "least_lists"_a, "most_lists"_a, "horizon"_a, "shortlist"_a,
              "longest_shortlist"_a, "deviations"_a, "ranked"_a, "margin"_a = 0,
-             "scans_all"_a = false);
+             "fallback"_a = Fallback::unanswered);
 
     nb::class_<DirectSearch>(module, "DirectSearch").def("__call__", &DirectSearch::operator());
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ann_knn.kinds.int8.slots import EMPTY_SLOT
 from ann_knn.support import allocation
 from ann_knn.support.allocation import SpareCapacity
 from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 
@@ -94,10 +95,11 @@ def _coded(
         yield part, *lists.block_arrays(some, centres, block_lists[part].astype(np.int32), places)
 
 
-def without(lists: Lists, vectors: DenseVectors, live: Array) -> Arrays:
+def without(lists: Lists, vectors: DenseVectors, live: Array, streams: bool) -> Arrays:
     """Return the arrays of the live rows alone, with nothing that was derived from the others.
 
-    Only the lists that held such a row, or whose centroid did, are coded again.
+    Only the lists that held such a row, or whose centroid did, are coded again. With `streams`,
+    the arrays that have a line for each row are not copied, and can only be saved.
     """
     arrays, block, count = dict(lists.arrays), lists.block, len(lists.sizes)
     first, rows = arrays["first"][:count], arrays["rows"].reshape(-1, block)
@@ -138,7 +140,12 @@ def without(lists: Lists, vectors: DenseVectors, live: Array) -> Arrays:
     arrays["rows"] = np.where(rows == EMPTY_SLOT, 0, numbers[rows]).ravel()
     arrays["sample"] = np.column_stack([numbers[sample[:, 0]], sample[:, 1]]).astype(np.int32)
     for name in lists.row_arrays(vectors.subset(slice(1))):
-        arrays[name] = allocation.compress(arrays[name], live, vectors.on_disk)
+        kept = Stream.of_marked(arrays[name], live)
+        arrays[name] = (
+            cast(Array, kept)
+            if streams
+            else allocation.concatenate(kept.shape, kept.dtype, kept, vectors.on_disk)
+        )
     return arrays
 
 

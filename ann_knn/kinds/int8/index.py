@@ -28,7 +28,7 @@ DEVIATIONS = Range(1.0, 6.0)
 MARGIN = Range(0.7, 6.0)
 SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
 HORIZON = 2  # times the lists that a query usually scans, which are put in order at first
-MOST_OF_ALL = 0.7  # of the rows, counting replicas, from which a query may as well scan them all
+MOST_OF_ALL = 0.7  # of the cost of covering all the rows, from which a query may as well do that
 LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one scan
 SETTINGS_CACHED = 16
 # A filter that keeps one row in n is like a search for n times the neighbours, which share lists.
@@ -156,8 +156,14 @@ class Int8(Pruned):
         return self._search(queries, k, params, ranked)[0]
 
     def cost_among(self, params: SearchParams, share: float) -> float:
-        """Filters are tested inside the scan, and a narrow one makes for a longer search."""
+        """The less of a longer search of the lists, and of refining every row that matches."""
+        return min(self._cost_by_lists(params, share), self._cost_by_records(share))
+
+    def _cost_by_lists(self, params: SearchParams, share: float) -> float:
         return float(self.cost_with_reranking(params) / share**FILTER_POWER)
+
+    def _cost_by_records(self, share: float) -> float:
+        return share * len(self.vectors) * self.lists.prices.refined if self._first_stage else inf
 
     def search_among(
         self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
@@ -191,13 +197,8 @@ class Int8(Pruned):
     def _kernel_settings(
         self, params: SearchParams, k: int, ranked: bool, share: float, exact_cost: float
     ) -> Any:
-        """A query turns to scanning all the rows once it would cost most of what that does."""
         shortlist = max(k, params.candidates)
-        most_lists = ceil(MOST_OF_ALL * len(self.lists.sizes) / self.lists.replicas)
-        list_cost = self.lists.cost(Work(0, 1, self._list_length, 0, 0))
-        exact_is_cheaper = exact_cost < most_lists * list_cost
-        if exact_is_cheaper:
-            most_lists = ceil(exact_cost / list_cost)
+        fallback, most_lists = self._fallback(params, share, exact_cost)
         usual_lists = max(params.probes, params.usual_probes) / share**FILTER_POWER
         affordable = int(costs.scan(self.vectors) / self.dense.rerank_cost / LONGEST_SHORTLISTS)
         return kernel.native.Settings(
@@ -211,8 +212,23 @@ class Int8(Pruned):
             deviations=params.deviations,
             ranked=ranked or shortlist > k,
             margin=params.margin,
-            scans_all=bool(self._first_stage) and not exact_is_cheaper,
+            fallback=fallback,
         )
+
+    def _fallback(self, params: SearchParams, share: float, exact_cost: float) -> tuple[Any, int]:
+        """The cheapest way to cover all the rows, and the lists that cost most of what it does."""
+        ways, lists = kernel.native.Fallback, self.lists
+        list_cost = lists.cost(Work(0, 1, self._list_length, 0, 0))
+        all_rows = len(lists.sizes) * list_cost / lists.replicas
+        cost, fallback = min(
+            (all_rows, ways.ALL_LISTS if self._first_stage else ways.UNANSWERED),
+            (exact_cost, ways.UNANSWERED),
+            (self._cost_by_records(share) if share < 1 else inf, ways.ALLOWED_RECORDS),
+            key=lambda option: option[0],
+        )
+        if fallback == ways.ALLOWED_RECORDS and cost < self._cost_by_lists(params, share):
+            return fallback, 1
+        return fallback, ceil(MOST_OF_ALL * cost / list_cost)
 
 
 def _rough(value: float) -> float:

@@ -11,6 +11,7 @@ from ann_knn.kinds import costs
 from ann_knn.kinds.int8 import byte_codes, byte_partition, sign_codes, sign_partition
 from ann_knn.kinds.int8.slots import kernel_points
 from ann_knn.support.cache import lazy
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 Arrays = dict[str, Array]
@@ -31,7 +32,6 @@ class Lists(ABC):
 
     bits: ClassVar[int]  # for each coordinate
     block: ClassVar[int]  # rows that are scored together
-    native: Any
     components: int
     prices: Work
 
@@ -39,6 +39,12 @@ class Lists(ABC):
         self.arrays = arrays
         self.sizes = arrays["filled"]
         self.replicas = int(self.sizes.sum()) // len(vectors)
+        # Rows that are only on their way to a file are never searched.
+        self.native: Any = None if isinstance(vectors.data, Stream) else self._open(vectors, arrays)
+
+    @staticmethod
+    @abstractmethod
+    def _open(vectors: DenseVectors, arrays: Arrays) -> Any: ...
 
     def structure(self) -> dict[str, int]:
         """Return the lists, the components kept, and how many lists hold each row."""
@@ -88,10 +94,10 @@ class ByteLists(Lists):
     """Lists of 8-bit codes."""
 
     bits, block = 8, byte_codes.BLOCK
+    _open = staticmethod(byte_codes.open_lists)
 
     def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
         super().__init__(vectors, arrays)
-        self.native = byte_codes.open_lists(vectors, arrays)
         self.components = arrays["codes"].shape[1] * byte_codes.GROUP
         row = costs.INT8_ROW + costs.INT8_ROW_DIMENSION * self.components
         projection = vectors.dimensions * self.components * costs.INT8_PROJECTION
@@ -149,10 +155,10 @@ class SignLists(Lists):
     """Lists of 1-bit codes, with a record of 8-bit codes for each row."""
 
     bits, block = 1, sign_codes.BLOCK
+    _open = staticmethod(sign_codes.open_lists)
 
     def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
         super().__init__(vectors, arrays)
-        self.native = sign_codes.open_lists(vectors, arrays)
         self.components = 8 * arrays["bits"].shape[1]
         self._rotation, self._centroids = sign_codes.trained_parts(arrays)
         row = costs.SIGNS_ROW + costs.SIGNS_ROW_DIMENSION * self.components

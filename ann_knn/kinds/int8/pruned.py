@@ -18,6 +18,7 @@ from ann_knn.kinds.int8.lists import Arrays, ByteLists, Lists
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.batching import spaced
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 LISTS_FACTOR = 0.5  # times the root of the row count; all are scanned, so a few long ones do best
@@ -84,7 +85,10 @@ class Pruned(Kind):
 
     def without(self, live: Array, vectors: DenseVectors) -> Self:
         """Take the other rows out of the lists, and out of the centroids that they helped make."""
-        return self._changed(vectors, lambda lists: changes.without(lists, self.dense, live))
+        streams = isinstance(vectors.data, Stream)
+        return self._changed(
+            vectors, lambda lists: changes.without(lists, self.dense, live, streams)
+        )
 
     def _changed(self, vectors: DenseVectors, change: Callable[[Lists], Arrays]) -> Self:
         return type(self)(vectors, change(self.byte_lists))
