@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from uuid import UUID
 
 import numpy as np
@@ -20,7 +20,7 @@ from ann_knn.collection.schema import Schema
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
 from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, VoteOptions
-from ann_knn.data.columns import Columns
+from ann_knn.data.columns import Columns, is_one_record
 from ann_knn.data.vectors import DenseVectors
 from ann_knn.errors import InputError
 from ann_knn.kinds.registry import check_kind
@@ -344,6 +344,8 @@ class Index:
         """
         X = named_columns.in_order(X, self.snapshot.source.features)
         rows = validation.matrix(X, "X", allow_vector=True)
+        if len(rows) == 1 and is_one_record(metadata):
+            metadata = [cast(Json, metadata)]
         added = Columns.from_values(
             len(rows), _listed(ids), _listed(labels), metadata, sample_weight
         )

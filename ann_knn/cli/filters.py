@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -15,11 +16,12 @@ CONDITION = re.compile(r"(.*?)(>=|<=|!=|=|<|>)(.*)", re.DOTALL)
 
 
 def parse_where(
-    index: Index, conditions: list[str] | None, must_match: bool = False
+    index: Index, conditions: list[str] | None, must_match: bool = False, removes: bool = False
 ) -> dict[str, Any] | None:
     """Read conditions that must all hold. COL=A,B lets either through, as naming COL twice does.
 
     A value that no row has gets a note. With `must_match`, a column with only such is refused.
+    If the filter `removes` rows, so is such a value after !=, where a slip would remove them all.
     """
     wanted: dict[str, list[dict[str, Any]]] = {}
     filters, absences = [], []
@@ -35,6 +37,11 @@ def parse_where(
         for word in _words(index, name, text):
             if found := _equality(index, name, word):
                 alternatives.append(found)
+            elif removes and operator == "!=":
+                raise InputError(
+                    f"No row has the value {word!r} in column {name!r}, so that would spare none. "
+                    "Check its spelling."
+                )
             else:
                 absences.append(f"No row has the value {word!r} in column {name!r}.")
         if operator == "!=":
@@ -49,12 +56,20 @@ def parse_where(
 
 def _from_json(text: str) -> dict[str, Any]:
     try:
-        return dict(json.loads(text))
-    except (ValueError, RecursionError) as error:
+        return dict(json.loads(text, object_pairs_hook=_distinct_keys))
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(
             f"--where is not valid JSON ({error}). Put it in single quotes, as in "
             """'{"year": {"$gte": 2020}}'."""
         ) from None
+
+
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep only the last of them."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"--where names {key!r} twice in one mapping. Join them, or use $and.")
+    return dict(pairs)
 
 
 def _split(index: Index, condition: str) -> tuple[str, str, str]:

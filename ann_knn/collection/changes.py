@@ -3,7 +3,6 @@
 Applying one is quick: it trains nothing, and leaves the kind as it is. See `maintenance`.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ann_knn.calibration.auto import check_memory
 from ann_knn.collection.snapshot import Snapshot
-from ann_knn.data.columns import Columns, are_records, metadata_columns
+from ann_knn.data.columns import Columns, are_records, is_one_record, metadata_columns
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
 from ann_knn.data.vectors import DenseVectors
@@ -52,7 +51,7 @@ class Update:
         count = len(ids)
         if np.isscalar(labels):
             labels = [labels] * count
-        if isinstance(metadata, Mapping) and all(map(_is_one_value, metadata.values())):
+        if is_one_record(metadata):
             metadata = [metadata] * count
         values = {} if metadata is None else metadata_columns(metadata, count)
         given = {name: np.ones(count, bool) for name in values}
@@ -60,10 +59,6 @@ class Update:
             given = {name: np.array([name in (each or ()) for each in metadata]) for name in values}
         encoded = None if labels is None else Labels.encode(labels, count)
         return cls(Columns(count, ids, encoded, values), given)
-
-
-def _is_one_value(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
 Change = Add | Remove | Update

@@ -1,5 +1,6 @@
 """The columns of an index, for front ends that read values from text."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from ann_knn.support.types import Array, Json
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,19 @@ class Schema:
             return labels
         return _as_text(labels)
 
-    def convert_metadata(self, columns: dict[str, "pa.Array"]) -> dict[str, "pa.Array"]:
+    def convert_metadata(self, columns: dict[str, "pa.Array"]) -> dict[str, Any]:
         """Return a file's metadata in the types of the index's columns, where it fits them."""
-        from ann_knn.data.metadata.conversion import parsed_as
+        from ann_knn.data.metadata.conversion import is_number, is_string, parsed_as
 
-        converted = dict(columns)
+        converted: dict[str, Any] = dict(columns)
         for name, values in columns.items():
             known = self._columns.metadata.get(name)
-            if known is not None and len(known.types) == 1:
+            if known is None:
+                continue
+            if is_string(values.type) and any(map(is_number, known.types)):
+                # One stray word must not turn its column's numbers into text.
+                converted[name] = [_plain_number(text) for text in values.to_pylist()]
+            elif len(known.types) == 1:
                 converted[name] = parsed_as(values, known.types[0])
         return converted
 
@@ -89,6 +97,11 @@ def _parse_number(text: str) -> object:
         with suppress(ValueError):
             return number(text)
     return text
+
+
+def _plain_number(text: str | None) -> object:
+    """Return the number that text spells, unless it is a code such as 007."""
+    return _parse_number(text) if text and PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _as_text(values: Array) -> Array:

@@ -14,7 +14,7 @@ from ann_knn.collection.changes import Change
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
 from ann_knn.data.ids import IdLookup
-from ann_knn.support import progress
+from ann_knn.support import progress, threads
 from ann_knn.support.allocation import SpareCapacity
 
 FEW_ROWS = 64  # that maintenance may have left to code, once writers wait for it
@@ -67,10 +67,7 @@ class State:
             merges_now = maintenance.is_due(after) and (is_large or rows < FEWEST_TO_TRAIN)
             after = maintenance.merge_pending(after) if merges_now else _coded(after)
             self._install(change, after, renews=merges_now)
-            is_worth_trying = after.unchecked > 2 * self._failed_at
-            if maintenance.is_due(after) and is_worth_trying and self._maintainer is None:
-                self._maintainer = threading.Thread(target=self._maintain, args=(after,))
-                self._maintainer.start()
+            self.maintain_if_due()
             return change, after
 
     def advance(self, make_next: Callable[[QueryEngine], Snapshot]) -> Snapshot:
@@ -88,9 +85,23 @@ class State:
             self._maintainer = None
         self.engine = QueryEngine(snapshot, self.engine)
 
+    def maintain_if_due(self) -> None:
+        """Start maintenance if it is due, unless it is under way or has only just failed."""
+        with self.lock:
+            base = self.engine.snapshot
+            is_worth_trying = base.unchecked > 2 * self._failed_at
+            if maintenance.is_due(base) and is_worth_trying and self._maintainer is None:
+                self._maintainer = threads.background(lambda: self._maintain(base))
+                self._maintainer.start()
+
     def wait_for_maintenance(self) -> None:
-        """Return once any maintenance that is under way has taken effect."""
-        if (maintainer := self._maintainer) is not None:
+        """Return once no maintenance is due or under way."""
+        self.maintain_if_due()
+        while True:
+            with self.lock:
+                maintainer = self._maintainer
+            if maintainer is None:
+                return
             maintainer.join()
 
     def _maintain(self, base: Snapshot) -> None:
@@ -106,13 +117,13 @@ class State:
                 engine = QueryEngine(_coded(maintenance.caught_up(merged, base, current)))
                 engine.id_lookup = lookup
                 self.engine, self._maintainer, self._failed_at = engine, None, 0
-        except _AbandonedError:
-            pass
+                self.maintain_if_due()
         except Exception as error:
             with self.lock:
                 if self._maintainer is threading.current_thread():
                     self._maintainer, self._failed_at = None, base.unchecked
-            warnings.warn(f"The index could not take in its changes: {error}", stacklevel=1)
+            if not isinstance(error, _AbandonedError):
+                warnings.warn(f"The index could not take in its changes: {error}", stacklevel=1)
 
     def _nearly_caught_up(self, merged: Snapshot, base: Snapshot) -> tuple[Snapshot, IdLookup]:
         """Do the slow part of catching up while writers go on."""
@@ -134,8 +145,7 @@ class State:
             yield step
 
     def _check_wanted(self) -> None:
-        is_exiting = not threading.main_thread().is_alive()
-        if is_exiting or self._maintainer is not threading.current_thread():
+        if threads.is_exiting() or self._maintainer is not threading.current_thread():
             raise _AbandonedError
 
     def after_fork(self) -> None:

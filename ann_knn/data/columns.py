@@ -204,6 +204,11 @@ class Columns:
     def with_values(self, name: str, rows: Array, new: "MetadataColumn") -> Self:
         """Return columns in which these rows have a new value each in a metadata column."""
         old = self.metadata.get(name, type(new)(self.rows))
+        if old.holds_only_lists and new.has_single_values:
+            raise InputError(
+                f"Column {name!r} holds lists, and the new values are no lists. "
+                f"Give a record for each row, as in [{{{name!r}: [...]}}]."
+            )
         return replace(self, metadata=self.metadata | {name: old.replace_at(rows, new)})
 
     def remove(self, rows: Array) -> Self:
@@ -237,6 +242,13 @@ def are_records(metadata: Any) -> bool:
     if not isinstance(metadata, list | tuple):
         return False
     return all(record is None or isinstance(record, Mapping) for record in metadata)
+
+
+def is_one_record(metadata: Any) -> bool:
+    """Say whether metadata is a mapping of single values, and not of columns."""
+    if not isinstance(metadata, Mapping):
+        return False
+    return all(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in metadata.values())
 
 
 def metadata_columns(metadata: Any, rows: int) -> dict[str, "MetadataColumn"]:

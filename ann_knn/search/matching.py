@@ -1,5 +1,6 @@
 """The rows that a filter lets through."""
 
+import sys
 from functools import reduce
 from numbers import Real
 from typing import Any
@@ -75,6 +76,8 @@ def _array_satisfies(values: Array, condition: Condition) -> Array:
 def _is_in(values: Array, wanted: list[Any]) -> Array:
     if values.dtype == object:
         return np.fromiter(map(set(wanted).__contains__, values), bool, len(values))
+    if values.dtype.kind == "f":
+        wanted = [value for value in wanted if abs(value) <= sys.float_info.max]
     converted, fits = value_arrays.cast(np.array(wanted, object), values.dtype)
     if values.dtype.kind != "f":  # a float label 0.1 is found in any width
         converted = converted[fits]

@@ -98,16 +98,18 @@ def read(path: PathLike, mmap: bool = False) -> Contents:
             name: _view(content, archive.getinfo(f"{name}.npy"), verify=not mmap)
             for name in manifest["arrays"]
         }
-        members = [(each.filename, each.file_size, each.CRC) for each in archive.infolist()]
-        return Contents(
-            manifest | {"digest": hashlib.sha256(repr(members).encode()).hexdigest()}, arrays
-        )
+        return Contents(manifest | {"digest": _digest(archive)}, arrays)
 
 
-def check_is_index(path: PathLike) -> None:
-    """Refuse a path that names no readable index."""
-    with _opened(path):
-        pass
+def digest(path: PathLike) -> str:
+    """Return what tells this index file from others, from the checksums that it holds."""
+    with _opened(path) as (_, archive, _):
+        return _digest(archive)
+
+
+def _digest(archive: zipfile.ZipFile) -> str:
+    members = [(each.filename, each.file_size, each.CRC) for each in archive.infolist()]
+    return hashlib.sha256(repr(members).encode()).hexdigest()
 
 
 def verify(path: PathLike) -> None:

@@ -4,8 +4,10 @@ import json
 import os
 import secrets
 import sqlite3
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
 from threading import Lock
 from time import sleep
 from typing import NamedTuple
@@ -101,7 +103,8 @@ class Journal:
         file = atomic_files.journal_of(path)
         with self._errors_reported():
             file.touch(mode=0o600)
-            atomic_files.copy_access(file.with_name(os.path.basename(os.path.realpath(path))), file)
+            atomic_files.copy_access(Path(os.path.realpath(path)), file)
+            file.chmod(file.stat().st_mode | stat.S_IWUSR)
             self._database = sqlite3.connect(file, WAIT_SECONDS, check_same_thread=False)
             for setting in ("journal_mode=TRUNCATE", "synchronous=FULL", "secure_delete=ON"):
                 self._database.execute(f"PRAGMA {setting}")

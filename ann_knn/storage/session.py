@@ -3,6 +3,7 @@
 import os
 import threading
 import warnings
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 from time import monotonic
@@ -13,7 +14,7 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
 from ann_knn.errors import FileError, InputError
 from ann_knn.storage import container, files, journal, manifest
-from ann_knn.support import allocation, atomic_files
+from ann_knn.support import allocation, atomic_files, threads
 from ann_knn.support.types import PathLike
 
 ERASE_SECONDS = 60  # after a removal or an update, by when a fold starts
@@ -27,7 +28,7 @@ class Session:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(os.path.realpath(path))
-        container.check_is_index(path)
+        container.digest(path)  # which refuses what is no index, before any lock file is made
         self._lock = atomic_files.acquire(path)
         try:
             snapshot, digest = self._recovered()
@@ -40,12 +41,14 @@ class Session:
             self._lock.release()
             raise
         self._process, self._file = os.getpid(), self._identity()
+        self._digest = digest
         self._folded = snapshot.changes  # the number of the last change that the file holds
         self._entries, self._deadline = 0, inf  # until the next fold
         self._folding, self._closed = threading.Lock(), threading.Event()
         self.state.recorder = self
-        self._folder = threading.Thread(target=self._fold_when_due)
+        self._folder = threads.background(self._fold_when_due)
         self._folder.start()
+        self.state.maintain_if_due()
 
     def _recovered(self) -> tuple[Snapshot, str]:
         """The snapshot and its file's digest, once what a killed writer left is folded in."""
@@ -57,9 +60,8 @@ class Session:
         if snapshot.changes > contents.manifest["changes"]:
             snapshot = maintenance.purge_tombstones(snapshot)
             container.write(self.path, manifest.encode(snapshot))
-            contents = manifest.read(self.path, mmap=True)
         journal.discard(self.path)
-        return snapshot, contents.manifest["digest"]
+        return snapshot, container.digest(self.path)
 
     def holds(self, path: PathLike) -> bool:
         """Say whether this is the file that is open here."""
@@ -87,16 +89,28 @@ class Session:
     def _check_usable(self, snapshot: Snapshot) -> None:
         if not self._is_open:
             raise InputError(f"{self.path} is closed, or open in another process. Open it again.")
-        is_replaced = not self._folding.locked() and self._identity() != self._file
-        if self._folded > snapshot.changes or (is_replaced and self._was_replaced()):
+        if self._folded > snapshot.changes or self._looks_replaced():
             raise FileError(
                 f"{self.path} no longer matches this index, as when it is replaced while it is "
                 "open. Save the index under another name, or close it and open the file again."
             )
 
-    def _was_replaced(self) -> bool:
-        with self._folding:
-            return self._identity() != self._file
+    def _looks_replaced(self) -> bool:
+        if not self._folding.acquire(blocking=False):  # a fold looks for itself
+            return False
+        try:
+            return self._is_replaced()
+        finally:
+            self._folding.release()
+
+    def _is_replaced(self) -> bool:
+        """A file that was only touched, or copied over by itself, is still the same."""
+        if (identity := self._identity()) == self._file:
+            return False
+        with suppress(FileError):
+            if container.digest(self.path) == self._digest:
+                self._file = identity
+        return identity != self._file
 
     def _identity(self) -> tuple[int, int, int] | None:
         try:
@@ -125,15 +139,16 @@ class Session:
         with allocation.spilling_beside(self.path):
             contents = files.contents_of(maintenance.purge_tombstones(snapshot, only_to_save=True))
         contents.manifest["journal"] = self._journal.name
-        if self._identity() != self._file:
+        if self._is_replaced():
             raise FileError(f"{self.path} was replaced while it was open, so it was left as it is.")
         container.write(self.path, contents)
         self._file, self._folded = self._identity(), snapshot.changes
+        self._digest = container.digest(self.path)
         self._journal.drop_through(snapshot.changes)
 
     def _fold_when_due(self) -> None:
         resume = 0.0  # after a failure
-        while not self._closed.wait(POLL_SECONDS) and threading.main_thread().is_alive():
+        while not self._closed.wait(POLL_SECONDS) and not threads.is_exiting():
             is_due = self._entries >= MOST_ENTRIES or monotonic() >= self._deadline
             if not is_due or monotonic() < resume:
                 continue

@@ -1,7 +1,8 @@
 """One thread count for Faiss, BLAS and the kernel."""
 
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from math import inf
@@ -15,6 +16,7 @@ from ann_knn.support import validation
 # the caller may wait a whole time slice for each helper, and OpenMP waits at every parallel loop.
 WORTH_KERNEL_THREADS = 100_000
 WORTH_OPENMP_THREADS = 1_000_000
+BACKGROUND = "ann-knn background"  # the name of such a thread
 
 
 def count(work: float = inf) -> int:
@@ -48,6 +50,17 @@ def limit(threads: int) -> None:
     threads = min(validation.whole_number(threads, "threads"), os.cpu_count() or 1)
     threadpool_limits(threads)
     faiss.omp_set_num_threads(threads)
+
+
+def background(job: Callable[[], None]) -> threading.Thread:
+    """Return a thread to start. The process waits for it, so it must stop once `is_exiting`."""
+    return threading.Thread(target=job, name=BACKGROUND, daemon=False)
+
+
+def is_exiting() -> bool:
+    """Say whether the process is waiting for nothing but background threads."""
+    alive = (thread for thread in threading.enumerate() if thread.is_alive())
+    return all(thread.daemon or thread.name == BACKGROUND for thread in alive)
 
 
 @cache

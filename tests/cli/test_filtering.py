@@ -61,6 +61,8 @@ def test_search_options(run, options, ids):
         ("search i.knn q.csv --show yr", "no column 'yr' to show"),
         ("search i.knn q.csv --radius 1 -k 2", "Give one of them"),
         ("predict i.knn q.csv --show year", "--explain"),
+        ("remove i.knn --where lang!=em", "spare none"),
+        ("""search i.knn q.csv --where '{"year": 1, "year": 2}'""", "twice"),
         ("remove i.knn --where {}", "empty mapping"),
     ],
 )
@@ -89,6 +91,13 @@ def test_show_adds_stored_columns(run):
 def test_queries_come_from_standard_input(run):
     result = CliRunner().invoke(app, ["predict", "i.knn", "-"], input="0,0\n2,0.4\n")
     assert [row["label"] for row in table(result)] == ["1", "2"]
+
+
+def test_a_stray_word_leaves_the_other_cells_numbers(run):
+    Path("new.csv").write_text("id,year\na,unknown\nb,1999\nc,007\n")
+    run("update i.knn new.csv")
+    years = Index.load("i.knn").get(["a", "b", "c"]).metadata["year"]
+    assert years.tolist() == ["unknown", 1999, "007"]
 
 
 def test_update_reads_a_table_of_ids(run):

@@ -83,6 +83,15 @@ def test_changes_go_on_during_maintenance_and_none_is_lost(built, monkeypatch, n
     check(index, X, Q)
 
 
+def test_maintenance_goes_on_until_none_is_due():
+    X, *_ = clustered(4000, 16)
+    index = Index.build(X[:2000], kind="int8", recall=0.8)
+    for batch in np.split(X[2000:], 20):
+        index.add(batch)
+    index.wait_for_maintenance()
+    assert index.info()["changes_since_calibration"] <= len(X) / 16
+
+
 def test_saving_after_removals_trains_nothing(built, tmp_path, no_training):
     snapshot, X, Q = built
     index = Index(snapshot)

@@ -18,7 +18,7 @@ def test_an_empty_index_takes_its_types_from_its_first_rows(tmp_path):
     assert index.search(Q, where={"year": 3}).ids.shape == (20, 0)
     assert "a" not in index
     for row in range(100):
-        index.add(X[row], ids=f"row {row}", labels=y[row], metadata=[{"year": row}])
+        index.add(X[row], ids=f"row {row}", labels=y[row], metadata={"year": row})
     hits = index.search(Q)
     hits.ids = hits.metadata["year"]
     check_hits(hits, X[:100], Q, "euclidean")
@@ -33,6 +33,8 @@ def test_update_changes_only_what_is_given():
     index.update([1, 2], labels="c", metadata={"seen": True})
     index.update([1], metadata={"n": [2.0]})
     assert index.get([0, 1, 2]).labels.tolist() == ["a", "c", "c"]
+    with pytest.raises(AnnKnnError, match="holds lists"):
+        index.update([1], metadata={"t": ["x"]})
     assert index.classes.tolist() == ["a", "c"]
     assert metadata_of(index, [0, 1, 2]) == {
         "n": [1, 2, None],

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from uuid import UUID
@@ -77,6 +78,7 @@ def test_other_writers_get_an_error(path, cli, monkeypatch):
         assert "open for writing elsewhere" in cli("remove i.knn 3", status=2).output
         index.remove(4)
         index.save(path)
+        os.utime(path, (0, 0))  # which changes nothing in it
         index.remove(5)
     assert len(Index.load(path)) == 198
 
@@ -113,6 +115,25 @@ def test_a_removal_is_erased_while_the_index_stays_open(path, monkeypatch):
                 if not any(trace in all_bytes(path.parent) for trace in traces):
                     return
     pytest.fail("the removed rows are still on the disk")
+
+
+def test_erasing_outlasts_the_main_thread_and_holds_no_process_up(path):
+    program = f"""
+import threading, time, ann_knn, ann_knn.storage.session as session
+session.ERASE_SECONDS = 0
+index = ann_knn.Index.open({str(path)!r})
+
+def work():
+    threading.main_thread().join()
+    time.sleep(2 * session.POLL_SECONDS)
+    index.remove(7)
+    while index._session._folded == 0:
+        time.sleep(0.05)
+
+threading.Thread(target=work).start()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+    assert X[7].tobytes() not in path.read_bytes()
 
 
 def step(index, number):

@@ -127,7 +127,7 @@ def remove(
         texts = [*(ids or ()), *(files.lines(id_file) if id_file else ())]
         with Index.editing(path) as index:
             if where:
-                count = index.remove(where=parse_where(index, where))
+                count = index.remove(where=parse_where(index, where, removes=True))
             else:
                 count = index.remove(index.schema.parse_ids(texts), missing=missing)
         _report(index, path, f"Removed {counted(count, 'row')}", {"removed": count}, as_json)

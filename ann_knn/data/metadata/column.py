@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ann_knn.data.metadata import comparison
-from ann_knn.data.metadata.conversion import cast_if_lossless, is_number, to_arrow, to_objects
+from ann_knn.data.metadata.conversion import JSON, cast_if_lossless, is_number, to_arrow, to_objects
 from ann_knn.data.metadata.searchable import Searchable
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
@@ -72,6 +72,16 @@ class MetadataColumn:
             if chunk.values.type not in types:
                 types.append(chunk.values.type)
         return types
+
+    @property
+    def holds_only_lists(self) -> bool:
+        """Whether it has values, and all of them are lists."""
+        return bool(self.types) and all(map(pa.types.is_large_list, self.types))
+
+    @property
+    def has_single_values(self) -> bool:
+        """Whether some value is surely no list."""
+        return any(type_ != JSON and not pa.types.is_large_list(type_) for type_ in self.types)
 
     @lazy
     def dtype(self) -> np.dtype[Any]:

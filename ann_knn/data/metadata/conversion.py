@@ -76,7 +76,7 @@ def cast_if_lossless(array: pa.Array, target: pa.DataType) -> pa.Array | None:
 
 def parsed_as(values: pa.Array, target: pa.DataType) -> pa.Array:
     """Return a text file's values in the `target` type, or as they are if they do not fit it."""
-    is_text = values.type in (pa.string(), pa.large_string())
+    is_text = is_string(values.type)
     with suppress(*CONVERSION_ERRORS):
         if target == pa.large_string() and not isinstance(values, pa.ExtensionArray):
             return values.cast(target)
@@ -88,6 +88,11 @@ def parsed_as(values: pa.Array, target: pa.DataType) -> pa.Array:
         if is_text and (pa.types.is_temporal(target) or target == pa.large_binary()):
             return values.cast(target)
     return values
+
+
+def is_string(type_: pa.DataType) -> bool:
+    """Say whether a type is text."""
+    return type_ in (pa.string(), pa.large_string())
 
 
 def is_number(type_: pa.DataType) -> bool:
