@@ -50,7 +50,7 @@ def votes():
 
     shares = {name: probabilities() for name, _, _, probabilities in entries}
     exact = shares["ann-knn flat"]
-    times = race([predict for _, _, predict, _ in entries], rounds=2)
+    times = race([predict for _, _, predict, _ in entries], rounds=1)
     results = []
     for (name, fit, _, _), seconds in zip(entries, times, strict=True):
         winners, moved = shares[name].argmax(axis=1), np.abs(shares[name] - exact).sum(axis=1) / 2

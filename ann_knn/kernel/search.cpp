@@ -24,8 +24,9 @@ constexpr size_t FORECAST_SHARE = 12;
 
 constexpr size_t FEWEST_AMONG_ADDED = 64;  // lists
 
-constexpr size_t FEWEST_ERRORS = 7;  // to take a deviation from
-constexpr size_t WIDENING = 8;       // times the shortlist, for a query that used all of its own
+constexpr size_t FEWEST_ERRORS = 7;     // to take a deviation from
+constexpr size_t MOST_LUCKY_SHARE = 6;  // of the k nearest
+constexpr size_t WIDENING = 8;          // times the shortlist, for a query that used all of its own
 
 // How far a query's estimates lie above the true distances. A row that is far nearer than all the
 // others is left out. In calibration that is the query itself, whose large error would make the
@@ -346,9 +347,20 @@ class Search {
             stop = bring_forward(kept, stop, limit);
         }
         sweep.work.reranked += distances.size();
-        if (adapts() && is_too_short(kept, kth)) return false;
+        if (adapts() && (is_too_short(kept, kth) || found_by_luck(query, kth))) return false;
         ranker.put(number, kept.rows, distances.data(), distances.size(), answers);
         return true;
+    }
+
+    // Whether many of the k nearest have estimates above the threshold that signs were held to.
+    // They got through by the errors of their signs, and others like them may not have.
+    bool found_by_luck(size_t query, float kth) const {
+        const float* estimates = shortlists.of(query).scores;
+        size_t lucky = 0;
+        for (size_t i = 0; i < squared.size(); ++i) {
+            lucky += squared[i] < kth && estimates[i] > sweep.thresholds[query] ? 1 : 0;
+        }
+        return lucky > k / MOST_LUCKY_SHARE;
     }
 
     // Whether rows that did not fit on the shortlist could be among the k nearest.
