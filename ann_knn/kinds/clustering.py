@@ -2,7 +2,6 @@
 
 import faiss
 import numpy as np
-from scipy.sparse import csr_array
 
 from ann_knn.kinds.params import Range
 from ann_knn.support.types import Array
@@ -31,6 +30,8 @@ def centroids(sample: Array, count: int, seed: int) -> Array:
 
 def means(points: Array, lists: Array) -> tuple[Array, Array]:
     """Return the mean of each list that has some of the points, and each point's place in those."""
+    from scipy.sparse import csr_array  # slow to import, and only training needs it
+
     _, places, sizes = np.unique(lists, return_inverse=True, return_counts=True)
     shares = (1 / sizes[places]).astype(np.float32)
     return np.asarray(csr_array((shares, (places, np.arange(len(points))))) @ points), places

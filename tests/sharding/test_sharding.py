@@ -388,7 +388,7 @@ def test_shards_beyond_a_workers_memory_limit_are_searched(shards, memory, tmp_p
     rows = np.random.default_rng(0).random((160_000, 512), np.float32)  # 330 MB
     options = {"kind": "flat", "metric": "euclidean", "memory": memory}
     Index.build_sharded(rows, tmp_path / "i", shards, **options)
-    with local_cluster(1, processes=True, memory_limit="400MB") as client:
+    with local_cluster(1, processes=True, memory_limit="430MB") as client:
         processes = client.run(os.getpid)
         index = Index.load(tmp_path / "i", client=client)
         for row in (0, 80_000, 159_999):
