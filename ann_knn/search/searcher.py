@@ -63,8 +63,7 @@ class Searcher:
     def direct_search(self, k: int, params: Params) -> DirectSearch | None:
         """Return a shorter way to the answers for a few unprepared queries, if there is one."""
         segments, live = self.segments, self.live
-        is_coded = segments.coded_rows == len(segments.vectors)
-        if params is EXACT or segments.vectors.scaler is not None or not is_coded:
+        if params is EXACT or segments.vectors.scaler is not None or not segments.is_coded:
             return None
         one_query = SearchRequest(np.empty((1, 0)), k, params, live)
         if len(live) < params.k or not self._approximates(one_query):
@@ -94,7 +93,7 @@ class Searcher:
 
     def _search_with_added(self, request: SearchRequest) -> Neighbors:
         among, k = request.among, request.k
-        if self.segments.coded_rows == len(self.segments.vectors) and self._approximates(request):
+        if self.segments.is_coded and self._approximates(request):
             return self._approximate(request, with_added=True)
         found = [self._scan_added(request.queries, min(k, among.added), among)]
         if among.indexed:

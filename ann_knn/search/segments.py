@@ -77,9 +77,14 @@ class Segments:
         """The rows that the kind can search approximately."""
         return self.indexed_rows if self.added is None else self.added.rows
 
+    @property
+    def is_coded(self) -> bool:
+        """Whether that is all of them."""
+        return self.coded_rows == len(self.vectors)
+
     def with_added_coded(self) -> Self:
         """Code the later rows, if the kind can and they fit its geometry."""
-        if self.coded_rows == len(self.vectors):
+        if self.is_coded:
             return self
         vectors = self.vectors.dense("be changed")
         can_code = self.kind.codes_added_rows

@@ -147,10 +147,6 @@ class Int8(Pruned):
         total += len(attempt.unanswered) * BOUNDS_OVERHEAD * self._bounds_cost
         return float(total / len(queries))
 
-    @property
-    def _bounds_cost(self) -> float:
-        return len(self.vectors) * self.byte_lists.prices.scanned
-
     def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
         """Scan lists and re-rank rows, as many as each query turns out to need."""
         return self._search(queries, k, params, ranked)[0]

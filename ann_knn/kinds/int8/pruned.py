@@ -105,9 +105,14 @@ class Pruned(Kind):
         """Rule out most rows by lower bounds on their distances."""
         return self.search_exact_among(queries, k, None, inf)
 
+    @property
+    def _bounds_cost(self) -> float:
+        """The cost of bounding every row, for one query of a batch."""
+        return len(self.vectors) * self.byte_lists.prices.scanned
+
     def exact_cost_among(self, queries: int) -> float:
         """Bounds are computed for every row, so they suit a filter that keeps many."""
-        cost = BOUNDS_OVERHEAD * len(self.vectors) * self.byte_lists.prices.scanned
+        cost = BOUNDS_OVERHEAD * self._bounds_cost
         return costs.FROM_MEMORY * cost if queries <= FEW_QUERIES else cost
 
     def search_exact_among(
@@ -132,7 +137,7 @@ class Pruned(Kind):
     ) -> BoundedSearch:
         """A query is left unanswered once re-ranking has cost half as much as a scan."""
         scan, rerank = costs.scan(self.vectors), self.dense.rerank_cost
-        bounds = len(self.vectors) * self.byte_lists.prices.scanned
+        bounds = self._bounds_cost
         budget = int(scan / rerank / 2) + RERANKS_A_NEIGHBOR * k + FREE_RERANKS
         found = Neighbors.empty(len(queries), k)
         workers = threads.count(len(queries) * bounds)
