@@ -61,6 +61,21 @@ template <size_t Q>
 KNN_INLINE void look_up(const uint8_t* bits, const uint8_t* ahead, size_t bytes,
                         const Probe* probes, int32_t (&out)[Q][SIGN_BLOCK]);
 
+// Append to a probe's finds the scores that lie under its threshold. `best` is the lowest in each
+// lane, and ids(v) gives the ids of vector v.
+template <size_t V, class Ids>
+KNN_INLINE void report(Probe& probe, const Floats (&scores)[V], Floats best, Ids ids) {
+    const Floats threshold = all(probe.threshold);
+    if (!below(best, threshold)) return;
+    size_t found = probe.found;
+    KNN_UNROLLED (size_t v = 0; v < V; ++v) {
+        const unsigned mask = below(scores[v], threshold);
+        pack(mask, scores[v], ids(v), probe.scores + found, probe.ids + found);
+        found += size_t(__builtin_popcount(mask));
+    }
+    probe.found = found;
+}
+
 // Combine all lanes, halving their number each time.
 template <class Combine>
 KNN_INLINE float fold(Floats v, Combine combine) {

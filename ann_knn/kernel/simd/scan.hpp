@@ -103,16 +103,8 @@ KNN_INLINE void scan_tile(const Blocks& list, size_t first, Probe* probes) {
                         read<Floats>(terms.step + lane) * (dot * probe.per_dot + probe.per_step);
             best = lower(best, scores[v]);
         }
-        const Floats threshold = all(probe.threshold);
-        if (!below(best, threshold)) continue;
-        size_t found = probe.found;
-        KNN_UNROLLED (size_t v = 0; v < V; ++v) {
-            const unsigned mask = below(scores[v], threshold);
-            const Ints slots = read<Ints>(counting) + int32_t(first * BLOCK + v * LANES);
-            pack(mask, scores[v], slots, probe.scores + found, probe.ids + found);
-            found += size_t(__builtin_popcount(mask));
-        }
-        probe.found = found;
+        report(probe, scores, best,
+               [&](size_t v) { return read<Ints>(counting) + int32_t(first * BLOCK + v * LANES); });
     }
 }
 

@@ -85,16 +85,9 @@ void scan_signs_of(const SignBlocks& list, const SignBlocks& next, Probe* probes
                     read<Floats>(terms.step + v * LANES) * (sum * probe.per_dot + probe.per_step);
                 best = lower(best, scores[v]);
             }
-            const Floats threshold = all(probe.threshold);
-            if (!below(best, threshold)) continue;
-            size_t found = probe.found;
-            KNN_UNROLLED (size_t v = 0; v < V; ++v) {
-                const unsigned mask = below(scores[v], threshold);
-                const Ints rows = read<Ints>(list.rows + block * SIGN_BLOCK + v * LANES);
-                pack(mask, scores[v], rows, probe.scores + found, probe.ids + found);
-                found += size_t(__builtin_popcount(mask));
-            }
-            probe.found = found;
+            report(probe, scores, best, [&](size_t v) {
+                return read<Ints>(list.rows + block * SIGN_BLOCK + v * LANES);
+            });
         }
     }
 }
