@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from ann_knn.estimators.classifier import Explanation, KNNClassifier
     from ann_knn.estimators.regressor import KNNRegressor
     from ann_knn.estimators.transformer import KNNTransformer
+    from ann_knn.estimators.unsupervised import NearestNeighbors
     from ann_knn.evaluation.auditing import Audit, audit
     from ann_knn.evaluation.comparison import evaluate
     from ann_knn.evaluation.report import Report
     from ann_knn.index import Index
     from ann_knn.results import Hits, Predictions, RadiusHits, Records
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AnnKnnError",
     "Audit",
@@ -26,6 +27,7 @@ __all__ = [
     "KNNClassifier",
     "KNNRegressor",
     "KNNTransformer",
+    "NearestNeighbors",
     "Predictions",
     "RadiusHits",
     "Records",
@@ -43,6 +45,7 @@ _MODULES = {
     "KNNClassifier": "estimators.classifier",
     "KNNRegressor": "estimators.regressor",
     "KNNTransformer": "estimators.transformer",
+    "NearestNeighbors": "estimators.unsupervised",
     "Predictions": "results",
     "RadiusHits": "results",
     "Records": "results",

@@ -17,7 +17,12 @@ DEFAULT_VOTERS = 5  # the k of a vote, as in scikit-learn
 DEFAULT_RECALL = 0.99
 DEFAULT_AGREEMENT = 0.995
 DEFAULT_TEMPERATURE = 0.07  # the usual value for cosine distances between embeddings
-WEIGHTS = ("uniform", "distance", "softmax")
+CALIBRATED = "calibrated"
+WEIGHTS = ("uniform", "distance", "softmax", CALIBRATED)
+UNSAVED_FUNCTION = (
+    "A weights function cannot be saved, as loading a file never runs code. "
+    "Use weights that have a name, or pickle the estimator."
+)
 
 Weights = str | Callable[[Array], ArrayLike]
 ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
@@ -42,7 +47,7 @@ class IndexConfig:
     Attributes
     ----------
     kind : str
-        A kind of index, or a rule that chooses one: "auto" or "exact".
+        A kind of index, or a rule that chooses one: "auto", "exact" or "one-off".
     k : int
         The number of neighbours that the search is tuned for.
     recall : float
@@ -72,9 +77,9 @@ class VoteOptions:
 
     Parameters
     ----------
-    weights : {"uniform", "distance", "softmax"}, callable or None
-        A callable maps an array of distances to an array of weights. None is "uniform", or with
-        `k="auto"`, whichever is the most accurate.
+    weights : {"uniform", "distance", "softmax", "calibrated"}, callable or None
+        "calibrated" gives probabilities, from at least 50 neighbours. A callable maps an array of
+        distances to an array of weights. None is "uniform", or with `k="auto"`, the best.
     temperature : float
         Softmax weights are exp(-distance / temperature).
     agreement : float or None
@@ -101,9 +106,10 @@ class VoteOptions:
         """Refuse options that are invalid, or that do not suit the metric."""
         if not (self.weights is None or callable(self.weights)):
             validation.choice(self.weights, "weights", WEIGHTS)
-        if self.weights == "distance" and metric == "dot":
+        if self.weights in ("distance", CALIBRATED) and metric == "dot":
             raise InputError(
-                "Dot distances can be negative, so they cannot weigh a vote. Use softmax."
+                f"Dot distances can be negative, so {self.weights} weights cannot use them. "
+                "Use softmax weights, or the cosine metric."
             )
         if not (_is_weight(self.temperature) and self.temperature > 0):
             raise InputError(
@@ -116,6 +122,14 @@ class VoteOptions:
             raise InputError(
                 f"class_weight is {self.class_weight!r}. "
                 'Give "balanced", or a weight of 0 or more for each class.'
+            )
+
+    def check_for_averaging(self, metric: str) -> None:
+        """Do as `check` does, for a mean of the neighbours' targets."""
+        self.check(metric)
+        if self.weights == CALIBRATED:
+            raise InputError(
+                "Calibrated weights are for classes. Use uniform, distance or softmax."
             )
 
 

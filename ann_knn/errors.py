@@ -51,3 +51,7 @@ class FileError(AnnKnnError):
 
 class DamagedFileError(FileError):
     """An index file that is truncated or corrupt."""
+
+
+class TruncationWarning(UserWarning):
+    """Some texts were longer than the text model reads."""

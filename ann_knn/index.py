@@ -1,6 +1,5 @@
 """The public index: vectors with ids, labels and metadata, whatever the kind."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ann_knn import sharding
-from ann_knn.collection import changes, maintenance, prediction
+from ann_knn.collection import maintenance, prediction
 from ann_knn.collection.build import build, empty
 from ann_knn.collection.changes import Add, Remove, Update
 from ann_knn.collection.engine import QueryEngine
@@ -21,14 +20,14 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
 from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, VoteOptions
 from ann_knn.data.columns import Columns, is_one_record
-from ann_knn.data.vectors import DenseVectors
-from ann_knn.errors import InputError
-from ann_knn.kinds.registry import check_kind
+from ann_knn.data.scanned import ScannedVectors, empty_store
+from ann_knn.errors import InputError, Option
+from ann_knn.kinds.registry import check_kind, may_scan
 from ann_knn.results import Hits, Predictions, RadiusHits, Records
 from ann_knn.storage import container, files, info, journal, manifest
 from ann_knn.storage.session import Session
 from ann_knn.storage.upgrade import upgrade
-from ann_knn.support import allocation, atomic_files, named_columns, validation
+from ann_knn.support import allocation, atomic_files, texts, validation
 from ann_knn.support.types import Array, Filter, IdsLike, Json, Metadata, PathLike, VectorsLike
 from ann_knn.voting.vote import Vote
 
@@ -82,19 +81,22 @@ class Index:
         vote: VoteOptions | None = None,
         features: list[str] | None = None,
         layout: Json | None = None,
+        metric_params: Json | None = None,
+        embed: PathLike | None = None,
     ) -> Self:
         """Index the rows of `X`, tuned so that recall at `k` reaches `recall`.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, dimensions)
+        X : array-like or sparse matrix of shape (n_rows, dimensions)
         metric : {"cosine", "euclidean", "manhattan", "dot", "auto"}
-            "auto" is cosine, unless the labels show Euclidean to be clearly more accurate.
+            "auto" is cosine, unless the labels show Euclidean to be clearly more accurate. Any
+            other metric of scikit-learn's works too, by exact search.
         kind : str
-            The kind of index; "auto" and "exact" choose one.
+            The kind of index; "auto", "exact" and "one-off" choose one.
         ids : array-like of shape (n_rows,), optional
             Distinct integers or distinct strings. By default, the row numbers.
-        labels : array-like of shape (n_rows,), optional
+        labels : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
         metadata : mapping, data frame or Arrow table of columns, or list of records, optional
         k : int, "sqrt" or "auto"
             "sqrt" is the root of the row count, rounded up. "auto" votes most accurately.
@@ -117,6 +119,12 @@ class Index:
             The names of the dimensions. By default, those of the columns of `X`.
         layout : dict, optional
             Plain data about the source file, which `schema` gives back.
+        metric_params : dict, optional
+            The parameters of a metric of scikit-learn's.
+        embed : str or path, optional
+            A sentence-transformers model, by its name on the Hugging Face Hub or its folder. `X`
+            is then a list of texts, which are kept as the metadata column "text". Every method
+            that takes vectors then takes texts too.
         """
         request = BuildRequest.from_arguments(
             X,
@@ -136,6 +144,8 @@ class Index:
             vote=vote,
             features=features,
             layout=layout,
+            metric_params=metric_params,
+            embed=embed,
         )
         return cls(build(request))
 
@@ -154,11 +164,12 @@ class Index:
         """Return an index of no rows, which trains itself as `add` makes it grow.
 
         The first rows decide the type of the ids, and whether there are labels. The other
-        arguments are as for `build`.
+        arguments are as for `build`. Rows of over 262,144 dimensions are kept sparse.
         """
         config = checked_config(kind, k, recall, seed, False, memory)
-        vectors = DenseVectors.empty(dimensions, metric, on_disk=memory is not None)
         check_kind(kind, metric)
+        may_be_sparse = may_scan(kind) and memory is None
+        vectors = empty_store(dimensions, metric, memory is not None, may_be_sparse)
         return cls(empty(vectors, Columns(0), config))
 
     @classmethod
@@ -242,6 +253,16 @@ class Index:
         found = engine.search_stored(rows, k, engine.select(where), exact)
         return Hits(found, engine.snapshot.columns)
 
+    def search_radius_by_id(
+        self, ids: IdsLike, radius: float, where: Filter | None = None
+    ) -> RadiusHits:
+        """Find the other rows within `radius` of each of these stored rows. See `search_radius`."""
+        engine = self._state.engine
+        rows = engine.rows_with(ids).ravel()
+        queries = engine.snapshot.vectors.full("search by radius").data[rows]
+        found = engine.search_radius(queries, radius, engine.select(where)).without(rows)
+        return RadiusHits(*found, engine.snapshot.columns)
+
     def search_voters(self, Q: VectorsLike | None = None, k: int | None = None) -> Hits:
         """Search as `search` does, but leave out the rows of weight zero.
 
@@ -262,19 +283,25 @@ class Index:
         """
         engine = self._state.engine
         rows, columns = engine.rows_with(ids, missing), engine.snapshot.columns
-        vectors = engine.snapshot.vectors.dense("give them back").originals(rows)
+        vectors = engine.snapshot.vectors.full("give them back").originals(rows)
         return Records(
             columns.ids_at(rows), vectors, columns.labels_at(rows), columns.metadata_at(rows)
         )
+
+    def embed(self, values: str | Sequence[str], as_queries: bool = False) -> Array:
+        """Return the vectors of texts, with the model's prompt for documents or for queries."""
+        return np.asarray(self.snapshot.source.vectors_of(texts.listed(values), as_queries))
 
     # Predicting
 
     def predict(
         self,
-        Q: VectorsLike,
+        Q: VectorsLike | None,
         where: Filter | None = None,
         *,
         abstain: float | None = None,
+        min_confidence: float | None = None,
+        coverage: float | None = None,
         probabilities: bool = False,
         explain: bool = False,
     ) -> Predictions:
@@ -283,23 +310,34 @@ class Index:
         Parameters
         ----------
         Q : array-like of shape (n_queries, dimensions) or (dimensions,)
+            With None, every stored row is a query and leaves itself out.
         where : mapping, optional
             Only the rows that match vote.
         abstain : float, optional
             Leave outliers unlabelled. This is the share of ordinary queries that are rejected.
+        min_confidence : float, optional
+            Leave the queries unlabelled whose confidence is lower.
+        coverage : float, optional
+            Also return sets of labels, which hold the true label for this share of queries.
         probabilities : bool
             Also return each class's share of the vote.
         explain : bool
             Also return those shares and the rows that voted.
         """
-        engine = self._state.engine
-        engine.snapshot.columns.require_labels()
-        queries = engine.prepare_queries(Q)
-        return prediction.predict(engine, queries, where, abstain, probabilities, explain)
+        return prediction.predict(
+            self._state.engine,
+            Q,
+            where,
+            abstain=abstain,
+            min_confidence=min_confidence,
+            coverage=coverage,
+            probabilities=probabilities,
+            explain=explain,
+        )
 
     def average(
         self,
-        Q: VectorsLike,
+        Q: VectorsLike | None,
         columns: Sequence[str],
         k: int | None = None,
         vote: VoteOptions = VoteOptions(),  # noqa: B008 (it is immutable)
@@ -309,13 +347,14 @@ class Index:
         The result has shape (n_queries, n_columns). Of `vote`, the weights and temperature apply.
         """
         engine = self._state.engine
+        vote.check_for_averaging(self.metric)
         weighting = Vote.from_options(vote, 1, self.metric)
         return prediction.average(engine, engine.search_voters(Q, k), weighting, columns)
 
     def novelty(self, Q: VectorsLike) -> Array:
         """Return each query's mean distance to its two nearest rows, of shape (n_queries,)."""
         engine = self._state.engine
-        return engine.novelty(engine.prepare_queries(Q))
+        return engine.novelty(engine.prepare_queries(Q, as_rows=True))
 
     def novelty_threshold(self, rate: float) -> float:
         """Return the novelty that this share of ordinary queries exceeds."""
@@ -342,13 +381,14 @@ class Index:
         The arguments are as for `build`. Without `ids`, rows get numbers that no row has had. An
         id that is there already needs `replace`.
         """
-        X = named_columns.in_order(X, self.snapshot.source.features)
-        rows = validation.matrix(X, "X", allow_vector=True)
+        rows = self.snapshot.vectors.checked(self.snapshot.source.vectors_of(X), "X")
         if len(rows) == 1 and is_one_record(metadata):
             metadata = [cast(Json, metadata)]
         added = Columns.from_values(
             len(rows), _listed(ids), _listed(labels), metadata, sample_weight
         )
+        if self.schema.text_model is not None and texts.is_text(X):
+            added = added.with_texts(texts.listed(X))
         columns = self._state.change(lambda _: Add(rows, added, replace))[1].columns
         return columns.ids_at(np.arange(columns.rows - len(rows), columns.rows))
 
@@ -394,7 +434,14 @@ class Index:
 
         def change(engine: QueryEngine) -> Update:
             stored = engine.snapshot.columns.stored_ids(engine.rows_with(ids).ravel())
-            return Update.from_values(stored, labels, metadata)
+            update = Update.from_values(stored, labels, metadata)
+            if engine.snapshot.source.embedder is not None and texts.COLUMN in update.given:
+                raise InputError(
+                    "A new text needs a new vector. Add the row again, with ",
+                    Option("replace", True),
+                    ".",
+                )
+            return update
 
         self._state.change(change)
 
@@ -407,22 +454,18 @@ class Index:
     ) -> None:
         """Train afresh on the rows as they are now, with the same settings unless told others."""
 
-        def retrained(engine: QueryEngine) -> Snapshot:
-            snapshot, old = engine.snapshot, engine.snapshot.config
-            changes.changeable_rows(snapshot)
-            new_recall = old.recall if recall is None else recall
-            config = checked_config(
-                kind or old.kind, old.k, new_recall, old.seed, old.compact, memory or old.memory
-            )
-            check_kind(config.kind, self.metric)
-            config = dataclasses.replace(config, queries=old.queries)
-            return maintenance.retrain(snapshot, config, restandardize=True)
-
-        self._state.advance(retrained)
+        self._state.advance(
+            lambda engine: maintenance.rebuilt(engine.snapshot, kind, recall, memory)
+        )
 
     def wait_for_maintenance(self) -> None:
         """Return once any training or calibration that changes have set off has taken effect."""
         self._state.wait_for_maintenance()
+
+    def set_notes(self, notes: Json) -> None:
+        """Keep plain data with the index, which is saved with it and which `schema` gives back."""
+
+        self._state.advance(lambda engine: engine.snapshot.with_notes(notes))
 
     # Describing
 
@@ -452,6 +495,12 @@ class Index:
         return self.snapshot.vectors.metric
 
     @property
+    def metric_params(self) -> Json:
+        """The parameters of the metric, if it is one of scikit-learn's."""
+        vectors = self.snapshot.vectors
+        return dict(vectors.metric_params) if isinstance(vectors, ScannedVectors) else {}
+
+    @property
     def dimensions(self) -> int:
         """The length of a row."""
         return self.snapshot.vectors.dimensions
@@ -475,11 +524,13 @@ class Index:
     def schema(self) -> Schema:
         """What its columns are."""
         snapshot = self.snapshot
-        return Schema(self.dimensions, *snapshot.source, snapshot.columns)
+        features, layout, notes, embedder = snapshot.source
+        text_model = None if embedder is None else embedder.name
+        return Schema(self.dimensions, features, layout, notes, text_model, snapshot.columns)
 
     @property
     def classes(self) -> Array:
-        """The distinct labels, in order."""
+        """The distinct labels in order, or with several outputs, the distinct rows of them."""
         return self.snapshot.columns.require_labels().classes
 
     @property

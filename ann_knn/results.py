@@ -101,7 +101,7 @@ class Records:
     ----------
     ids : ndarray of shape (n_rows,)
     vectors : ndarray of shape (n_rows, dimensions)
-        In the units in which they were given.
+        In the units in which they were given. Sparse rows come as a SciPy array.
     labels : ndarray of shape (n_rows,) or None
     metadata : dict of str to ndarray of shape (n_rows,)
 
@@ -125,9 +125,12 @@ class Predictions:
     Attributes
     ----------
     labels : ndarray of shape (n_queries,)
-        With `abstain`, this and `confidence` are masked arrays, in which outliers are masked.
+        With `abstain` or `min_confidence`, a masked array in which rejected queries are masked.
+        Where rows have several outputs, its shape is (n_queries, n_outputs), and `classes` and
+        `probabilities` are lists with an array for each.
     confidence : ndarray of shape (n_queries,)
-        The winning class's share of the vote.
+        The winning class's share of the vote, which is its probability if the vote is calibrated.
+        It is masked for outliers.
     classes : ndarray of shape (n_classes,)
     probabilities : ndarray of shape (n_queries, n_classes) or None
         Each class's share of the vote, with `probabilities` or `explain`.
@@ -135,6 +138,8 @@ class Predictions:
         The very rows that voted, with `explain`.
     novelty : ndarray of shape (n_queries,) or None
         With `abstain`.
+    sets : ndarray of shape (n_queries, n_classes) or None
+        With `coverage`, whether each class is in the query's set.
 
     Examples
     --------
@@ -147,7 +152,8 @@ class Predictions:
 
     labels: Array
     confidence: Array
-    classes: Array
-    probabilities: Array | None = None
+    classes: Any
+    probabilities: Any = None
     neighbors: Hits | None = None
     novelty: Array | None = None
+    sets: Array | None = None

@@ -28,8 +28,8 @@ def cli(tmp_path, monkeypatch):
     """Run a command line in an empty folder, and check its exit status."""
     monkeypatch.chdir(tmp_path)
 
-    def run(line, status=0):
-        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    def run(line, status=0, typed=None):
+        result = CliRunner().invoke(app, shlex.split(line), typed, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

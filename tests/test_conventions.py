@@ -8,7 +8,12 @@ import pytest
 import ann_knn
 
 PACKAGE = Path(ann_knn.__file__).parent
-FRONT_ENDS = [*PACKAGE.glob("cli/**/*.py"), *PACKAGE.glob("estimators/*.py")]
+FRONT_ENDS = [
+    *PACKAGE.glob("cli/**/*.py"),
+    *PACKAGE.glob("estimators/*.py"),
+    *PACKAGE.glob("server/*.py"),
+    PACKAGE / "langchain.py",
+]
 
 
 def nodes(path, sort):

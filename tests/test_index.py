@@ -78,7 +78,7 @@ def test_one_long_text_does_not_widen_every_row():
         ({"metadata": [1, 2, 3]}, "not a mapping"),
         ({"metadata": {"at": [object()] * 3}}, "Use strings, numbers or booleans"),
         ({"kind": "annoy"}, "Unknown kind 'annoy'. Choose from auto"),
-        ({"metric": "l2"}, "Unknown metric"),
+        ({"metric": "l3"}, "Unknown metric"),
         ({"recall": 95}, "at most 1"),
         ({"k": 0}, "at least 1"),
         ({"seed": -1}, "at least 0"),

@@ -4,9 +4,11 @@
 """
 
 import csv
+import http.client
 import io
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -22,6 +24,8 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 from distributed import Client, LocalCluster
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_digits
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -30,6 +34,7 @@ from typer.testing import CliRunner
 
 from ann_knn import Index, KNNClassifier, KNNRegressor, KNNTransformer, audit, evaluate
 from ann_knn.cli import app
+from ann_knn.langchain import AnnKnnVectorStore
 
 COMMANDS = ["build", "evaluate", "predict", "search", "info", "add", "remove", "rebuild", "audit"]
 KINDS = ["flat", "tree", "pruned", "ivf", "pq", "ivfpq", "hnsw", "lsh", "int8"]
@@ -215,6 +220,30 @@ def test_estimators():
 def test_evaluate_and_audit():
     assert evaluate(X, y, kind=["flat"]).to_dict()["results"]
     assert len(audit(Index.build(X, labels=y), X[:5], y[:5]).leaks) == 5
+
+
+def test_sparse_rows_and_calibrated_weights():
+    wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((ROWS, 2000))], "csr")
+    classifier = KNNClassifier(weights="calibrated").fit(wide[::2], y[::2])
+    assert classifier.score(wide, y) > GOOD_SCORE
+
+
+def test_the_server_and_the_vector_store():
+    store = AnnKnnVectorStore.from_texts(["a", "b"], DeterministicFakeEmbedding(size=4))
+    assert store.similarity_search("b", 1)[0].page_content == "b"
+    store.save("i.knn")
+    line = [sys.executable, "-m", "ann_knn", "serve", "i.knn", "--port", "0"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(re.search(r"127.0.0.1:(\d+)", server.stderr.readline())[1])
+            connection = http.client.HTTPConnection("127.0.0.1", port)
+            body = json.dumps({"vectors": [store.embeddings.embed_query("b")], "k": 1})
+            connection.request("POST", "/search", body, {"Content-Type": "application/json"})
+            assert json.load(connection.getresponse())["metadata"][0][0]["text"] == "b"
+            connection.request("GET", "/openapi.json")
+            assert "/search" in json.load(connection.getresponse())["paths"]
+        finally:
+            server.terminate()
 
 
 def test_shards_on_a_cluster():

@@ -1,4 +1,4 @@
-"""Training a kind, and the choice behind `auto` and `exact`."""
+"""Training a kind, and the choice behind `auto`, `exact` and `one-off`."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,12 +9,13 @@ import numpy as np
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import Calibration, calibrate
 from ann_knn.config import IndexConfig
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import EXACT
-from ann_knn.kinds.registry import KINDS, check_kind
-from ann_knn.kinds.training import TrainingSet
+from ann_knn.kinds.registry import KINDS, RULES, check_kind
+from ann_knn.kinds.training import MOST_HELD_OUT, TrainingSet
 from ann_knn.search.segments import Segments
 from ann_knn.support import threads
 from ann_knn.support.progress import step
@@ -26,6 +27,9 @@ MOST_TREE_DIMENSIONS = 32  # up to here it may, if the rows spread along few of 
 FEWEST_TO_TRAIN = 2_000  # under this many rows, nothing gains enough on `flat`
 FEWEST_TO_TUNE = 4_000  # under this, the half that is held out cannot show the promise
 MANY_ROWS, LONG_ROWS = 10_000, 100  # under this many, exact search will do unless rows are longer
+# A one-off job asks a quarter as many queries as there are rows. Calibration does not repay itself
+# on fewer queries than it asks itself, nor the training of `pruned` on fewer than this.
+ROWS_A_QUERY, QUERIES_TO_REPAY_TRAINING = 4, 3000
 
 PILOT_QUERIES = 64  # on which an exact kind's work is counted
 # An exact kind is tried if approximating costs this share of exact search, and is taken if it
@@ -50,7 +54,7 @@ def check_memory(config: IndexConfig, rows: int, dimensions: int) -> None:
     name = config.kind
     if config.memory is None or name == "exact":  # `flat` can scan the rows on disk
         return
-    if name == "auto":
+    if name in RULES:
         name = "ivfpq" if config.compact or _is_worth_tuning(rows, dimensions) else "flat"
     needed = KINDS[name].footprint(rows, dimensions)
     if needed > config.memory:
@@ -64,11 +68,11 @@ def check_memory(config: IndexConfig, rows: int, dimensions: int) -> None:
         )
 
 
-def train(vectors: DenseVectors, config: IndexConfig, truth: GroundTruth | None = None) -> Trained:
+def train(vectors: FullVectors, config: IndexConfig, truth: GroundTruth | None = None) -> Trained:
     """Choose a kind if need be, train it and calibrate it. `truth` may come from the same rows."""
     check_kind(config.kind, vectors.metric, config.compact)
-    training = TrainingSet.of(vectors, config)
-    name = _most_promising(training) if config.kind == "auto" else config.kind
+    training = TrainingSet(vectors, config)
+    name = _chosen(training)
     kind = _cheapest_exact(training) if name == "exact" else _train(name, training)
     truth = truth or GroundTruth(Segments.of(kind), config)
     if config.compact:
@@ -76,7 +80,7 @@ def train(vectors: DenseVectors, config: IndexConfig, truth: GroundTruth | None 
     segments = Segments.of(kind)
     calibration = calibrate(segments, truth, config.k, config.recall)
     trained = Trained(segments, calibration, truth)
-    if config.kind == "auto" and kind.approximates and not config.compact:
+    if config.kind in RULES and kind.approximates and not config.compact:
         return _exact_unless_slower(trained, training)
     return trained
 
@@ -115,6 +119,21 @@ def _can_use(name: str, training: TrainingSet) -> bool:
     return training.fits(kind.footprint(len(vectors), vectors.dimensions))
 
 
+def _chosen(training: TrainingSet) -> str:
+    """The kind to train, or `exact` for the cheapest exact one."""
+    vectors, config = training.vectors, training.config
+    if isinstance(vectors, ScannedVectors):
+        return "flat"
+    if config.kind not in ("auto", "one-off"):
+        return config.kind
+    queries = len(vectors) // ROWS_A_QUERY
+    if config.kind == "auto" or queries >= MOST_HELD_OUT or config.compact or config.memory:
+        return _most_promising(training)
+    if queries >= QUERIES_TO_REPAY_TRAINING:
+        return "exact"
+    return "tree" if _may_suit_tree(training, allowance=1) else "flat"
+
+
 def _most_promising(training: TrainingSet) -> str:
     """The one approximate kind that is worth building, or `exact`."""
     vectors, config = training.vectors, training.config
@@ -129,18 +148,28 @@ def _most_promising(training: TrainingSet) -> str:
 
 def _cheapest_exact(training: TrainingSet) -> Kind:
     rows, dimensions = len(training.vectors), training.vectors.dimensions
-    tree_may_suit = dimensions <= MOST_TREE_DIMENSIONS and _can_use("tree", training)
-    if tree_may_suit and dimensions <= TREE_DIMENSIONS:
+    may_suit_tree = _may_suit_tree(training, TREE_ALLOWANCE)
+    if may_suit_tree and dimensions <= TREE_DIMENSIONS:
         return _train("tree", training)
     if rows < FEWEST_TO_TRAIN:
         return _train("flat", training)
     names = ["flat"]
     if _can_use("pruned", training):
         names.append("pruned")
-    if tree_may_suit and TREE_GROWTH ** _main_directions(training) < TREE_ALLOWANCE * rows:
+    if may_suit_tree:
         names.append("tree")
     kinds = (_train(name, training) for name in names)
     return min(kinds, key=lambda kind: _exact_cost(kind, training))
+
+
+def _may_suit_tree(training: TrainingSet, allowance: int) -> bool:
+    """Whether a tree is expected to visit fewer rows than `allowance` times all of them."""
+    rows, dimensions = len(training.vectors), training.vectors.dimensions
+    if dimensions > MOST_TREE_DIMENSIONS or not _can_use("tree", training):
+        return False
+    if dimensions <= TREE_DIMENSIONS:
+        return True
+    return rows >= FEWEST_TO_TRAIN and TREE_GROWTH ** _main_directions(training) < allowance * rows
 
 
 def _main_directions(training: TrainingSet) -> int:

@@ -35,7 +35,7 @@ class GroundTruth:
 
     def __init__(self, segments: Segments, config: IndexConfig) -> None:
         self._segments = segments.indexed_only()
-        self._vectors = segments.kind.dense
+        self._vectors = segments.kind.full
         self._config = config
         self._ordinary: dict[tuple[int, int], ValidationSet] = {}
         self._hard: dict[int, list[ValidationSet]] = {}

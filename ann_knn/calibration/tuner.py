@@ -11,7 +11,7 @@ import numpy as np
 
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.validation import Score, ValidationSet
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
@@ -68,7 +68,7 @@ def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> 
     k = min(k, segments.indexed_rows)
     ordinary = truth.ordinary(k, recall) if truth.can_miss(k) else None
     can_measure = ordinary is not None and not ordinary.has_twin.all()
-    if not isinstance(segments.vectors, DenseVectors):
+    if not isinstance(segments.vectors, FullVectors):
         return _calibrate_compact(segments, ordinary if can_measure else None, k, recall)
     if ordinary is None or not can_measure:
         return Calibration()
@@ -134,7 +134,7 @@ class _Tuner:
         self.allowed_misses = max(1 - recall, TINY)
         self.ranges = self.kind.param_ranges(ordinary.k)
         self.hopeless = float("inf")
-        if isinstance(segments.vectors, DenseVectors):
+        if isinstance(segments.vectors, FullVectors):
             self.hopeless = HOPELESS_NANOSECONDS + HOPELESS_SCANS * segments.cost(EXACT)
         self._costs: dict[SearchParams, float] = {}
 

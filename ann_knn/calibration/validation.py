@@ -7,7 +7,7 @@ import numpy as np
 
 from ann_knn.calibration import bounds
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import SearchParams
 from ann_knn.search.leave_one_out import search_as_unseen, search_distinct
@@ -42,7 +42,7 @@ class ValidationSet:
         The distance to the last of those.
     """
 
-    vectors: DenseVectors
+    vectors: FullVectors
     queries: Array
     truth: Neighbors
     own_rows: Array | None = None
@@ -139,7 +139,7 @@ class ValidationSet:
     def score(self, searcher: Searcher, params: SearchParams) -> Score:
         """Measure the recall of some parameters."""
         found = self.run(searcher, params)
-        if not isinstance(searcher.segments.vectors, DenseVectors):  # it gave estimates
+        if not isinstance(searcher.segments.vectors, FullVectors):  # it gave estimates
             found = self.vectors.rerank(self.queries, found.rows, self.k)
         truth, distances = self.truth.distances, found.distances
         means = []

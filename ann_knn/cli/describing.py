@@ -7,15 +7,23 @@ from ann_knn.support.types import Json
 NAME_WIDTH = 11
 LIST_WIDTH = 60
 SETTING_DECIMALS = 2
+SHORT_HASH = 7
 
 
 def describe(facts: Json, **more: str) -> str:
     """Return a line for each fact that applies, and for `more`."""
     lines = {"rows": f"{facts['rows']:,} of {counted(facts['dimensions'], 'dimension')}"}
+    if facts["sparse"]:
+        lines["rows"] += ", sparse"
     if facts["classes"]:
         lines["classes"] = f"{len(facts['classes']):,}: {_shortened(facts['classes'])}"
     if facts["metadata"]:
         lines["metadata"] = _shortened(facts["metadata"])
+    if embedding := facts["embedding"]:
+        revision = (
+            f", revision {embedding['revision'][:SHORT_HASH]}" if embedding["revision"] else ""
+        )
+        lines["model"] = embedding["model"] + revision
     lines["kind"] = _kind(facts)
     lines["metric"] = facts["metric"]
     if facts["standardize"]:

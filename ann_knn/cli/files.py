@@ -16,8 +16,8 @@ from ann_knn.cli.output import counted, note
 from ann_knn.errors import FileError, InputError
 from ann_knn.index import Index
 from ann_knn.readers import Layout, ReadOptions, Table
-from ann_knn.readers.sources import extra
 from ann_knn.support import streams
+from ann_knn.support.extras import extra
 from ann_knn.support.progress import step
 from ann_knn.support.types import Array
 
@@ -33,7 +33,9 @@ def read(source: str, reading: ReadOptions, layout: Layout | None = None, name: 
     with step("Reading"):
         table = readers.read(source, reading, layout)
     rows, features = table.X.shape
-    parts = [f"Read {name or source}: {counted(rows, 'row')} of {counted(features, 'feature')}"]
+    parts = [f"Read {name or source}: {counted(rows, 'row')}"]
+    if not table.holds_text:
+        parts[0] += f" of {counted(features, 'feature')}"
     parts += table.roles
     if table.labels is None and not reading.queries:
         parts.append("no label")
@@ -61,25 +63,33 @@ def layout_of(index: Index) -> Layout:
     schema = index.schema
     if schema.layout:
         return Layout.from_dict(schema.layout)
+    if schema.text_model is not None:
+        return Layout.of_texts()
     return Layout.plain(schema.dimensions, schema.features)
 
 
-def queries(source: str, index: Index, reading: ReadOptions) -> Iterator[tuple[Array, Array]]:
-    """Yield batches of queries, each with their ids."""
+def queries(
+    source: str | list[str], index: Index, reading: ReadOptions, to_search: bool
+) -> Iterator[tuple[Array, Array]]:
+    """Yield batches of vectors, each with their ids, from a file or from texts that were typed."""
+    if isinstance(source, list):
+        yield index.embed(source, to_search), np.arange(len(source))
+        return
     reading, layout = replace(reading, queries=True), layout_of(index)
     if source != "-":
-        yield from _batches(read(source, reading, layout))
+        yield from _batches(read(source, reading, layout), index, to_search)
         return
     with TemporaryDirectory() as folder:  # the readers look at a file more than once
         with open(copy := Path(folder, STANDARD_INPUT), "wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        yield from _batches(read(str(copy), reading, layout, STANDARD_INPUT))
+        yield from _batches(read(str(copy), reading, layout, STANDARD_INPUT), index, to_search)
 
 
-def _batches(table: Table) -> Iterator[tuple[Array, Array]]:
+def _batches(table: Table, index: Index, to_search: bool) -> Iterator[tuple[Array, Array]]:
     ids = ids_of(table)
+    X = index.embed(table.rows, to_search) if table.holds_text else table.X
     start = 0
-    for batch in streams.batches(table.X):
+    for batch in streams.batches(X):
         rows = np.arange(start, start + len(batch))
         start += len(batch)
         yield batch, rows if ids is None else ids[rows]

@@ -9,11 +9,14 @@ from ann_knn.errors import InputError
 
 DATA = "A table or array file, a folder of them, or iris, digits, mnist or fashion-mnist."
 KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
-QUERIES = "Rows with the index's columns, or - to read them from standard input."
+QUERIES = "Rows with the index's columns, or texts, or - to read them from standard input."
 SEARCH_K = 10
 
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file that `ann-knn build` wrote.")]
-Queries = Annotated[str, Argument(metavar="QUERIES", help=QUERIES)]
+Queries = Annotated[str | None, Argument(metavar="[QUERIES]", help=QUERIES)]
+Query = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="Or ask about this text. May be repeated.")
+]
 Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet here."),
@@ -23,12 +26,16 @@ Metric = Annotated[
     str | None,
     Option(
         metavar="M",
-        help="cosine, euclidean, manhattan or dot. By default the one that an HDF5 file names, "
-        "or else cosine, unless the labels show euclidean to be clearly more accurate.",
+        help="cosine, euclidean, manhattan, dot, or another of scikit-learn's. By default the one "
+        "that an HDF5 file names, or else cosine, unless the labels clearly favour another.",
     ),
 ]
 Weights = Annotated[
-    str | None, Option(metavar="W", help="uniform (the default), distance or softmax votes.")
+    str | None,
+    Option(
+        metavar="W",
+        help="uniform (the default), distance, softmax, or calibrated for true probabilities.",
+    ),
 ]
 Temperature = Annotated[
     float | None, Option(metavar="T", help="Of softmax weights; 0.07 by default.")

@@ -38,12 +38,18 @@ LABELS = {
     "no_label": _flag("--no-label", "The data has no labels."),
 }
 METADATA = {"metadata": _columns("Keep this column to filter on, and not as a feature.")}
+EMBEDDING = {
+    "embed": _value(
+        "MODEL", "Index texts with this sentence-transformers model: a name or a folder."
+    )
+}
 GROUPS = {"group": _column("Keep rows with one value here on one side of the split.")}
 ALWAYS = {
     "id": _column("The id column."),
     "vector": _column("The column, or the array, that holds whole vectors."),
+    "text": _column("The column of texts to embed."),
     "ignore": _columns("Leave this column out."),
-    "keep": _columns("This column is a feature, whatever it looks like."),
+    "keep": _columns("This column is a feature, whatever it looks like. Text is encoded one-hot."),
     "drop_incomplete": _flag("--drop-incomplete", "Leave out rows that lack a number or a label."),
     "header": (
         Annotated[bool | None, Option(help="Whether the first row is names; guessed by default.")],
@@ -92,7 +98,7 @@ def reads(*groups: dict[str, Any], always: dict[str, Any] = ALWAYS) -> Callable[
 def as_words(reading: "ReadOptions") -> list[str]:
     """Return the words that gave these options, for a command to paste."""
     words = []
-    for name in (*LABELS, *METADATA, *ALWAYS):
+    for name in (*EMBEDDING, *LABELS, *METADATA, *ALWAYS):
         flag = f"--{name.replace('_', '-')}"
         value = getattr(reading, name)
         if name == "header" and value is False:

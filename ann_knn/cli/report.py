@@ -15,16 +15,28 @@ MOST_CLASSES = 10
 WIDTH = 80
 
 
-def print_report(report: Report) -> None:
-    """Print the results, the classes, and the conclusion."""
+def print_report(report: Report, everything: bool = False) -> None:
+    """Print the conclusion, and then the results: each kind's best, or else `everything`."""
     console = Console(highlight=False, markup=False, emoji=False)
     console.width = max(console.width, WIDTH)  # wrapped lines read better than cut figures
-    console.print(f"{verdict.subject(report)}\n")
-    console.print(_results(report))
+    console.print(f"* {verdict.headline(report)}", style="bold")
+    subject = [("settings", verdict.settings(report)), ("data", verdict.data(report))]
+    for name, text in [*subject, *verdict.evidence(report)]:
+        console.print(f"  {name:<15}{plain(text)}")
+    if report.command:
+        console.print(f"\n  {plain(report.command)}", style="green", soft_wrap=True)
+    for remark in verdict.remarks(report):
+        console.print(f"\n{remark}")
+
+    is_saved_index = report.command is None
+    results = report.results if everything or is_saved_index else report.best_of_each_kind
+    console.print("", _results(report, results))
     notes = ["q/s is queries a second in a batch; speed, that against flat; ms, one alone."]
     if report.labelled:
         notes.insert(0, "F1 is the macro mean; agree, the share of predictions equal to flat's.")
-    if any(result.fell_back for result in report.results):
+    if len(results) < len(report.results):
+        notes += ["--all shows every setting that was tried."]
+    elif any(result.fell_back for result in results):
         notes += ["Not listed: settings that had to search exactly to keep their target."]
     console.print("\n".join(notes), style="dim")
     if report.labelled:
@@ -32,27 +44,19 @@ def print_report(report: Report) -> None:
     if len([at for at in report.by_k if at.asked]) > 1:
         console.print("", _by_k(report))
 
-    console.print(f"\n* {verdict.headline(report)}", style="bold")
-    for name, text in verdict.evidence(report):
-        console.print(f"  {name:<15}{plain(text)}")
-    if report.command:
-        console.print(f"\n  {plain(report.command)}", style="green", soft_wrap=True)
-    for remark in verdict.remarks(report):
-        console.print(f"\n{remark}")
-
 
 def _table() -> Table:
     return Table(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
 
 
-def _results(report: Report) -> Table:
+def _results(report: Report, results: list[Result]) -> Table:
     table = _table()
     shares = SHARES if report.labelled else {"recall": "recall"}
     table.add_column("  kind", no_wrap=True)
     table.add_column("tuned for", no_wrap=True)
     for figure in (*shares, "q/s", "speed", "ms", "build", "size"):
         table.add_column(figure, justify="right", no_wrap=True)
-    for result in report.results:
+    for result in results:
         best = result is report.best
         if result.fell_back and not best:
             continue

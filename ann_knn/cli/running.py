@@ -5,15 +5,16 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import length_hint
 from typing import Any
 
 import typer
 
-from ann_knn.cli.output import as_flag, held_notes, say
-from ann_knn.errors import AnnKnnError
+from ann_knn.cli.output import as_flag, held_notes, note, say
+from ann_knn.errors import AnnKnnError, TruncationWarning
 from ann_knn.support import progress
 
 REFUSED = 2
@@ -21,8 +22,11 @@ KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
 
 
 @contextmanager
-def running(threads: int | None = None) -> Iterator[None]:
-    """Run a command's body. An error becomes one message and exit status 2."""
+def running(threads: int | None = None, interactive: bool = True) -> Iterator[None]:
+    """Run a command's body. An error becomes one message and exit status 2.
+
+    Unless `interactive`, it draws no bars and holds no notes back.
+    """
     _prepare_output()
     try:
         if threads is not None:
@@ -31,8 +35,12 @@ def running(threads: int | None = None) -> Iterator[None]:
             limit(threads)
             # Libraries that load later read these.
             os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
-        bars = _Bars() if sys.stderr.isatty() else None
-        with _exiting_on_signals(), progress.watched_by(bars):
+        bars = _Bars() if interactive and sys.stderr.isatty() else None
+        with (
+            _exiting_on_signals(),
+            progress.watched_by(bars),
+            _warnings_as(note if interactive else say),
+        ):
             yield
         sys.stdout.flush()
         for message in held_notes:
@@ -51,6 +59,23 @@ def running(threads: int | None = None) -> Iterator[None]:
         raise typer.Exit(REFUSED) from None
     finally:
         held_notes.clear()
+
+
+@contextmanager
+def _warnings_as(tell: Callable[[str], None]) -> Iterator[None]:
+    """Give the library's own warnings as plain messages, every time."""
+    with warnings.catch_warnings():
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+            if category is TruncationWarning:
+                tell(str(message))
+            else:
+                show_other(message, category, *place, **more)
+
+        warnings.simplefilter("always", TruncationWarning)
+        warnings.showwarning = show
+        yield
 
 
 def _prepare_output() -> None:

@@ -29,8 +29,11 @@ def shown_columns(index: Index, options: list[str] | None) -> list[str]:
 def stored_values(rows: Hits | Records, names: list[str]) -> dict[str, list[Any]]:
     """Return each named column's values for these rows, flat and with None for a missing one."""
     metadata = rows.metadata if names else {}
-    columns = {name: np.ravel(metadata.get(name, rows.labels)) for name in names}  # type: ignore[arg-type]
-    return {name: _listed(values) for name, values in columns.items()}
+    columns: dict[str, Any] = {name: metadata.get(name, rows.labels) for name in names}
+    return {
+        name: _listed(values.reshape(rows.ids.size, *values.shape[rows.ids.ndim :]))
+        for name, values in columns.items()
+    }
 
 
 def title(name: str, taken: Collection[str]) -> str:
@@ -39,7 +42,7 @@ def title(name: str, taken: Collection[str]) -> str:
 
 
 def _listed(values: Any) -> list[Any]:
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or values.ndim > 1:
         return list(values.tolist())
     # As NumPy's own floats they are written in full, and through text a float32 gains no digits.
     return [None if np.isnan(value) else np.float64(str(value)) for value in values]

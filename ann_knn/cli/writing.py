@@ -86,11 +86,15 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
     from pyarrow import parquet
 
     def array(values: Any) -> pa.Array:
+        if getattr(values, "ndim", 1) > 1:  # a label with several outputs
+            values = values.tolist()
         if isinstance(values, list) and any(isinstance(value, dict) for value in values[:1]):
             return pa.array([json.dumps(value, ensure_ascii=False) for value in values])
         try:
             column = pa.array(values)
             # Text can hold whatever later batches bring.
+            if column.type == pa.list_(pa.null()):
+                return column.cast(pa.list_(pa.string()))
             return column.cast(pa.string()) if column.type == pa.null() else column
         except (pa.ArrowException, OverflowError):  # mixed types
             return pa.array([value if value is None else str(value) for value in values])

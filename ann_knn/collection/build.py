@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ann_knn.calibration import auto
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import calibrate
@@ -9,11 +11,16 @@ from ann_knn.collection.request import BuildRequest
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import ScannedVectors, store
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.exact.flat import Flat
 from ann_knn.kinds.params import EXACT
+from ann_knn.kinds.registry import RULES
+from ann_knn.search.scans import scan_of
+from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
 from ann_knn.voting.agreement import calibrate_vote
+from ann_knn.voting.leave_one_out import fit_probabilities
 from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
 
@@ -21,22 +28,24 @@ from ann_knn.voting.vote import Vote
 def build(request: BuildRequest) -> Snapshot:
     """Return the first snapshot of an index."""
     on_disk = request.config.memory is not None
-    vectors = DenseVectors.from_values(request.X, request.metric, request.scaler, on_disk)
+    vectors = store(request.X, request.metric, request.scaler, on_disk, request.metric_params)
+    if isinstance(vectors, ScannedVectors):  # a metric that does not suit the rows fails now
+        scan_of(vectors, np.arange(1)).search(vectors.data[:1], 1)
     snapshot = train(vectors, request.columns, request.config_for(vectors), request.vote)
     return replace(snapshot, source=request.source)
 
 
-def empty(vectors: DenseVectors, columns: Columns, config: IndexConfig) -> Snapshot:
+def empty(vectors: FullVectors, columns: Columns, config: IndexConfig) -> Snapshot:
     """Return a snapshot of no rows. The kind that `config` names is trained once there are some."""
     return Snapshot(Segments.of(Flat(vectors, {})), columns, config)
 
 
 def train(
-    vectors: DenseVectors, columns: Columns, config: IndexConfig, vote: Vote | None = None
+    vectors: FullVectors, columns: Columns, config: IndexConfig, vote: Vote | None = None
 ) -> Snapshot:
     """Train a kind on all these rows, and calibrate its search and the vote."""
     must_be_exact = vote is not None and vote.agreement == 1 and not config.compact
-    choice = replace(config, kind="exact") if must_be_exact and config.kind == "auto" else config
+    choice = replace(config, kind="exact") if must_be_exact and config.kind in RULES else config
     segments, calibration, truth = auto.train(vectors, choice)
     cost = segments.cost(calibration.params) * segments.kind.list_imbalance()
     snapshot = Snapshot(segments, columns, config, calibration, trained_cost=cost)
@@ -53,14 +62,36 @@ def recalibrate(snapshot: Snapshot) -> Snapshot:
 
 
 def with_vote(snapshot: Snapshot, vote: Vote, truth: GroundTruth | None = None) -> Snapshot:
-    """Return the snapshot with a calibrated vote."""
+    """Return the snapshot with a vote that is fitted to its rows, and keeps its agreement."""
+    return with_plan(snapshot, fitted(snapshot, vote), truth)
+
+
+def fitted(snapshot: Snapshot, vote: Vote) -> Vote:
+    """Return the vote, with probabilities that are fitted to these rows if it is calibrated."""
+    if not vote.is_calibrated:
+        return vote
+    snapshot.vectors.full("fit probabilities")
+    voters = vote.weighted_labels(snapshot.columns)
+    voters.labels.single("A calibrated vote").check_are_classes()
+    among = replace(snapshot, vote=vote).select_weighted()
+    vote = vote.sized_for(len(among))
+    if not len(among):
+        return vote
+    searcher, seed = Searcher(snapshot.segments), snapshot.config.seed
+    voters = replace(voters, among=among.mask)
+    model = fit_probabilities(searcher, among, voters, vote.k, snapshot.params, seed)
+    return replace(vote, model=model)
+
+
+def with_plan(snapshot: Snapshot, vote: Vote, truth: GroundTruth | None = None) -> Snapshot:
+    """Return the snapshot with a fitted vote, and the search that keeps its agreement."""
     params = snapshot.calibration.params
     if params is not EXACT:
         params = params.for_k(min(vote.k, snapshot.segments.indexed_rows))
     voters = vote.weighted_labels(snapshot.columns)
     voters.labels.check_are_classes()
     snapshot = replace(snapshot, vote=vote)
-    if isinstance(snapshot.vectors, DenseVectors):
+    if isinstance(snapshot.vectors, FullVectors):
         if snapshot.select_weighted().is_filter:
             return replace(snapshot, plan=TwoPassPlan())
         truth = truth or GroundTruth(snapshot.segments, snapshot.config)

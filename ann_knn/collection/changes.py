@@ -13,7 +13,7 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns, are_records, is_one_record, metadata_columns
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
 from ann_knn.support.allocation import SpareCapacity
 from ann_knn.support.types import Array
@@ -64,11 +64,11 @@ class Update:
 Change = Add | Remove | Update
 
 
-def changeable_rows(snapshot: Snapshot) -> DenseVectors:
+def changeable_rows(snapshot: Snapshot) -> FullVectors:
     """Return the rows, or refuse an index that cannot be changed."""
     if reason := snapshot.segments.kind.why_read_only:
         raise InputError(f"{reason}, so it cannot be changed. Build it again from its data.")
-    return snapshot.vectors.dense("be changed")
+    return snapshot.vectors.full("be changed")
 
 
 def apply(snapshot: Snapshot, change: Change, lookup: IdLookup, spare: SpareCapacity) -> Snapshot:
@@ -97,7 +97,7 @@ def apply(snapshot: Snapshot, change: Change, lookup: IdLookup, spare: SpareCapa
 
 
 def _add(
-    snapshot: Snapshot, vectors: DenseVectors, change: Add, lookup: IdLookup, spare: SpareCapacity
+    snapshot: Snapshot, vectors: FullVectors, change: Add, lookup: IdLookup, spare: SpareCapacity
 ) -> Snapshot:
     columns, added = snapshot.columns, change.columns
     replaced = np.empty(0, np.int64)
@@ -124,7 +124,7 @@ def _add(
     return _changed(snapshot, vectors, columns, added.rows + len(replaced))
 
 
-def _changed(snapshot: Snapshot, vectors: DenseVectors, columns: Columns, count: int) -> Snapshot:
+def _changed(snapshot: Snapshot, vectors: FullVectors, columns: Columns, count: int) -> Snapshot:
     return replace(
         with_rows(snapshot, vectors, columns),
         unchecked=snapshot.unchecked + count,
@@ -133,11 +133,11 @@ def _changed(snapshot: Snapshot, vectors: DenseVectors, columns: Columns, count:
     )
 
 
-def with_rows(snapshot: Snapshot, vectors: DenseVectors, columns: Columns) -> Snapshot:
+def with_rows(snapshot: Snapshot, vectors: FullVectors, columns: Columns) -> Snapshot:
     """Return the snapshot over other rows, which start with those of its kind."""
     kind = snapshot.segments.kind
-    indexed = kind.dense
-    if len(indexed) and not np.may_share_memory(indexed.data, vectors.data):
+    indexed = kind.full
+    if len(indexed) and not indexed.shares_rows_with(vectors):
         # The rows have moved to make room, and should not be held twice.
         kind = kind.with_vectors(vectors.head(len(indexed)))
     segments = replace(snapshot.segments, kind=kind, vectors=vectors, live=columns.live)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn.collection.build import with_vote
+from ann_knn.collection.build import fitted, with_vote
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
+from ann_knn.config import CALIBRATED
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.base import DirectSearch
 from ann_knn.kinds.params import EXACT, Params
@@ -19,7 +20,7 @@ from ann_knn.search.radius import Ranges, search_radius
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
-from ann_knn.support import named_columns, threads, validation
+from ann_knn.support import threads, validation
 from ann_knn.support.cache import BoundedCache, lazy
 from ann_knn.support.types import Array
 from ann_knn.voting import novelty
@@ -40,11 +41,13 @@ class QueryEngine:
         self.snapshot = snapshot
         self.id_lookup: IdLookup = IdLookup()
         self._implicit_vote: Snapshot | None = None
+        self._calibrated: tuple[int, Vote] | None = None  # with the changes that it has seen
         kind_cache = None
         if previous is not None and previous.snapshot.segments.kind is snapshot.segments.kind:
             kind_cache = previous.searcher.kind_cache
             self.id_lookup = previous.id_lookup.for_longer_column()
             self._implicit_vote = previous._implicit_vote
+            self._calibrated = previous._calibrated
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
@@ -53,12 +56,15 @@ class QueryEngine:
     def __len__(self) -> int:
         return self.rows
 
-    def prepare_queries(self, values: Any) -> Array:
-        """Match a user's queries to the index's columns, check them and scale them."""
+    def prepare_queries(self, values: Any, as_rows: bool = False) -> Array:
+        """Check a user's queries, and treat them as the stored rows were treated.
+
+        Texts get the model's prompt for queries. Those to classify are `as_rows`, since the vote
+        was calibrated on stored rows.
+        """
         snapshot = self.snapshot
-        if snapshot.source.features:
-            values = named_columns.in_order(values, snapshot.source.features)
-        return snapshot.segments.vectors.prepare_queries(values)
+        vectors = snapshot.source.vectors_of(values, as_queries=not as_rows)
+        return snapshot.segments.vectors.prepare_queries(vectors)
 
     def rows_with(self, ids: Any, missing: str = "error") -> Array:
         """Return the live row that has each id."""
@@ -78,11 +84,16 @@ class QueryEngine:
         """The live rows that have a say in a vote."""
         return self.snapshot.select_weighted()
 
+    @lazy
+    def whatever_class_weight(self) -> Selection:
+        """The live rows that would have a say if no class had a weight."""
+        return replace(self.snapshot, vote=None).select_weighted()
+
     # Searching
 
     def _params(self, k: int, exact: bool) -> Params:
         if exact:
-            self.snapshot.vectors.dense("search exactly")
+            self.snapshot.vectors.full("search exactly")
         return EXACT if exact else self.snapshot.params(k)
 
     def checked_k(self, k: object, available: int) -> int:
@@ -135,7 +146,8 @@ class QueryEngine:
         if queries is None:
             rows = self.snapshot.columns.live_rows()
             return self.search_stored(rows, self.checked_k(k, len(among) - 1), among)
-        return self.search(self.prepare_queries(queries), self.checked_k(k, len(among)), among)
+        prepared = self.prepare_queries(queries, as_rows=True)
+        return self.search(prepared, self.checked_k(k, len(among)), among)
 
     # Voting
 
@@ -147,14 +159,26 @@ class QueryEngine:
             return snapshot
         snapshot.columns.require_labels()
         vote, earlier = Vote(max(1, min(snapshot.config.k, len(self)))), self._implicit_vote
-        few_changes = MOST_UNCHECKED * snapshot.segments.indexed_rows
-        if (
-            earlier is None
-            or earlier.vote != vote
-            or snapshot.changes - earlier.changes > few_changes
-        ):
+        if earlier is None or earlier.vote != vote or self._has_outgrown(earlier.changes):
             earlier = self._implicit_vote = with_vote(snapshot, vote)
         return replace(snapshot, vote=vote, plan=earlier.plan)
+
+    def _has_outgrown(self, changes: int) -> bool:
+        """Whether much has changed since a snapshot that had seen so many changes."""
+        return (
+            self.snapshot.changes - changes > MOST_UNCHECKED * self.snapshot.segments.indexed_rows
+        )
+
+    @lazy
+    def calibrated_vote(self) -> Vote:
+        """The index's own vote if it is calibrated, and otherwise one that is fitted now."""
+        snapshot = self.snapshot
+        has_every_class = len(self.weighted) == len(self.whatever_class_weight)
+        if snapshot.vote and snapshot.vote.model and has_every_class:
+            return snapshot.vote
+        if self._calibrated is None or self._has_outgrown(self._calibrated[0]):
+            self._calibrated = snapshot.changes, fitted(snapshot, Vote(1, CALIBRATED))
+        return self._calibrated[1]
 
     @lazy
     def voter(self) -> Voter:
@@ -174,8 +198,9 @@ class QueryEngine:
         if not len(among):
             raise InputError("No row matches the filter, so none can vote. Check its values.")
         vote = replace(voter.vote, k=min(voter.vote.k, len(among)))
-        plan = TwoPassPlan() if isinstance(self.snapshot.vectors, DenseVectors) else voter.plan
-        return replace(voter, among=among, vote=vote, plan=plan)
+        plan = TwoPassPlan() if isinstance(self.snapshot.vectors, FullVectors) else voter.plan
+        voters = replace(voter.voters, among=among.mask)
+        return Voter(self.searcher, among, voters, vote, plan)
 
     # Novelty
 

@@ -6,10 +6,14 @@ import numpy as np
 
 from ann_knn.calibration.auto import check_memory
 from ann_knn.collection import build, changes
+from ann_knn.collection.request import checked_config
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data import duplicates
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.data.vectors import FullVectors
+from ann_knn.errors import InputError
+from ann_knn.kinds.registry import check_kind, may_scan
 from ann_knn.search.segments import Segments
 from ann_knn.support import threads
 from ann_knn.support.types import Array
@@ -29,7 +33,7 @@ def merge_pending(snapshot: Snapshot) -> Snapshot:
     segments, config = snapshot.segments, snapshot.config
     vectors = _rows(snapshot)
     is_outgrown = len(segments.select_live()) > MOST_GROWTH * segments.trained_rows
-    fits = vectors.geometry.can_hold(vectors.data[segments.indexed_rows :])
+    fits = vectors.can_hold(segments.indexed_rows)
     if is_outgrown or not (fits and purges_without_training(snapshot)):
         return retrain(snapshot, config)
 
@@ -112,6 +116,20 @@ def caught_up(merged: Snapshot, base: Snapshot, current: Snapshot) -> Snapshot:
     )
 
 
+def rebuilt(snapshot: Snapshot, kind: str | None, recall: object, memory: object) -> Snapshot:
+    """Train afresh, with a user's new settings. Those that are None stay as they are."""
+    old, vectors = snapshot.config, changes.changeable_rows(snapshot)
+    recall = old.recall if recall is None else recall
+    config = checked_config(kind or old.kind, old.k, recall, old.seed, False, memory or old.memory)
+    check_kind(config.kind, vectors.metric)
+    if isinstance(vectors, ScannedVectors) and (config.memory or not may_scan(config.kind)):
+        raise InputError(
+            "These rows are sparse or have one of scikit-learn's metrics, so they are scanned in "
+            "memory. For another kind or a memory limit, build a new index."
+        )
+    return retrain(snapshot, replace(config, queries=old.queries), restandardize=True)
+
+
 def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False) -> Snapshot:
     """Train afresh on the live rows. Standardising anew changes the distances.
 
@@ -142,8 +160,8 @@ def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False
     )
 
 
-def _rows(snapshot: Snapshot) -> DenseVectors:
-    return snapshot.vectors.dense("be trained again")
+def _rows(snapshot: Snapshot) -> FullVectors:
+    return snapshot.vectors.full("be trained again")
 
 
 def _without_copies(queries: Array, removed: Array) -> Array | None:

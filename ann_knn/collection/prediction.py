@@ -1,6 +1,8 @@
 """Labels and targets for queries, with the evidence for them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,51 +13,115 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import VoteOptions
 from ann_knn.data.labels import Labels
 from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.scanned import ScannedVectors
 from ann_knn.errors import InputError
 from ann_knn.results import Hits, Predictions
+from ann_knn.support import validation
+from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 from ann_knn.voting.model_selection import ModelSelector
 from ann_knn.voting.vote import Vote
+from ann_knn.voting.voters import WeightedLabels
 
 
 def predict(
     engine: QueryEngine,
-    queries: Array,
+    values: Any,
     where: object,
+    *,
     abstain: float | None,
+    min_confidence: float | None,
+    coverage: float | None,
     probabilities: bool,
     explain: bool,
 ) -> Predictions:
-    """Classify prepared queries. `Index.predict` describes the options."""
-    voter = engine.voter_among(where)
+    """Classify a user's queries, or else every stored row. `Index.predict` has the options."""
+    engine.snapshot.columns.require_labels()
+    own_rows = None
+    if values is not None:
+        queries = engine.prepare_queries(values, as_rows=True)
+    elif abstain is None:
+        own_rows = engine.snapshot.columns.live_rows()
+        queries = engine.snapshot.vectors.full("query with its own rows").data[own_rows]
+    else:
+        raise InputError("A stored row is no outlier. Give queries, or leave out abstain.")
+    if min_confidence is not None:
+        validation.share(min_confidence, "The least confidence", example=0.8)
+    sets = None if coverage is None else _label_sets(engine, queries, own_rows, where, coverage)
     threshold = None if abstain is None else engine.novelty_threshold(abstain)
-    winners, confidences, shares, neighbors = [], [], [], []
-    for tally, found in voter.ballots(queries, ranked=explain):
-        winners.append(tally.winners())
-        confidences.append(tally.shares.max(axis=1))
-        if probabilities or explain:
-            shares.append(tally.dense(len(voter.classes)))
-        if explain:
-            neighbors.append(found)
 
-    labels = voter.classes[np.concatenate(winners)]
-    confidence = np.concatenate(confidences)
-    novelty = None
+    predictions = _voted(engine, queries, own_rows, where, probabilities or explain, explain)
+    labels, confidence, novelty = predictions.labels, predictions.confidence, None
+    if min_confidence is not None:
+        labels = _masked(labels, confidence < min_confidence)
     if threshold is not None:
         novelty = engine.novelty(queries)
-        labels = np.ma.array(labels, mask=novelty > threshold)
-        confidence = np.ma.array(confidence, mask=novelty > threshold)
+        labels = _masked(labels, novelty > threshold)
+        confidence = _masked(confidence, novelty > threshold)
+    if labels is predictions.labels and sets is None:
+        return predictions
+    return replace(predictions, labels=labels, confidence=confidence, novelty=novelty, sets=sets)
+
+
+def _voted(
+    engine: QueryEngine,
+    queries: Array,
+    own_rows: Array | None,
+    where: object,
+    with_shares: bool,
+    with_neighbors: bool,
+) -> Predictions:
+    voter = engine.voter_among(where)
+    voters, has_outputs = voter.voters, voter.voters.labels.has_outputs
+    classes = [output.classes for output in voters.outputs] if has_outputs else [voter.classes]
+    winners, confidences, shares, neighbors = [], [], [], []
+    for tally, found in voter.ballots(queries, with_neighbors, own_rows):
+        winners.append(tally.winners())
+        confidences.append(tally.confidence())
+        if with_shares:
+            pairs = zip(tally.outputs if has_outputs else [tally], classes, strict=True)
+            shares.append([each.dense(len(names)) for each, names in pairs])
+        if with_neighbors:
+            neighbors.append(found)
+    probabilities = [np.vstack(parts) for parts in zip(*shares, strict=True)]
     return Predictions(
-        labels,
-        confidence,
-        voter.classes,
-        probabilities=np.vstack(shares) if shares else None,
-        neighbors=Hits(Neighbors.concatenate(neighbors), engine.snapshot.columns)
-        if explain
-        else None,
-        novelty=novelty,
+        voters.decode(np.concatenate(winners)),
+        np.concatenate(confidences),
+        classes if has_outputs else classes[0],
+        (probabilities if has_outputs else probabilities[0]) if with_shares else None,
+        Hits(Neighbors.concatenate(neighbors), engine.snapshot.columns) if neighbors else None,
     )
+
+
+def _masked(values: Array, queries: Array) -> Array:
+    masked = np.ma.array(values, copy=True)
+    masked[queries] = np.ma.masked
+    return masked
+
+
+def _label_sets(
+    engine: QueryEngine, queries: Array, own_rows: Array | None, where: object, coverage: object
+) -> Array:
+    """Conformal sets come from calibrated probabilities, whichever vote gives the labels."""
+    coverage = validation.share(coverage, "The coverage", example=0.95)
+    columns, among = engine.snapshot.columns, engine.whatever_class_weight
+    if engine.select(where) is not engine.searcher.live:
+        raise InputError("Coverage is measured among all the rows. Leave out the filter.")
+    labels = columns.require_labels().single("A set of labels")
+    if engine.snapshot.vectors.metric == "dot":
+        raise InputError("Sets of labels need distances that are not negative. Use cosine.")
+    vote, voters = engine.calibrated_vote, WeightedLabels(labels, among=among.mask)
+    if vote.model is None or not len(among):
+        raise InputError("This index has no rows to vote. Add some.")
+    sets = []
+    for part in chunks(len(queries), vote.k + len(labels.classes), cells=LARGE_CELLS):
+        if own_rows is None:
+            found = engine.search(queries[part], vote.k, among)
+        else:
+            found = engine.search_stored(own_rows[part], vote.k, among)
+        sets.append(vote.model.sets(found, voters, coverage))
+    return np.vstack(sets)
 
 
 def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | None) -> Snapshot:
@@ -69,10 +135,14 @@ def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | Non
     rows = snapshot.columns.weighted_rows()
 
     def originals(some: slice) -> Array:
-        return vectors.dense("choose k").originals(rows[some])
+        return vectors.full("choose k").originals(rows[some])
 
     X = Stream.of((len(rows), vectors.dimensions), np.float64, originals)  # read only for "auto"
-    training = ModelSelector(X, Labels(labels.classes, labels.codes[rows]), snapshot.config.seed)
+    labels = Labels(labels.classes, labels.codes[rows])
+    training = ModelSelector(X, labels, snapshot.config.seed, compact=snapshot.config.compact)
+    if isinstance(vectors, ScannedVectors):
+        stored = vectors.in_user_units(vectors.data[rows])
+        training = replace(training, X=stored, metric_params=vectors.metric_params)
     standardize = vectors.scaler is not None
     return with_vote(snapshot, choose_vote(options, k, vectors.metric, standardize, training))
 

@@ -31,6 +31,10 @@ class Schema:
         The names of the dimensions.
     layout : dict or None
         The roles of the columns of the file that the index was built from.
+    notes : dict or None
+        What `Index.set_notes` was given.
+    text_model : str or None
+        The name or the folder of the model that embeds texts.
 
     Examples
     --------
@@ -42,12 +46,19 @@ class Schema:
     dimensions: int
     features: list[str] | None
     layout: Json | None
+    notes: Json | None
+    text_model: str | None
     _columns: Columns
 
     @property
     def has_labels(self) -> bool:
         """Whether the rows are labelled."""
         return self._columns.labels is not None
+
+    @property
+    def has_uuid_ids(self) -> bool:
+        """Whether the ids are UUIDs."""
+        return self._columns.has_uuid_ids
 
     @property
     def metadata(self) -> list[str]:

@@ -1,15 +1,18 @@
 """All that an index holds at one moment."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from ann_knn.calibration.tuner import Calibration
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
-from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.data.vectors import FullVectors, VectorStore
+from ann_knn.embedding import Embedder
+from ann_knn.errors import InputError, Option
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.segments import Segments, Selection
+from ann_knn.support import named_columns, texts
 from ann_knn.support.types import Array, Json
 from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
@@ -23,6 +26,20 @@ class Source(NamedTuple):
 
     features: list[str] | None = None  # the names of the dimensions
     layout: Json | None = None  # the roles of a file's columns
+    notes: Json | None = None  # a front end's own settings
+    embedder: Embedder | None = None  # where the rows are texts
+
+    def vectors_of(self, values: Any, as_queries: bool = False) -> Any:
+        """Return a user's input as rows: texts are embedded, and named columns put in order."""
+        if self.embedder is not None and texts.is_text(values):
+            return self.embedder.embed(values, as_queries)
+        if isinstance(values, str | list | tuple) and texts.is_text(values):
+            raise InputError(
+                "This index has no text model, so it takes vectors. For texts, build it with ",
+                Option("embed"),
+                ".",
+            )
+        return named_columns.in_order(values, self.features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +87,15 @@ class Snapshot:
         params = self.calibration.params
         if params is EXACT or k <= params.k:
             return params
-        if k > self.calibration.largest_k and isinstance(self.vectors, DenseVectors):
+        if k > self.calibration.largest_k and isinstance(self.vectors, FullVectors):
             return EXACT
         return params.for_k(k)
+
+    def with_notes(self, notes: Json) -> Self:
+        """Return the snapshot with these notes, which is itself if it has them."""
+        if notes == self.source.notes:
+            return self
+        return replace(self, source=self.source._replace(notes=notes))
 
     def row_weights(self) -> Array | None:
         """Return each row's weight with that of its class, unless all are equal."""

@@ -11,7 +11,7 @@ from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
 from ann_knn.data.values import is_text, safe_to_append, to_array, to_weights
 from ann_knn.errors import InputError
-from ann_knn.support import named_columns, validation
+from ann_knn.support import named_columns, texts, validation
 from ann_knn.support.allocation import SpareCapacity
 from ann_knn.support.types import Array
 
@@ -191,6 +191,16 @@ class Columns:
             joined[name] = old.append(new)
         return joined
 
+    def with_texts(self, values: list[str]) -> Self:
+        """Return columns that also hold each row's text."""
+        if texts.COLUMN in self.metadata:
+            raise InputError(
+                f"The texts are kept as the metadata column {texts.COLUMN!r}, and another has "
+                "that name. Rename that one, or leave it out."
+            )
+        own = metadata_columns({texts.COLUMN: values}, self.rows)
+        return replace(self, metadata=own | self.metadata)
+
     def relabel(self, rows: Array, new: Labels) -> Self:
         """Return columns in which these rows have a new label each."""
         if self.labels is None:
@@ -225,9 +235,12 @@ class Columns:
         labels = self.labels
         if labels is not None:
             labels = Labels(labels.classes, labels.codes[rows]).without_empty_classes()
+        ids = self.stored_ids(rows)
+        if self.has_text_ids and not len(rows):  # an empty array of objects would not say so
+            ids = np.empty(0, str)
         return type(self)(
             len(rows),
-            ids=self.stored_ids(rows),
+            ids=ids,
             labels=labels,
             metadata={name: column.take(rows) for name, column in self.metadata.items()},
             weights=None if self.weights is None else self.weights[rows],

@@ -1,12 +1,17 @@
 """Rows that are exact copies of one another."""
 
+from typing import Any
+
 import numpy as np
 
-from ann_knn.support.batching import CACHE_CELLS, chunks
+from ann_knn.support.batching import CACHE_CELLS, chunks, spaced
+from ann_knn.support.sparse import SparseRows
 from ann_knn.support.types import Array
 
 # Copies of one row slow an exact search down once they make up about one row in a hundred.
 SAMPLE, COMMON = 1024, 8
+SCREENED_COLUMNS = 16  # most rows differ in these already
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # in 64 bits, the usual multiplier for hashing
 FOLD_BITS = 37  # the low bits of a round number are all zero, so high bits are folded onto them
 
 
@@ -23,7 +28,15 @@ def first_equal(data: Array) -> Array:
 def has_common_row(data: Array) -> bool:
     """Say whether a sample shows that some row has many copies."""
     picks = np.random.default_rng(0).choice(len(data), min(len(data), SAMPLE), replace=False)
-    return bool(np.bincount(first_equal(data[picks])).max(initial=0) >= COMMON)
+    if not isinstance(data, SparseRows) and data.shape[1] > 2 * SCREENED_COLUMNS:
+        screened = data[picks, spaced(data.shape[1], SCREENED_COLUMNS)]
+        picks = picks[_has_many_copies(screened)]
+    return bool(len(picks) and _has_many_copies(data[picks]).any())
+
+
+def _has_many_copies(data: Array) -> Array:
+    originals = first_equal(data)
+    return np.asarray(np.bincount(originals)[originals] >= COMMON)
 
 
 def count_earlier_copies(data: Array) -> Array:
@@ -43,7 +56,9 @@ def find_in(rows: Array, data: Array) -> tuple[Array, Array]:
     return _are_equal(rows, np.arange(len(rows)), data, places), places
 
 
-def _hashes(data: Array) -> Array:
+def _hashes(data: Any) -> Array:
+    if isinstance(data, SparseRows):
+        return _sparse_hashes(data)
     random = np.random.default_rng(0).integers(2**63, size=data.shape[1], dtype=np.uint64)
     odd_factors = 2 * random + 1
     hashes = np.empty(len(data), np.uint64)
@@ -54,7 +69,19 @@ def _hashes(data: Array) -> Array:
     return hashes
 
 
-def _are_equal(left: Array, left_rows: Array, right: Array, right_rows: Array) -> Array:
+def _sparse_hashes(data: SparseRows) -> Array:
+    values, columns, starts = data.arrays()
+    bits = values.astype(np.float64).view(np.uint64)
+    bits ^= (columns.astype(np.uint64) + 1) * GOLDEN_RATIO
+    for _ in range(2):
+        bits = (bits ^ (bits >> FOLD_BITS)) * GOLDEN_RATIO
+    return np.diff(np.append(np.uint64(0), np.cumsum(bits))[starts])
+
+
+def _are_equal(left: Any, left_rows: Array, right: Any, right_rows: Array) -> Array:
+    if isinstance(left, SparseRows):
+        differing = left[left_rows].matrix != right[right_rows].matrix
+        return np.asarray(np.diff(differing.indptr) == 0)
     equal = np.empty(len(left_rows), bool)
     for part in chunks(len(left_rows), left.shape[1]):
         equal[part] = (left[left_rows[part]] == right[right_rows[part]]).all(axis=1)

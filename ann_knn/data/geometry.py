@@ -19,13 +19,14 @@ SMALLEST_SPREAD = 1e-150  # rows that differ by less are not scaled up, as squar
 CENTRE_SAMPLE = 2048
 CENTRE_BITS = 6  # of the centre, below the spread of its column
 STEPS_AN_OCTAVE = 16
-MEDIAN_SAMPLE = 255
+MEDIAN_SAMPLE = 63
 OUTLIER_RADII = 3  # an outlier lies this many times as far out as 95% of the rows
 
 
 def without_outliers(X: Array) -> Array:
     """Return the rows that are not wildly far out. One would spoil a centre or a codebook."""
-    return np.asarray(X[is_usual(X)])
+    usual = is_usual(X)
+    return X if usual.all() else np.asarray(X[usual])
 
 
 def is_usual(X: Array) -> Array:
@@ -38,10 +39,14 @@ def is_usual(X: Array) -> Array:
 
 def _coarse_mean(sample: Array) -> Array:
     """Rounded to steps far wider than any one row moves it, so that it gives no row away."""
-    mean = sample.mean(axis=0)
-    _, exponents = np.frexp(np.abs(sample - mean).max(axis=0))
+    mean, lowest, highest = sample.mean(axis=0), sample.min(axis=0), sample.max(axis=0)
+    _, exponents = np.frexp(np.maximum(highest - mean, mean - lowest))
     rounded = np.ldexp(np.round(np.ldexp(mean, CENTRE_BITS - exponents)), exponents - CENTRE_BITS)
-    return np.asarray(np.where(np.ptp(sample, axis=0) > 0, rounded, sample[0]))
+    return np.asarray(np.where(highest > lowest, rounded, sample[0]))
+
+
+def _extent(rows: Array, centre: Array) -> float:
+    return float(np.maximum(rows.max(axis=0) - centre, centre - rows.min(axis=0)).max())
 
 
 def _rounded_up(size: float) -> float:
@@ -85,8 +90,8 @@ class Geometry:
                 metric, centre, 1 / _rounded_up(longest**0.5) if longest else 1.0, augmented=True
             )
         # Ordinary rows get a size near one, unless that would put an outlier too far out.
-        extent = float(np.maximum(data.max(axis=0) - centre, centre - data.min(axis=0)).max())
-        ordinary = float(np.abs(sample - centre).max()) or extent
+        extent = _extent(data, centre)
+        ordinary = extent if len(sample) == len(data) else _extent(sample, centre) or extent
         spread = max(ordinary, HEADROOM * extent / LARGEST_COORDINATE)
         return cls(
             metric,

@@ -11,30 +11,47 @@ from ann_knn.support.types import Array
 
 
 class Labels(NamedTuple):
-    """The distinct labels in order, and each row's position among them."""
+    """The distinct labels in order, and each row's position among them.
+
+    Where a row has several outputs, `classes` has a row for each combination that occurs.
+    """
 
     classes: Array
     codes: Array
 
     @classmethod
     def encode(cls, labels: Any, rows: int, noun: str = "label") -> Self:
-        """Check and encode one label for each row."""
-        values = to_array(labels, f"{noun}s", rows)
+        """Check and encode one label for each row, or one row of outputs."""
+        values = _checked(labels, rows, noun)
         missing = values != values  # NaN
         if values.dtype == object:
-            missing |= np.array([value is None for value in values], bool)
+            missing |= np.equal(values, None)  # type: ignore[call-overload]
+        missing = missing.any(axis=tuple(range(1, values.ndim)))
         if missing.any():
             raise InputError(
                 f"Row {missing.argmax()} (counting from 0) has no {noun}. Give it one or drop it."
             )
         try:
-            classes = np.unique(values)
+            return cls(*_distinct(values))
         except TypeError:
             raise InputError(
                 f"The {noun}s mix strings and numbers. Use one or the other."
             ) from None
-        codes = np.searchsorted(classes, values)
-        return cls(classes, codes.astype(np.min_scalar_type(len(classes))))
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether each row has several labels, one for each output."""
+        return self.classes.ndim > 1
+
+    def single(self, purpose: str) -> Self:
+        """Return these labels, or say that `purpose` needs one label a row."""
+        if self.has_outputs:
+            raise InputError(f"{purpose} needs one label for each row. Give one output at a time.")
+        return self
+
+    def outputs(self) -> list[Self]:
+        """Return each output's own classes, with its code in each combination."""
+        return [type(self)(*_distinct(column)) for column in self.classes.T]
 
     def at(self, rows: Array) -> Array:
         """Return the labels of these rows."""
@@ -85,13 +102,34 @@ class Labels(NamedTuple):
         known, new = self.classes, other.classes
         if not len(known):  # every row was removed
             return new, self.codes, other.codes
-        if is_text(known) != is_text(new):
-            sort = "strings" if is_text(known) else "numbers"
+        if known.shape[1:] != new.shape[1:]:
+            raise InputError(
+                f"This index has {known[0].size} labels for each row. Give the new rows as many."
+            )
+        if is_text(known.ravel()) != is_text(new.ravel()):
+            sort = "strings" if is_text(known.ravel()) else "numbers"
             raise InputError(f"This index's labels are {sort}. Give the new labels as {sort} too.")
         if known.dtype.kind in "iu" and new.dtype.kind == "f" and not (new % 1).any():
             new = new.astype(np.int64)
-        both = np.concatenate([known, safe_to_append(known, new)])
-        classes, places = np.unique(both, return_inverse=True)
-        places = places.astype(np.min_scalar_type(len(classes)))
+        new = safe_to_append(known.ravel(), new.ravel()).reshape(new.shape)
+        classes, places = _distinct(np.concatenate([known, new]))
         old_codes = self.codes if len(classes) == len(known) else places[self.codes]
         return classes, old_codes, places[len(known) :][other.codes]
+
+
+def _checked(labels: Any, rows: int, noun: str) -> Array:
+    table = labels if hasattr(labels, "shape") else np.array(labels, object)
+    if len(table.shape) == 2 and table.shape[0] == rows and table.shape[1] > 1:
+        cells = np.asarray(table).ravel()
+        return to_array(cells, f"{noun}s", len(cells)).reshape(table.shape)
+    return to_array(labels, f"{noun}s", rows)
+
+
+def _distinct(values: Array) -> tuple[Array, Array]:
+    """The distinct values or rows in order, and the position of each among them."""
+    classes = np.unique(values)
+    codes = np.searchsorted(classes, values).astype(np.min_scalar_type(len(classes)))
+    if values.ndim == 1:
+        return classes, codes
+    combinations, codes = np.unique(codes, axis=0, return_inverse=True)
+    return classes[combinations], codes.ravel().astype(np.min_scalar_type(len(combinations)))

@@ -37,7 +37,7 @@ class VectorStore(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def dense(self, purpose: str) -> "DenseVectors":
+    def full(self, purpose: str) -> "FullVectors":
         """Return the rows themselves, or say that `purpose` needs a store that keeps them."""
 
     @property
@@ -55,9 +55,18 @@ class VectorStore(ABC):
         """The name of the metric."""
         return self.geometry.metric
 
+    @property
+    def values_a_row(self) -> int:
+        """How many values an average row stores."""
+        return self.dimensions
+
+    def checked(self, values: Any, name: str) -> Array:
+        """Return a user's rows, or one row, in the form of the stored ones."""
+        return validation.matrix(values, name, allow_vector=True)
+
     def prepare_queries(self, values: Any, name: str = "queries") -> Array:
         """Check a user's queries, and treat them as the stored rows were treated."""
-        queries = validation.matrix(values, "The query data", allow_vector=True)
+        queries = self.checked(values, "The query data")
         if queries.shape[1] != len(self.geometry.centre):
             raise InputError(
                 f"The {name} have {queries.shape[1]} dimensions and the index has "
@@ -79,7 +88,7 @@ class VectorStore(ABC):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class DenseVectors(VectorStore):
+class FullVectors(VectorStore):
     """Rows as a read-only matrix of uint8, float32 or float64."""
 
     data: Array
@@ -130,7 +139,7 @@ class DenseVectors(VectorStore):
     def __len__(self) -> int:
         return len(self.data)
 
-    def dense(self, purpose: str) -> Self:
+    def full(self, purpose: str) -> Self:
         """Return this store."""
         return self
 
@@ -162,6 +171,14 @@ class DenseVectors(VectorStore):
         spread_out = self.data[:: 1 + len(self) // ROUNDING_CONTEXT]
         recent = self.data[-ROUNDING_CONTEXT:]
         return precision.rounding_is_harmless(np.vstack([added, spread_out, recent]), self.metric)
+
+    def shares_rows_with(self, other: "FullVectors") -> bool:
+        """Say whether both stores lie in the same memory."""
+        return np.may_share_memory(self.data, other.data)
+
+    def can_hold(self, first_row: int) -> bool:
+        """Say whether the rows from this one on fit the geometry, which was fitted without them."""
+        return self.geometry.can_hold(self.data[first_row:])
 
     def head(self, count: int) -> Self:
         """Return a view of the first rows, in the same geometry."""
@@ -267,7 +284,7 @@ class CodesOnly(VectorStore):
     def __len__(self) -> int:
         return self.rows
 
-    def dense(self, purpose: str) -> DenseVectors:
+    def full(self, purpose: str) -> FullVectors:
         """Refuse, as there are no rows."""
         raise InputError(
             f"A compact index keeps no vectors, so it cannot {purpose}. Build it without ",
@@ -275,9 +292,9 @@ class CodesOnly(VectorStore):
             ".",
         )
 
-    def with_rows(self, values: Any) -> DenseVectors:
+    def with_rows(self, values: Any) -> FullVectors:
         """Return the store as it was before its rows were dropped, given the original input."""
-        whole = DenseVectors.from_values(values, self.metric, self.scaler)
+        whole = FullVectors.from_values(values, self.metric, self.scaler)
         if zlib.crc32(whole.data.data) != self.checksum:
             raise InputError("These are not the rows that the index was built from. Give those.")
         return whole

@@ -2,14 +2,16 @@
 
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ann_knn.config import (
+    CALIBRATED,
     DEFAULT_AGREEMENT,
     DEFAULT_RECALL,
     DEFAULT_TEMPERATURE,
@@ -21,10 +23,7 @@ from ann_knn.errors import InputError
 from ann_knn.estimators.base import NeighborsBase, RandomState, as_own_errors
 from ann_knn.index import Index
 from ann_knn.results import Predictions
-from ann_knn.support.types import Array, PathLike, VectorsLike
-
-if TYPE_CHECKING:
-    from distributed import Client
+from ann_knn.support.types import Array, IdsLike, Json, VectorsLike
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,14 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
     n_neighbors : int, "sqrt" or "auto"
         How many neighbours vote. "sqrt" is the square root of the row count, rounded up. "auto"
         takes the most accurate on the training rows, and the best `weights` unless they are set.
-    metric : {"euclidean", "cosine", "manhattan", "dot"}
-    weights : {"uniform", "distance", "softmax"} or callable
-        A callable maps an array of distances to an array of weights.
+    metric : str
+        "euclidean", "cosine", "manhattan", "dot", or any name that scikit-learn accepts.
+    weights : {"uniform", "distance", "softmax", "calibrated"} or callable
+        "calibrated" makes `predict_proba` give true probabilities, from at least 50 neighbours. A
+        callable maps an array of distances to an array of weights.
     kind : str
-        The kind of index; "auto" and "exact" choose one.
+        The kind of index. "auto" approximates only where one job repays the calibration, and
+        "exact" never does.
     agreement : float or None
         The share of predictions that must equal those of exact search. None is a plain vote among
         the neighbours that `recall` finds.
@@ -85,14 +87,24 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         Keep only PQ codes. Recall and agreement are then reported, not promised.
     memory : int, str or None
         The most that the index keeps resident, such as "2GB".
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}
+        Any but "auto" asks for exact answers, by whichever search is the fastest.
+    leaf_size : int
+        It is accepted as in scikit-learn, and changes nothing.
+    p : float
+        The power of the "minkowski" metric: 1 is Manhattan distance and 2 is Euclidean.
+    metric_params : dict or None
+        The parameters of a metric of scikit-learn's.
+    n_jobs : int or None
+        The most threads to use. None and -1 mean all cores.
 
     Attributes
     ----------
     index_ : Index
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list of one for each output
     n_neighbors_, weights_
         Those of the vote.
-    n_features_in_, n_samples_fit_, feature_names_in_
+    n_features_in_, n_samples_fit_, feature_names_in_, effective_metric_, outputs_2d_
         As in scikit-learn.
 
     Examples
@@ -104,13 +116,13 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
     """
 
     # Users' pickles hold these names.
-    _declared: Array | None  # classes that `partial_fit` was told of
+    _declared: Any  # classes that `partial_fit` was told of
     _asked: tuple[Any, ...]  # the parameters that the index's vote was calibrated for
 
     def __init__(
         self,
         n_neighbors: int | str = 5,
-        metric: str = "euclidean",
+        metric: str = "minkowski",
         weights: Weights = "uniform",
         kind: str = "auto",
         agreement: float | None = DEFAULT_AGREEMENT,
@@ -122,6 +134,11 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         standardize: bool = False,
         compact: bool = False,
         memory: int | str | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric_params: Json | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
@@ -135,11 +152,24 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         self.standardize = standardize
         self.compact = compact
         self.memory = memory
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
 
     @property
-    def classes_(self) -> Array:
+    def classes_(self) -> Any:
         """The labels in order, with any that `partial_fit` was told of."""
-        return self._with_declared(self._index().classes)
+        classes = self._index().classes
+        if self.outputs_2d_:
+            return self._with_declared([np.unique(output) for output in classes.T])
+        return self._with_declared(classes)
+
+    @property
+    def outputs_2d_(self) -> bool:
+        """Whether each row has several labels."""
+        return self._index().classes.ndim > 1
 
     @property
     def n_neighbors_(self) -> int:
@@ -157,17 +187,21 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         queries: VectorsLike | None = None,
+        *,
+        ids: IdsLike | None = None,
     ) -> Self:
         """Index the rows and calibrate the vote.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), optional
             What each row's vote is multiplied by. Rows of weight zero are left out.
         queries : array-like of shape (n_queries, n_features), optional
             Real queries to calibrate on, in place of held-out rows.
+        ids : array-like of shape (n_samples,), optional
+            The rows' names in `explain` and in `index_`. By default, their numbers.
         """
         rows, labels = self._labelled(X, y)
         if isinstance(self.class_weight, dict):
@@ -180,6 +214,7 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
             vote=self._vote_options(),
             compact=self.compact,
             queries=queries,
+            ids=ids,
         )
         self._asked = self._vote_parameters()
         self._declared = None
@@ -189,36 +224,55 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         self,
         X: VectorsLike,
         y: ArrayLike,
-        classes: ArrayLike | None = None,
+        classes: Any = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        ids: IdsLike | None = None,
     ) -> Self:
         """Add rows, of new classes too. `classes` get a column of probabilities from the start."""
         if hasattr(self, "index_"):
             rows, labels = self._labelled(X, y, reset=False)
-            self.index_.add(rows, labels=labels, sample_weight=sample_weight)
+            with self._threads():
+                self.index_.add(rows, ids, labels, sample_weight=sample_weight)
             if isinstance(self.n_neighbors, str):  # it is worked out again when next needed
                 self._asked = ()
         else:
-            self.fit(X, y, sample_weight)
+            self.fit(X, y, sample_weight, ids=ids)
         if classes is not None:
-            known = self._with_declared(self.index_.classes)
-            declared = np.array(np.asarray(classes).tolist())
-            if len(known) and isinstance(declared.item(0), str) != isinstance(known.item(0), str):
-                raise InputError("classes and y mix strings and numbers. Use one or the other.")
-            self._declared = np.union1d(known, declared)
+            known = self.index_.classes
+            if known.ndim > 1:
+                self._declared = list(map(_joined, self.classes_, classes))
+            else:
+                self._declared = _joined(self._with_declared(known), classes)
         return self
 
-    def predict(self, X: VectorsLike) -> Array:
-        """Return the class with the most votes, or the first in `classes_` if several tie."""
-        return self._index().predict(self._queries(X)).labels
+    def predict(self, X: VectorsLike | None) -> Array:
+        """Return the class with the most votes, or the first in `classes_` if several tie.
 
-    def predict_proba(self, X: VectorsLike) -> Array:
-        """Return each class's share of the vote, of shape (n_queries, n_classes)."""
-        return self._shares(self._index().predict(self._queries(X), probabilities=True))
+        With None, every training row is a query and leaves itself out.
+        """
+        return self._predictions(X).labels
+
+    def predict_proba(self, X: VectorsLike | None) -> Any:
+        """Return each class's share of the vote, of shape (n_queries, n_classes).
+
+        With several outputs it returns a list, of one such array for each.
+        """
+        predictions = self._predictions(X, probabilities=True)
+        return self._widened(predictions.probabilities, predictions.classes)
+
+    def predict_set(self, X: VectorsLike | None, coverage: float = 0.95) -> Array:
+        """Return a set of labels for each query, as booleans of shape (n_queries, n_classes).
+
+        The set holds the true label for a share `coverage` of queries like the training rows. It
+        comes from calibrated probabilities whatever `weights` is, and it can be empty.
+        """
+        predictions = self._predictions(X, coverage=coverage)
+        return np.asarray(self._widened(predictions.sets, predictions.classes))
 
     def explain(self, X: VectorsLike) -> Explanation:
         """Return the very neighbours and votes that `predict` goes by."""
-        predictions = self._index().predict(self._queries(X), explain=True)
+        predictions = self._predictions(X, explain=True)
         neighbors = predictions.neighbors
         assert neighbors is not None
         return Explanation(
@@ -227,40 +281,45 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
             labels=np.asarray(neighbors.labels),
             distances=neighbors.distances,
             classes=self._with_declared(predictions.classes),
-            votes=self._shares(predictions),
+            votes=self._widened(predictions.probabilities, predictions.classes),
         )
 
-    def save(self, path: PathLike) -> None:
-        """Write the file that `ann-knn predict`, `Index.load` and `KNNClassifier.load` open."""
-        self._index().save(path)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        takes_outputs = self.class_weight is None and self.weights != CALIBRATED
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = takes_outputs
+        return tags
 
-    @classmethod
-    def load(cls, path: PathLike, mmap: bool = False, client: "Client | None" = None) -> Self:
-        """Open any saved index that has labels. The options are those of `Index.load`."""
-        index = Index.load(path, mmap, client)
+    def _predictions(self, X: Any, **options: Any) -> Predictions:
+        with self._threads():
+            return self._index().predict(self._queries(X), **options)
+
+    def _notes(self) -> Json:
+        notes = super()._notes()
+        if self.weights_ != CALIBRATED or self.n_neighbors == "auto":
+            del notes["params"]["n_neighbors"]  # the vote has the number that it stood for
+        if self._declared is not None:
+            each = self._declared if self.outputs_2d_ else [self._declared]
+            notes["declared"] = [classes.tolist() for classes in each]
+        return notes
+
+    def _restore(self, notes: Json) -> None:
+        index = self.index_
         index.set_vote()  # one that was built without a vote keeps the default from now on
-        (k, vote), config = index.vote, index.config
-        classifier = cls(
+        k, vote = index.vote
+        self.set_params(
             n_neighbors=k,
-            metric=index.metric,
             weights=vote.weights or "uniform",
-            kind=config.kind,
             agreement=vote.agreement,
-            random_state=config.seed,
-            recall=config.recall,
             temperature=vote.temperature,
             class_weight=copy(vote.class_weight),
-            standardize=index.standardizes,
-            compact=config.compact,
-            memory=config.memory,
+            compact=index.config.compact,
         )
-        classifier.index_ = index
-        classifier.n_features_in_ = index.dimensions
-        if index.schema.features is not None:
-            classifier.feature_names_in_ = np.array(index.schema.features, object)
-        classifier._asked = classifier._vote_parameters()
-        classifier._declared = None
-        return classifier
+        super()._restore(notes)
+        self._asked = self._vote_parameters()
+        self._declared = None
+        if declared := list(map(np.array, notes.get("declared", []))):
+            self._declared = declared if self.outputs_2d_ else declared[0]
 
     def _index(self) -> Index:
         """As in scikit-learn, the vote's parameters may change after `fit`. That recalibrates."""
@@ -283,24 +342,41 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         if hasattr(y, "isna") and y.ndim == 1 and y.isna().any():  # scikit-learn names no row
             row = np.argmax(np.asarray(y.isna()))
             raise InputError(f"Row {row} (counting from 0) has no label. Give it one or drop it.")
-        X, y = self._validated(X, y, reset=reset)
+        X, y = self._validated(X, y, reset=reset, multi_output=True)
         with as_own_errors():
-            check_classification_targets(y)
+            if y.shape[1:] == (1,):
+                y = column_or_1d(y, warn=True)
+            if y.dtype.kind not in "biuU":  # those are classes, and the check is slow
+                check_classification_targets(y)
         return X, y
 
-    def _with_declared(self, classes: Array) -> Array:
-        return classes if self._declared is None else np.union1d(classes, self._declared)
-
-    def _shares(self, predictions: Predictions) -> Array:
-        """With a column for each declared class too."""
-        shares = predictions.probabilities
-        assert shares is not None
+    def _with_declared(self, classes: Any) -> Any:
         if self._declared is None:
-            return shares
-        classes = self._with_declared(predictions.classes)
-        widened = np.zeros((len(shares), len(classes)))
-        widened[:, np.searchsorted(classes, predictions.classes)] = shares
-        return widened
+            return classes
+        if isinstance(classes, list):
+            return list(map(np.union1d, classes, self._declared))
+        return np.union1d(classes, self._declared)
+
+    def _widened(self, values: Any, classes: Any) -> Any:
+        """With a column for each declared class too."""
+        if self._declared is None:
+            return values
+        if isinstance(classes, list):
+            return list(map(_with_columns, values, classes, self._with_declared(classes)))
+        return _with_columns(values, classes, self._with_declared(classes))
+
+
+def _with_columns(values: Array, classes: Array, all_classes: Array) -> Array:
+    widened = np.zeros((len(values), len(all_classes)), values.dtype)
+    widened[:, np.searchsorted(all_classes, classes)] = values
+    return widened
+
+
+def _joined(known: Array, classes: ArrayLike) -> Array:
+    declared = np.array(np.asarray(classes).tolist())
+    if len(known) and isinstance(declared.item(0), str) != isinstance(known.item(0), str):
+        raise InputError("classes and y mix strings and numbers. Use one or the other.")
+    return np.union1d(known, declared)
 
 
 def _check_class_names(class_weight: dict[Any, float], y: Array) -> None:

@@ -7,11 +7,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ann_knn.config import DEFAULT_RECALL, DEFAULT_TEMPERATURE, VoteOptions, Weights
+from ann_knn.config import (
+    DEFAULT_RECALL,
+    DEFAULT_TEMPERATURE,
+    UNSAVED_FUNCTION,
+    VoteOptions,
+    Weights,
+)
 from ann_knn.errors import InputError
 from ann_knn.estimators.base import NeighborsBase, RandomState
 from ann_knn.support import validation
-from ann_knn.support.types import Array, VectorsLike
+from ann_knn.support.types import Array, IdsLike, Json, VectorsLike
 
 ONLY_TARGET = "y"
 
@@ -24,6 +30,8 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
     n_neighbors : int or "sqrt"
     metric, weights, kind, random_state, recall, temperature, standardize, memory
         As for `KNNClassifier`.
+    algorithm, leaf_size, p, metric_params, n_jobs
+        Likewise.
 
     Attributes
     ----------
@@ -40,7 +48,7 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
     def __init__(
         self,
         n_neighbors: int | str = 5,
-        metric: str = "euclidean",
+        metric: str = "minkowski",
         weights: Weights = "uniform",
         kind: str = "auto",
         random_state: RandomState = 0,
@@ -49,6 +57,11 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         temperature: float = DEFAULT_TEMPERATURE,
         standardize: bool = False,
         memory: int | str | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric_params: Json | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
@@ -59,6 +72,11 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         self.temperature = temperature
         self.standardize = standardize
         self.memory = memory
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
 
     def fit(
         self,
@@ -66,6 +84,8 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         queries: VectorsLike | None = None,
+        *,
+        ids: IdsLike | None = None,
     ) -> Self:
         """Index the rows.
 
@@ -73,44 +93,67 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight, queries
+        sample_weight, queries, ids
             As for `KNNClassifier.fit`.
         """
         rows, targets = self._validated(X, y, multi_output=True, y_numeric=True)
-        self._weighting().check(self.metric)
+        self._weighting().check_for_averaging(self.metric)
         self._build(
             rows,
             self.n_neighbors,
             metadata=_as_columns(targets),
             sample_weight=sample_weight,
             queries=queries,
+            ids=ids,
         )
         return self
 
     def partial_fit(
-        self, X: VectorsLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: VectorsLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        ids: IdsLike | None = None,
     ) -> Self:
         """Add rows."""
         if not hasattr(self, "index_"):
-            return self.fit(X, y, sample_weight)
+            return self.fit(X, y, sample_weight, ids=ids)
         rows, targets = self._validated(X, y, multi_output=True, y_numeric=True, reset=False)
         columns = _as_columns(targets)
         if list(columns) != self.index_.schema.metadata:
             raise InputError(f"y has shape {targets.shape}. Give as many targets as fit was given.")
-        self.index_.add(rows, metadata=columns, sample_weight=sample_weight)
+        with self._threads():
+            self.index_.add(rows, ids, metadata=columns, sample_weight=sample_weight)
         return self
 
-    def predict(self, X: VectorsLike) -> Array:
-        """Return the neighbours' weighted mean, of shape (n_queries,) or (n_queries, n_targets)."""
+    def predict(self, X: VectorsLike | None) -> Array:
+        """Return the neighbours' weighted mean, of shape (n_queries,) or (n_queries, n_targets).
+
+        With None, every training row is a query and leaves itself out.
+        """
         index = self._index()
         names = index.schema.metadata
-        means = index.average(self._queries(X), names, self.n_neighbors_, self._weighting())
+        with self._threads():
+            means = index.average(self._queries(X), names, self.n_neighbors_, self._weighting())
         return means[:, 0] if ONLY_TARGET in names else means
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _notes(self) -> Json:
+        if callable(self.weights):
+            raise InputError(UNSAVED_FUNCTION)
+        notes = super()._notes()
+        notes["params"] |= {"weights": self.weights, "temperature": float(self.temperature)}
+        return notes
+
+    def _restore(self, notes: Json) -> None:
+        if not notes:
+            raise InputError("This file holds no regressor. Open it with Index.load.")
+        super()._restore(notes)
 
     def _weighting(self) -> VoteOptions:
         return VoteOptions(self.weights, self.temperature)

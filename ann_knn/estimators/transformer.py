@@ -7,9 +7,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ann_knn.config import DEFAULT_RECALL, resolve_k
 from ann_knn.errors import InputError
-from ann_knn.estimators.base import NeighborsBase, RandomState
+from ann_knn.estimators.base import GRAPH_MODES, NeighborsBase, RandomState
 from ann_knn.support import validation
-from ann_knn.support.types import VectorsLike
+from ann_knn.support.types import IdsLike, Json, VectorsLike
 
 
 class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):  # type: ignore[misc]
@@ -23,6 +23,8 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbor
         row is its own nearest.
     metric, kind, random_state, recall, standardize, memory
         As for `KNNClassifier`.
+    algorithm, leaf_size, p, metric_params, n_jobs
+        Likewise.
 
     Examples
     --------
@@ -34,7 +36,7 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbor
     def __init__(
         self,
         n_neighbors: int | str = 5,
-        metric: str = "euclidean",
+        metric: str = "minkowski",
         mode: str = "distance",
         kind: str = "auto",
         random_state: RandomState = 0,
@@ -42,6 +44,11 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbor
         recall: float = DEFAULT_RECALL,
         standardize: bool = False,
         memory: int | str | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric_params: Json | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
@@ -51,11 +58,16 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbor
         self.recall = recall
         self.standardize = standardize
         self.memory = memory
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
 
-    def fit(self, X: VectorsLike, y: object = None) -> Self:
+    def fit(self, X: VectorsLike, y: object = None, *, ids: IdsLike | None = None) -> Self:
         """Index the rows of `X`, of shape (n_samples, n_features). `y` is ignored."""
         rows = self._validated(X)
-        self._build(rows, self._graph_degree(resolve_k(self.n_neighbors, len(rows))))
+        self._build(rows, self._graph_degree(resolve_k(self.n_neighbors, rows.shape[0])), ids=ids)
         return self
 
     def transform(self, X: VectorsLike) -> csr_matrix:
@@ -67,7 +79,7 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbor
         return self.n_samples_fit_
 
     def _graph_degree(self, n_neighbors: int) -> int:
-        if validation.choice(self.mode, "mode", ("distance", "connectivity")) == "connectivity":
+        if validation.choice(self.mode, "mode", GRAPH_MODES) == "connectivity":
             return n_neighbors
         if self.metric == "dot":
             raise InputError("Dot distances can be negative, as a graph's cannot. Use cosine.")

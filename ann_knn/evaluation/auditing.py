@@ -15,14 +15,19 @@ from ann_knn.data.columns import Columns
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.errors import InputError
 from ann_knn.index import Index
-from ann_knn.support import named_columns, validation
+from ann_knn.support import validation
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array, Json, VectorsLike
-from ann_knn.voting.vote import Vote, WeightedLabels
+from ann_knn.voting import probabilities
+from ann_knn.voting.vote import Vote
+from ann_knn.voting.voters import WeightedLabels
 
 WITNESSES = 30  # neighbours that speak for or against a label
 FADING = 3  # the furthest of them counts e**-3 as much as the nearest
 SMOOTHING = 0.01  # added to each class's support, so that their ratio is defined
+# A row is reported if the suggested label is this probable, or so many times as probable as its
+# own. The latter finds a wrong label among several likely ones.
+SURE_ENOUGH, LONG_ODDS = 0.8, 100
 RADIUS_CELLS = 1000  # the rows that a radius is expected to hold, which sets the size of a batch
 NEAR_DEPTH, NEAR_SAMPLE = 10, 5000
 # A near-duplicate lies within a quarter of the usual distance to the tenth neighbour, and so near
@@ -131,23 +136,23 @@ def audit(
         Report every row within this distance of an earlier one, exactly. Under dot, it is a cosine
         distance. By default a distance follows from the data.
     """
-    index.snapshot.vectors.dense("be audited")
+    index.snapshot.vectors.full("be audited")
     if near is not None:
         near = validation.distance(near, "near")
     if len(index) < 2:
         raise InputError("An audit compares stored rows, and needs two. Add some.")
-    k = min(WITNESSES, max(1, len(index) // 4))
+    k = probabilities.neighbors_for(len(index))
     engine = _engine(index, k)
-    columns, vectors = engine.snapshot.columns, engine.snapshot.segments.kind.dense
+    columns, vectors = engine.snapshot.columns, engine.snapshot.segments.kind.full
 
     wrong_labels, nearest, samples = [], [], []
-    for part in chunks(len(vectors), 4 * k + vectors.dimensions, "Auditing", 2 * LARGE_CELLS):
+    for part in chunks(len(vectors), 4 * k + vectors.values_a_row, "Auditing", 2 * LARGE_CELLS):
         rows = np.arange(part.start, part.stop)
         found = engine.search_stored(rows, k, engine.searcher.live)
         nearest.append(Neighbors(found.rows[:, :1].copy(), found.distances[:, :1].copy()))
         samples.append(found.distances[:: 1 + len(vectors) // NEAR_SAMPLE, :NEAR_DEPTH])
         if columns.labels is not None:
-            wrong_labels += _wrong_labels(columns, rows, found)
+            wrong_labels += _wrong_labels(engine, rows, found)
     wrong_labels.sort(key=lambda finding: -finding.score)
     if near is None:
         radius = _near_radius(np.vstack(samples), vectors.metric)
@@ -160,7 +165,7 @@ def audit(
 
     leaks = None
     if X_test is not None:
-        queries = vectors.prepare_queries(named_columns.in_order(X_test, index.schema.features))
+        queries = vectors.prepare_queries(index.snapshot.source.vectors_of(X_test))
         tested = Columns.from_values(len(queries), test_ids, y_test)
         pairs = _leaks(engine, queries, radius, exact=near is not None)
         leaks = _findings(["leak"] * len(pairs.rows), pairs, tested, columns, radius)
@@ -171,22 +176,26 @@ def _engine(index: Index, k: int) -> QueryEngine:
     """Without tombstones. Under dot a row's best match is seldom the likest, so use cosine."""
     snapshot = merge_pending(index.snapshot)
     if snapshot.vectors.metric == "dot":
-        vectors = snapshot.segments.kind.dense
-        vectors = vectors.with_metric("cosine").refitted()
+        vectors = snapshot.segments.kind.full.with_metric("cosine").refitted()
         snapshot = build.train(vectors, snapshot.columns, IndexConfig(k=k))
     return QueryEngine(snapshot)
 
 
-def _wrong_labels(columns: Columns, rows: Array, found: Neighbors) -> list[Finding]:
+def _wrong_labels(engine: QueryEngine, rows: Array, found: Neighbors) -> list[Finding]:
     """Rows whose neighbours speak more for another class.
 
     They are ranked by the ratio of the two classes' support, not the difference: a row on a border
-    has some support, and a mislabelled one has next to none.
+    has some support, and a mislabelled one has next to none. Calibrated probabilities then say
+    which of them are worth reporting.
     """
-    labels = columns.require_labels()
-    tally = Vote(found.rows.shape[1], _fading_weights).tally(found, WeightedLabels(labels))
+    columns = engine.snapshot.columns
+    labels = columns.require_labels().single("An audit of the labels")
+    voters = WeightedLabels(labels)
+    tally = Vote(min(WITNESSES, found.rows.shape[1]), _fading_weights).tally(found, voters)
     own, top = tally.share_of(labels.codes[rows]), tally.shares.max(axis=1)
-    doubted = top > own
+    calibrated = engine.calibrated_vote.tally(found, voters)
+    suggested, given = calibrated.share_of(tally.winners()), calibrated.share_of(labels.codes[rows])
+    doubted = (top > own) & ((suggested >= SURE_ENOUGH) | (suggested >= LONG_ODDS * given))
     scores = 1 - (own + SMOOTHING) / (top + SMOOTHING)
     values = (columns.ids_at(rows), labels.at(rows), scores, labels.classes[tally.winners()])
     listed = (column[doubted].tolist() for column in values)
@@ -228,7 +237,7 @@ def _duplicates(data: Array, nearest: Neighbors, radius: float) -> tuple[Pairs, 
 
 def _duplicates_within(engine: QueryEngine, radius: float) -> tuple[Pairs, Array]:
     """Each row with an earlier one within the radius, the nearest such, and if it is a copy."""
-    vectors = engine.snapshot.segments.kind.dense
+    vectors = engine.snapshot.segments.kind.full
     rows, others = np.arange(len(vectors)), duplicates.first_equal(vectors.data)
     is_copy, distances = others < rows, np.zeros(len(rows))
     distinct = engine.snapshot.segments.select(~is_copy)
@@ -246,7 +255,7 @@ def _duplicates_within(engine: QueryEngine, radius: float) -> tuple[Pairs, Array
 
 def _leaks(engine: QueryEngine, queries: Array, radius: float, exact: bool) -> Pairs:
     found = engine.search(queries, 1, engine.searcher.live, exact)
-    is_copy, originals = duplicates.find_in(queries, engine.snapshot.segments.kind.dense.data)
+    is_copy, originals = duplicates.find_in(queries, engine.snapshot.segments.kind.full.data)
     others = np.where(is_copy, originals, found.rows[:, 0])
     distances = np.where(is_copy, 0.0, found.distances[:, 0])
     listed = np.flatnonzero(distances <= radius)

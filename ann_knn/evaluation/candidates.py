@@ -6,15 +6,18 @@ from time import perf_counter
 
 from ann_knn.calibration import auto
 from ann_knn.calibration.tuner import calibrate
-from ann_knn.collection.build import with_vote
+from ann_knn.collection.build import fitted, with_plan
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.evaluation.report import Result
 from ann_knn.evaluation.scoring import TestSet
-from ann_knn.kinds.registry import KINDS, check_kind
+from ann_knn.kinds.registry import KINDS, RULES, check_kind
 from ann_knn.search.searcher import Searcher
+from ann_knn.support import validation
+from ann_knn.support.sparse import is_sparse
+from ann_knn.support.streams import Rows
 from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
 
@@ -27,15 +30,17 @@ class Comparison:
     """Builds kinds on the same rows, which share the ground truth that calibration needs."""
 
     def __init__(
-        self, vectors: DenseVectors, columns: Columns, config: IndexConfig, vote: Vote | None
+        self, vectors: FullVectors, columns: Columns, config: IndexConfig, vote: Vote | None
     ) -> None:
         if columns.labels is not None:
             columns.labels.check_are_classes()
         self._vectors = vectors
-        self._config = config
         exact = replace(config, kind="exact", compact=False)
         segments, calibration, self._truth = auto.train(vectors, exact)
-        self.exact = Snapshot(segments, columns, exact, calibration, vote=vote)
+        self.exact = Snapshot(segments, columns, exact, calibration)
+        if vote:
+            self.exact = replace(self.exact, vote=fitted(self.exact, vote))
+        self._config = replace(config, k=self.exact.vote.k) if self.exact.vote else config
 
     def results(self, kind: str, test: TestSet) -> Iterator[Result]:
         """Yield a kind's results: at each recall, then as `predict` runs it for the agreement."""
@@ -59,20 +64,27 @@ class Comparison:
         vote = snapshot.vote
         if vote and vote.agreement and not config.compact:
             start = perf_counter()
-            snapshot = with_vote(snapshot, vote, self._truth)
+            snapshot = with_plan(snapshot, vote, self._truth)
             seconds += perf_counter() - start
             yield test.measure(snapshot, {"agreement": vote.agreement}, seconds)
 
 
-def candidate_kinds(
-    wanted: str | Sequence[str] | None, metric: str, shape: tuple[int, ...], compact: bool
-) -> list[str]:
+def named_kinds(wanted: str | Sequence[str] | None) -> list[str]:
+    """Return the kinds that the user named, in a list or with commas between them."""
+    names = wanted.split(",") if isinstance(wanted, str) else wanted or []
+    return [validation.choice(name.strip(), "kind", [*RULES, *KINDS]) for name in names]
+
+
+def usable_metrics(kinds: list[str], compact: bool) -> list[str]:
+    """Return the metrics that evaluation may choose from, the default first."""
+    has_manhattan = all(name in RULES or "manhattan" in KINDS[name].metrics for name in kinds)
+    return ["cosine", "euclidean", *(["manhattan"] if has_manhattan and not compact else [])]
+
+
+def candidate_kinds(named: list[str], metric: str, rows: Rows, compact: bool) -> list[str]:
     """Return `flat`, and then the kinds that were named or else all that suit."""
-    if wanted is None:
-        wanted = _suitable_kinds(metric, shape, compact)
-    if isinstance(wanted, str):
-        wanted = wanted.split(",")
-    names = list(dict.fromkeys(["flat", *(name.strip() for name in wanted)]))
+    wanted = named or ([] if is_sparse(rows) else _suitable_kinds(metric, rows.shape, compact))
+    names = list(dict.fromkeys(["flat", *wanted]))
     for name in names[1:]:
         check_kind(name, metric, compact)
     return names

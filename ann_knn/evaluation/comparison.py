@@ -18,24 +18,27 @@ from ann_knn.config import (
     Weights,
     resolve_k,
 )
+from ann_knn.data import metrics
 from ann_knn.data.columns import Columns
 from ann_knn.data.labels import Labels
-from ann_knn.data.metrics import METRICS
 from ann_knn.data.scaling import Scaler
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import store
+from ann_knn.embedding import Embedder
 from ann_knn.errors import InputError
 from ann_knn.evaluation import summary
-from ann_knn.evaluation.advice import advise
-from ann_knn.evaluation.candidates import Comparison, candidate_kinds
+from ann_knn.evaluation.advice import Distance, Distances, advise_vote
+from ann_knn.evaluation.candidates import Comparison, candidate_kinds, named_kinds, usable_metrics
 from ann_knn.evaluation.report import AtK, Report
 from ann_knn.evaluation.scoring import TestSet
 from ann_knn.evaluation.splits import split
+from ann_knn.kinds.registry import may_scan
 from ann_knn.support import named_columns, validation
 from ann_knn.support.progress import steps
 from ann_knn.support.streams import Rows, checked_rows
-from ann_knn.support.types import Array, VectorsLike
+from ann_knn.support.types import Array, PathLike, VectorsLike
 from ann_knn.voting import model_selection
 from ann_knn.voting.model_selection import LeaveOneOutNeighbors, ModelSelector, is_auto
+from ann_knn.voting.probabilities import SPARE_DEPTH
 from ann_knn.voting.vote import Vote
 
 
@@ -51,9 +54,11 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Selected:
-    """The vote that kinds are compared at, and the search of the training rows behind it."""
+    """The distance and the vote that kinds are compared at, and the searches behind them."""
 
     selector: ModelSelector
+    distances: Distances
+    distance: Distance
     neighbors: LeaveOneOutNeighbors
     vote: Vote
     asked: list[int]  # the values of k that the user gave
@@ -77,13 +82,15 @@ def evaluate(
     groups: ArrayLike | None = None,
     repeats: int = 1,
     seed: int = 0,
-    standardize: bool = False,
+    standardize: bool | None = None,
     compact: bool = False,
+    embed: PathLike | None = None,
 ) -> Report:
     """Compare kinds with exact search, on test rows or on random splits.
 
-    The recommended result is the fastest that keeps `agreement`, or `recall` if that is given or
-    there are no labels.
+    With labels, the training rows first choose the most accurate k, weights, metric and scaling,
+    as far as those are not given. The recommended result is then the fastest that keeps
+    `agreement`, or `recall` if that is given or there are no labels.
 
     Parameters
     ----------
@@ -92,27 +99,37 @@ def evaluate(
     kind : str or sequence of str, optional
         By default, all that suit the data.
     metric : str, optional
-        By default cosine, unless the labels show Euclidean to be clearly more accurate.
+        By default cosine, unless the labels show another to be clearly more accurate.
     k : int, "sqrt", "auto" or a sequence of those, optional
-        Of several, the training rows choose the one that kinds are compared at.
+        Of several, the training rows choose the one that kinds are compared at. A given k is
+        a uniform vote unless `weights` says otherwise. The default is "auto", or 10 without labels.
+    standardize : bool, optional
+        By default only if the labels show that to be clearly more accurate.
     test_size : float, optional
         The share to split off if there are no test rows.
     groups : array-like of shape (n_rows,), optional
         A split keeps each group whole.
     repeats : int
         The number of splits to average over.
-    weights, temperature, recall, agreement, seed, standardize, compact
+    weights, temperature, recall, agreement, seed, compact, embed
         As for `Index.build` and `VoteOptions`.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
     >>> from ann_knn import evaluate
-    >>> evaluate(*load_iris(return_X_y=True), kind="flat", metric="euclidean").command
+    >>> evaluate(*load_iris(return_X_y=True), kind="flat", metric="euclidean", k=5).command
     'ann-knn build DATA --kind flat --metric euclidean -k 5'
     """
+    named = named_kinds(kind)
+    metric = None if metric is None else metrics.resolve(metric, None)[0]
+    if embed is not None:
+        embedder = Embedder.load(embed)
+        X = embedder.embed(X)
+        X_test = None if X_test is None else embedder.embed(X_test, as_queries=y is None)
     X_test = named_columns.in_order(X_test, named_columns.feature_names(X))
-    rows = checked_rows(X, "X")
+    may_be_sparse = all(map(may_scan, named)) and not (compact or standardize)
+    rows = checked_rows(X, "X", may_be_sparse, metric == metrics.WITH_GAPS and not standardize)
     wanted_recall = DEFAULT_RECALL if recall is None else recall
     config = checked_config("auto", 1, wanted_recall, seed, compact, memory=None)
     if (y_test is not None) != (y is not None and X_test is not None):
@@ -127,16 +144,16 @@ def evaluate(
 
     # The first split settles the options.
     first = next(splits)
-    ks = _listed_ks(k, DEFAULT_K if y is None else DEFAULT_VOTERS)
-    labels = first.columns.labels
-    selector = None if labels is None else ModelSelector(first.X, labels, config.seed, first.groups)
-    if metric is None:
-        metric = selector.best_metric(ks[0], standardize) if selector else "cosine"
-    kinds = candidate_kinds(kind, validation.choice(metric, "metric", METRICS), rows.shape, compact)
-    selected = None
-    if selector:
+    ks = _listed_ks(k, DEFAULT_K if y is None else "auto")
+    selected, distance = None, Distance(metric or "cosine", bool(standardize))
+    if first.columns.labels is not None:
+        labels = first.columns.labels.single("An evaluation")
+        selector = ModelSelector(first.X, labels, config.seed, first.groups, compact=compact)
+        choices = [metric] if metric else usable_metrics(named, compact)
         options = VoteOptions(weights, temperature, agreement)
-        selected = _select_vote(selector, ks, options, metric, standardize)
+        selected = _select(selector, ks, options, choices, standardize)
+        distance = selected.distance
+    kinds = candidate_kinds(named, distance.metric, rows, compact)
     vote = selected.vote if selected else None
     config = replace(config, k=vote.k if vote else _only_k(ks, len(first.X)))
     goal = {"agreement": agreement} if vote and not recall else {"recall": config.recall}
@@ -144,8 +161,8 @@ def evaluate(
     results = []
     part: Split | None = first
     while part is not None:
-        scaler = Scaler.fit(part.X) if standardize else None
-        vectors = DenseVectors.from_values(part.X, metric, scaler)
+        scaler = Scaler.fit(part.X) if distance.standardize else None
+        vectors = store(part.X, distance.metric, scaler)
         comparison = Comparison(vectors, part.columns, config, vote)
         depth = selected.plotted[-1] if selected and part is first else 1
         test = TestSet(comparison.exact, part.X_test, part.y_test, depth)
@@ -177,7 +194,7 @@ def _splits(whole: Split, test_size: float | None, seed: int, repeats: int) -> I
         )
 
 
-def _listed_ks(k: Any, default: int) -> list[Any]:
+def _listed_ks(k: Any, default: int | str) -> list[Any]:
     if isinstance(k, list | tuple | range | np.ndarray) and len(k):
         return list(k)
     return [default if k is None else k]
@@ -194,27 +211,37 @@ def _only_k(ks: list[Any], rows: int) -> int:
     return k
 
 
-def _select_vote(
-    selector: ModelSelector, ks: list[Any], options: VoteOptions, metric: str, standardize: bool
+def _select(
+    selector: ModelSelector,
+    ks: list[Any],
+    options: VoteOptions,
+    metrics: list[str],
+    standardize: bool | None,
 ) -> Selected:
+    """The distance comes first, on a small sample, and then the vote."""
     rows = len(selector.X)
     asked = _resolved_ks([k for k in ks if not is_auto(k)], rows)
-    like = Vote.from_options(options, 1, metric)
+    like = Vote.from_options(options, asked[0] if asked else DEFAULT_VOTERS, metrics[0])
+    distances = Distances(selector, like)
+    distance = distances.best(metrics, standardize)
+
     plotted = sorted({*model_selection.k_grid(rows), *asked})
-    neighbors = selector.search(metric, standardize, plotted[-1], model_selection.THOROUGH)
-    votes = [replace(like, k=k) for k in asked]
+    depth = max(selector.depth, SPARE_DEPTH * plotted[-1] if like.is_calibrated else plotted[-1])
+    neighbors = selector.search(*distance, depth, model_selection.THOROUGH)
+    votes = [neighbors.fitted(replace(like, k=k)) for k in asked]
     if any(map(is_auto, ks)):
-        weightings = [options.weights] if options.weights else model_selection.weightings(metric)
+        weightings = [options.weights] if options.weights else selector.weightings(distance.metric)
         votes.append(neighbors.best_vote(like, weightings))
     best = max(votes, key=lambda vote: neighbors.correct(vote).mean())
-    return Selected(selector, neighbors, best, asked, plotted)
+    return Selected(selector, distances, distance, neighbors, best, asked, plotted)
 
 
 def _with_other_options(report: Report, selected: Selected, test: TestSet) -> Report:
-    """Add the accuracy at other k, and any advice."""
+    """Add the accuracy at other k, and any advice. Beside a calibrated vote, those are uniform."""
+    plain = Vote(1) if selected.vote.is_calibrated else selected.vote
     by_k = []
     for k in selected.plotted:
-        vote = replace(selected.vote, k=k)
+        vote = replace(plain, k=k)
         winners = test.winners(vote)
         f1, _ = test.f1(winners)
         by_k.append(
@@ -226,7 +253,7 @@ def _with_other_options(report: Report, selected: Selected, test: TestSet) -> Re
                 asked=k in selected.asked,
             )
         )
-    advice = advise(
-        selected.selector, selected.neighbors, report.metric, report.standardize, selected.vote
-    )
+    advice = advise_vote(selected.selector, selected.neighbors, selected.vote)
+    advice += selected.distances.advice(selected.distance, selected.distances.candidates())
+    advice.sort(key=lambda item: item.against - item.accuracy)
     return replace(report, by_k=by_k, advice=advice)

@@ -108,6 +108,46 @@ class AtK(NamedTuple):
         }
 
 
+class ConfidenceBin(NamedTuple):
+    """The test rows whose confidence lies in one narrow range."""
+
+    confidence: float  # their mean
+    accuracy: float
+    rows: int
+
+
+class AtConfidence(NamedTuple):
+    """What `--min-confidence` would leave."""
+
+    min_confidence: float
+    labelled: float  # the share of the test rows
+    accuracy: float  # of those
+
+
+class Confidence(NamedTuple):
+    """How far the confidence of exact search's vote can be trusted."""
+
+    log_loss: float
+    calibration_error: float  # the mean gap between confidence and accuracy, over the bins
+    reliability: list[ConfidenceBin]
+    by_min_confidence: list[AtConfidence]
+
+    def to_dict(self) -> Json:
+        """Return it as `--json` prints it."""
+        return {
+            "log_loss": self.log_loss,
+            "calibration_error": self.calibration_error,
+            "reliability": [
+                {"confidence": confidence, "accuracy": accuracy, "rows": rows}
+                for confidence, accuracy, rows in self.reliability
+            ],
+            "by_min_confidence": [
+                {"min_confidence": least, "labelled": labelled, "accuracy": accuracy}
+                for least, labelled, accuracy in self.by_min_confidence
+            ],
+        }
+
+
 class Advice(NamedTuple):
     """Options that are clearly more accurate on the training rows."""
 
@@ -152,6 +192,8 @@ class Report:
         A position in `results`. See `best`.
     command : str or None
         It builds the recommended index. None if that is built already.
+    confidence : Confidence or None
+        The log-loss, the calibration error and the data of their plots, on the first split.
     copies : int
         Test rows that equal a training row.
     missed : list of Miss
@@ -178,6 +220,7 @@ class Report:
     results: list[Result] = field(default_factory=list, repr=False)
     by_k: list[AtK] = field(default_factory=list, repr=False)
     advice: list[Advice] = field(default_factory=list)
+    confidence: Confidence | None = field(default=None, repr=False)
     copies: int = 0
     accuracy_without_copies: float | None = None
     missed: list[Miss] = field(default_factory=list)
@@ -186,6 +229,17 @@ class Report:
     def best(self) -> Result:
         """The recommended result."""
         return self.results[self.recommended]
+
+    @property
+    def best_of_each_kind(self) -> list[Result]:
+        """For each kind the recommended result, or else the one that is tuned for the goal."""
+        best: dict[str, Result] = {}
+        for result in self.results:
+            if not result.fell_back:  # later results are tuned more strictly
+                best[result.kind] = result
+        best |= {r.kind: r for r in self.results if r.target == self.goal and not r.fell_back}
+        best[self.best.kind] = self.best
+        return list(best.values())
 
     @property
     def labelled(self) -> bool:
@@ -208,6 +262,7 @@ class Report:
             "results": [result.to_dict() for result in self.results],
             "by_k": [at.to_dict() for at in self.by_k],
             "advice": [advice.to_dict() for advice in self.advice],
+            "confidence": None if self.confidence is None else self.confidence.to_dict(),
             "copies": self.copies,
             "accuracy_without_copies": self.accuracy_without_copies,
             "missed": [miss.to_dict() for miss in self.missed],

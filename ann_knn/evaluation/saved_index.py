@@ -8,7 +8,7 @@ from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.maintenance import merge_pending
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
-from ann_knn.data.vectors import CodesOnly, DenseVectors, VectorStore
+from ann_knn.data.vectors import CodesOnly, FullVectors, VectorStore
 from ann_knn.errors import InputError, Option
 from ann_knn.evaluation import summary
 from ann_knn.evaluation.report import Report
@@ -16,7 +16,6 @@ from ann_knn.evaluation.scoring import TestSet
 from ann_knn.index import Index
 from ann_knn.kinds.exact.flat import Flat
 from ann_knn.search.segments import Segments
-from ann_knn.support import named_columns
 from ann_knn.support.types import VectorsLike
 from ann_knn.voting.two_pass import TwoPassPlan
 
@@ -33,10 +32,11 @@ def evaluate_index(
     config, kind, vote = snapshot.config, snapshot.segments.kind, snapshot.vote
     k = vote.k if vote else min(config.k, len(engine))
 
+    train = None if train is None else snapshot.source.vectors_of(train)
     segments = Segments.of(Flat(_rows(snapshot.vectors, train), {}))
     flat = Snapshot(segments, snapshot.columns, IndexConfig("flat", k), vote=vote)
     exact = replace(flat, segments=snapshot.segments) if kind.has_exact_search else flat
-    test = TestSet(exact, named_columns.in_order(X_test, snapshot.source.features), y_test)
+    test = TestSet(exact, snapshot.source.vectors_of(X_test, as_queries=not vote), y_test)
 
     goal = {"recall": config.recall}
     results = [test.measure(flat, {}, 0.0)]
@@ -55,9 +55,9 @@ def evaluate_index(
     )
 
 
-def _rows(vectors: VectorStore, train: VectorsLike | None) -> DenseVectors:
+def _rows(vectors: VectorStore, train: VectorsLike | None) -> FullVectors:
     if not isinstance(vectors, CodesOnly):
-        return vectors.dense("be evaluated")
+        return vectors.full("be evaluated")
     if train is None:
         raise InputError(
             "A compact index keeps no vectors to compare with. Give them with ",

@@ -14,6 +14,7 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data import duplicates
 from ann_knn.data.labels import Labels
 from ann_knn.errors import InputError
+from ann_knn.evaluation.confidence import measure_confidence
 from ann_knn.evaluation.report import Report, Result
 from ann_knn.kinds.params import EXACT
 from ann_knn.search.request import SearchRequest
@@ -48,12 +49,12 @@ class TestSet:
 
     def __init__(self, exact: Snapshot, X_test: Any, y_test: Any, depth: int = 1) -> None:
         engine = QueryEngine(exact)
-        self.vectors = exact.vectors.dense("be compared with exact search")
+        self.vectors = exact.vectors.full("be compared with exact search")
         self.vote = exact.vote
         self.k = validation.neighbor_count(
             self.vote.k if self.vote else exact.config.k, len(engine)
         )
-        self.X = validation.matrix(X_test, "The test data")
+        self.X = self.vectors.checked(X_test, "The test data")
         self.queries = self.vectors.prepare_queries(self.X)
         among = engine.weighted if self.vote else engine.searcher.live
         request = SearchRequest(self.queries, max(self.k, depth), EXACT, among)
@@ -61,21 +62,26 @@ class TestSet:
         self.exact_winners = NO_VOTES
         if self.vote:
             self.voters = engine.voter.voters
+            self.voters.labels.single("An evaluation")
             self.names, self.labels = _match(self.voters.labels.classes, y_test, len(self.X))
             self.exact_winners = self.winners(self.vote)
 
     def winners(self, vote: Vote) -> Array:
         """Return the codes that the true neighbours vote for."""
-        return vote.tally(self.truth, self.voters).winners()
+        return np.asarray(vote.tally(self.truth, self.voters).winners())
 
     def outline(self, goal: dict[str, float], repeats: int) -> Report:
         """Return a report that describes these rows, with no results yet."""
         is_copy, _ = duplicates.find_in(self.queries, self.vectors.data)
-        weights = accuracy_without_copies = None
+        weights = accuracy_without_copies = confidence = None
         if self.vote:
             weights = self.vote.weights if isinstance(self.vote.weights, str) else "function"
+            is_right = self.exact_winners == self.labels
+            tally = self.vote.tally(self.truth, self.voters)
+            is_known = self.labels < len(self.voters.labels.classes)
+            true_shares = np.where(is_known, tally.share_of(np.where(is_known, self.labels, 0)), 0)
+            confidence = measure_confidence(tally.confidence(), is_right, true_shares)
             if is_copy.any() and not is_copy.all():
-                is_right = self.exact_winners == self.labels
                 accuracy_without_copies = float(is_right[~is_copy].mean())
         return Report(
             metric=self.vectors.metric,
@@ -86,6 +92,7 @@ class TestSet:
             test_rows=len(self.X),
             repeats=repeats,
             goal=goal,
+            confidence=confidence,
             copies=int(np.count_nonzero(is_copy)),
             accuracy_without_copies=accuracy_without_copies,
         )
@@ -147,7 +154,7 @@ class TestSet:
         seconds_a_query = median_seconds(lambda _: answer(pilot), 1, PATIENCE) / len(pilot)
         batch = X[: max(SMALLEST_BATCH, int(PATIENCE / seconds_a_query))]
         rate = len(batch) / median_seconds(lambda _: answer(batch), BATCH_RUNS, PATIENCE)
-        latency = median_seconds(lambda run: answer(X[run % len(X)]), SINGLE_RUNS, PATIENCE / 3)
+        latency = median_seconds(lambda run: answer(X[[run % len(X)]]), SINGLE_RUNS, PATIENCE / 3)
         return rate, 1000 * latency
 
     def f1(self, winners: Array) -> tuple[Array, Array]:

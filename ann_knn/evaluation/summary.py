@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from statistics import fmean, variance
 from typing import Any
 
-from ann_knn.config import DEFAULT_TEMPERATURE, IndexConfig
+from ann_knn.config import DEFAULT_TEMPERATURE, WEIGHTS, IndexConfig
 from ann_knn.evaluation.report import Miss, Report, Result
 
 NO_LOSS = 1e-12
@@ -96,7 +96,7 @@ def build_command(report: Report, config: IndexConfig, temperature: float) -> st
     """Return the command that builds the recommended index."""
     best = report.best
     words = [f"ann-knn build DATA --kind {best.kind} --metric {report.metric} -k {report.k}"]
-    if report.weights in ("distance", "softmax"):
+    if report.weights in WEIGHTS and report.weights != "uniform":
         words.append(f"--weights {report.weights}")
     if temperature != DEFAULT_TEMPERATURE:
         words.append(f"--temperature {temperature:g}")

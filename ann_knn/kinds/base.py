@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.kinds import costs
 from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet, split_held_out
@@ -99,9 +99,9 @@ class Kind(ABC):
         self.vectors = vectors
 
     @property
-    def dense(self) -> DenseVectors:
+    def full(self) -> FullVectors:
         """The rows, which every kind has unless it is compact."""
-        return self.vectors.dense("search exactly")
+        return self.vectors.full("search exactly")
 
     # Building and saving
 
@@ -124,11 +124,11 @@ class Kind(ABC):
         moved.vectors = vectors
         return moved
 
-    def extended(self, vectors: DenseVectors) -> Self:
+    def extended(self, vectors: FullVectors) -> Self:
         """Return an index of these rows, which start with its own. It learns nothing new."""
         return type(self)(vectors, {})
 
-    def with_added(self, before: Additions | None, vectors: DenseVectors) -> Additions:
+    def with_added(self, before: Additions | None, vectors: FullVectors) -> Additions:
         """Code the rows that neither it nor `before` covers. It learns nothing new."""
         raise NotImplementedError
 
@@ -137,7 +137,7 @@ class Kind(ABC):
         """Whether it implements `without`."""
         return False
 
-    def without(self, live: Array, vectors: DenseVectors) -> Self:
+    def without(self, live: Array, vectors: FullVectors) -> Self:
         """Return an index of `vectors`, its live rows, that holds no trace of the others."""
         return type(self)(vectors, {})
 
@@ -216,7 +216,7 @@ class Kind(ABC):
 
     def cost_with_reranking(self, params: SearchParams) -> float:
         """Return the cost of `search` for a query that re-ranks its shortlist."""
-        reranking = params.candidates * self.dense.rerank_cost if params.candidates else 0
+        reranking = params.candidates * self.full.rerank_cost if params.candidates else 0
         return self.cost(params) + reranking
 
     def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:

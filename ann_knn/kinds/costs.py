@@ -3,7 +3,7 @@
 Work is counted and priced here and never timed, so the same data and seed give the same index.
 The prices are rough estimates, of which only the ratios matter. The `sweep` benchmark checks them:
 it compares the settings that they lead to with the fastest that a search of all settings finds.
-Re-ranking is priced apart, by `DenseVectors.rerank_cost`.
+Re-ranking is priced apart, by `FullVectors.rerank_cost`.
 """
 
 from ann_knn.data.vectors import VectorStore
@@ -43,7 +43,7 @@ LSH_CANDIDATE = 200
 def scan_row(vectors: VectorStore) -> float:
     """Return the cost of comparing a query with one row by brute force."""
     per_dimension = MANHATTAN_DIMENSION if vectors.metric == "manhattan" else SCAN_DIMENSION
-    return SCAN_ROW + vectors.dimensions * per_dimension
+    return SCAN_ROW + vectors.values_a_row * per_dimension
 
 
 def scan(vectors: VectorStore) -> float:

@@ -16,7 +16,12 @@ from ann_knn.support import validation
 KINDS: dict[str, type[Kind]] = {
     kind.name: kind for kind in (Flat, Tree, Pruned, Ivf, Pq, IvfPq, Hnsw, Lsh, Int8)
 }
-RULES = ("auto", "exact")  # names that stand for whichever kind suits the data
+RULES = ("auto", "exact", "one-off")  # names that stand for whichever kind suits the data
+
+
+def may_scan(name: str) -> bool:
+    """Say whether asking for this kind allows a plain scan of the rows."""
+    return name in (*RULES, Flat.name)
 
 
 def check_kind(name: str, metric: str, compact: bool = False) -> None:
@@ -24,10 +29,10 @@ def check_kind(name: str, metric: str, compact: bool = False) -> None:
     validation.choice(name, "kind", [*RULES, *KINDS])
     if compact:
         _check_compact(name, metric)
-    if name in RULES:
+    if may_scan(name):
         return
     if metric not in KINDS[name].metrics:
-        able = ", ".join(other for other, kind in KINDS.items() if metric in kind.metrics)
+        able = ", ".join(n for n, kind in KINDS.items() if metric in kind.metrics or may_scan(n))
         raise InputError(f"Kind {name} does not support metric {metric}. Use one of {able}.")
     if reason := KINDS[name].why_unavailable:
         raise InputError(f"Kind {name} is not available: {reason}")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from ann_knn.config import IndexConfig
 from ann_knn.data import duplicates
 from ann_knn.data.geometry import without_outliers
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import projection
 from ann_knn.support.batching import round_up
 from ann_knn.support.cache import lazy
@@ -40,18 +40,18 @@ def split_held_out(rows: int, seed: int) -> Split:
 class TrainingSet:
     """All the rows to index, and which of them to learn from."""
 
-    vectors: DenseVectors
+    vectors: FullVectors
     config: IndexConfig
-    rows: Array  # in random order
 
-    @classmethod
-    def of(cls, vectors: DenseVectors, config: IndexConfig) -> Self:
-        """Train on the rows that are not held out."""
-        rows = split_held_out(len(vectors), config.seed).training
-        if duplicates.has_common_row(vectors.data):  # it would draw many centroids to itself
-            _, firsts = np.unique(duplicates.first_equal(vectors.data)[rows], return_index=True)
-            rows = np.random.default_rng(config.seed).permutation(rows[firsts])
-        return cls(vectors, config, rows)
+    @lazy
+    def rows(self) -> Array:
+        """The rows that are not held out, in random order."""
+        data, seed = self.vectors.data, self.config.seed
+        rows = split_held_out(len(data), seed).training
+        if duplicates.has_common_row(data):  # it would draw many centroids to itself
+            _, firsts = np.unique(duplicates.first_equal(data)[rows], return_index=True)
+            rows = np.random.default_rng(seed).permutation(rows[firsts])
+        return rows
 
     @property
     def seed(self) -> int:

@@ -16,6 +16,7 @@ from ann_knn.readers.inference import assembly, targets
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import reporting_errors, with_errors_reported
 from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.support.sparse import is_sparse
 
 __all__ = ["Layout", "ReadOptions", "Table", "read"]
 
@@ -38,7 +39,7 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
     -------
     Table
         Its ``X`` has the shape (rows, dimensions). It is an array if it is small, and otherwise
-        a stream whose values are checked as they are read.
+        a stream whose values are checked as they are read. A sparse matrix stays sparse.
 
     Examples
     --------
@@ -46,13 +47,17 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
     (150, 4)
     """
     path = Path(source)
-    options = (options or ReadOptions()).checked()
+    options = replace(
+        options or ReadOptions(), for_text_index=bool(layout and layout.text)
+    ).checked()
     if source in builtin.NAMES and not path.is_file():
         paths = [path]
         tables = [builtin.read_builtin(source, options)]
     else:
         paths = folders.files_of(path)
         tables = _read_files(paths, options, layout)
+        if layout is None and (common := folders.common_layout(tables)) != tables[0].layout:
+            tables = _read_files(paths, options, common)
 
     label_file = label_files.beside_images(path) if options.wants_labels else options.label_file
     if label_file:
@@ -62,11 +67,13 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
         folders.check_not_split_by_class(path, tables)
     table = tables[0] if paths == [path] else folders.joined(paths, tables)
 
+    if options.embed and not table.holds_text:
+        raise InputError(f"{path} holds numbers, and no text to embed. Leave out --embed.")
     if options.no_label or options.queries:
         table.labels = None
     if layout is None and options.wants_labels and not options.label:
         targets.refuse_regression_target(table, path)
-    if table.X.nbytes <= SMALL:
+    if table.X.nbytes <= SMALL and not is_sparse(table.X):
         table.X = np.asarray(table.X)
     return table
 

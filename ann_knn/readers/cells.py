@@ -35,6 +35,9 @@ VECTOR_WRAPPERS = (r"np\.\w+\(|^\s*\w+\(|, *(dtype|device|grad_fn)=.*", r'[\[\](
 
 LABEL_NAME = re.compile(r"(?i)(labels?|class|target|category)([ _.]?(id|name))?")
 ID_NAME = re.compile(r"|(?i:id|idx|index|key|unnamed: 0|__index_level_0__|.*[ _.]id)|.*[a-z]I[dD]")
+TEXT_NAME = re.compile(
+    r"(?i)texts?|sentence|content|body|message|document|query|question|utterance"
+)
 SPLIT_NAMES = ("fold", "kfold", "split")
 
 

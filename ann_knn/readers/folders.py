@@ -12,7 +12,8 @@ from ann_knn.readers import metadata
 from ann_knn.readers.formats import builtin
 from ann_knn.readers.raw_table import SAMPLE_ROWS
 from ann_knn.readers.sources import reporting_errors, unpacked_name
-from ann_knn.readers.table import Table
+from ann_knn.readers.table import Layout, Table
+from ann_knn.support import sparse
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
@@ -57,12 +58,13 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
                 f"{first.X.shape[1]}. Keep only shards in the folder, and labels in a --label-file."
             )
     labels = _joined_column("labels", paths, [table.labels for table in tables])
+    parts = [table.X for table in tables]
     ids = None
     if not first.ids_are_row_numbers:
         ids = _joined_column("ids", paths, [table.ids for table in tables])
     return replace(
         first,
-        X=Stream.joined([table.X for table in tables]),
+        X=sparse.stacked(parts) if any(map(sparse.is_sparse, parts)) else Stream.joined(parts),
         labels=labels,
         ids=ids,
         groups=_joined_column("groups", paths, [table.groups for table in tables]),
@@ -76,7 +78,7 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
 def check_not_split_by_class(folder: Path, tables: list[Table]) -> None:
     """Where each shard holds one class, the first alone cannot show which column is the label."""
     layout = tables[0].layout
-    if tables[0].labels is not None or layout is None or layout.vector:
+    if tables[0].labels is not None or layout is None or not layout.has_feature_columns:
         return
     first = np.asarray(tables[0].X[:SAMPLE_ROWS])
     last = np.asarray(tables[-1].X[:SAMPLE_ROWS])
@@ -89,6 +91,15 @@ def check_not_split_by_class(folder: Path, tables: list[Table]) -> None:
                 f"In {folder}, column {number} could be the label or a feature. "
                 f"Give --label {number}, or --no-label."
             )
+
+
+def common_layout(tables: list[Table]) -> Layout | None:
+    """The first shard's layout, with the categories and columns that only later shards have."""
+    layout = tables[0].layout
+    for table in tables[1:]:
+        if layout and table.own_layout:
+            layout = layout.covering(table.own_layout)
+    return layout
 
 
 def concatenated(parts: list[Array]) -> Array:

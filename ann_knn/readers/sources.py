@@ -9,9 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import IO, cast
 
 import pyarrow as pa
@@ -71,17 +69,6 @@ def open_bytes(path: Path) -> IO[bytes]:
     if is_compressed(path):
         return cast(IO[bytes], DECOMPRESSORS[path.suffix.lower()](path))
     return path.open("rb")
-
-
-def extra(module: str, name: str) -> ModuleType:
-    """Import a module that comes with the optional extra `name`, or say how to install it."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise FileError(
-            f"This needs {module}, which is not installed. "
-            f"In ann-knn's folder, run: pip install '.[{name}]'"
-        ) from None
 
 
 @contextmanager

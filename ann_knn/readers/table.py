@@ -1,16 +1,21 @@
 """What every reader returns, and the options that a user can make about reading."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
 from ann_knn.errors import InputError
+from ann_knn.support import texts
 from ann_knn.support.streams import Rows
 from ann_knn.support.types import Array, Json
+
+EMBED_HINT = (
+    "To search by text, name a model with --embed, such as sentence-transformers/all-MiniLM-L6-v2."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class ReadOptions:
     no_label: bool = False
     id: str | None = None
     vector: str | None = None
+    text: str | None = None
+    embed: str | None = None
     group: str | None = None
     metadata: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -40,6 +47,12 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     queries: bool = False  # a label column may be there, even half filled, and is not wanted
+    for_text_index: bool = False
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether the rows are texts, for a model to embed."""
+        return bool(self.embed or self.for_text_index) and not self.vector
 
     @property
     def wants_labels(self) -> bool:
@@ -49,7 +62,7 @@ class ReadOptions:
     @property
     def columns(self) -> list[str]:
         """Every column that an option names."""
-        named = (self.label, self.id, self.vector, self.group, *self.metadata)
+        named = (self.label, self.id, self.vector, self.text, self.group, *self.metadata)
         return [name for name in (*named, *self.ignore, *self.keep) if name is not None]
 
     def checked(self) -> Self:
@@ -60,6 +73,12 @@ class ReadOptions:
         if len(label_options) > 1:
             raise InputError(
                 "--label, --label-file and --no-label each decide the labels. Give one."
+            )
+        if self.text and not self.holds_text:
+            raise InputError(f"--text names the column that a model embeds. {EMBED_HINT}")
+        if self.embed and (self.vector or self.keep):
+            raise InputError(
+                "With --embed, the text alone is searched. Leave out --vector and --keep."
             )
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}. Give . or ,")
@@ -97,25 +116,30 @@ class Layout:
     """
 
     width: int
-    features: list[int]
+    features: Sequence[int]
     label: int | None = None
     id: int | None = None
     header: list[str] | None = None
     vector: bool = False  # the one feature column holds whole vectors
     metadata: list[int] = field(default_factory=list)
     counts_from: int | None = None  # the number of a libsvm file's first column
+    categories: dict[int, list[str]] = field(default_factory=dict)  # of one-hot features
+    text: bool = False  # the one feature column holds texts, which stand for vectors
 
     def to_dict(self) -> Json:
-        """The layout as an index file holds it."""
+        """The layout as an index file holds it. Null features stand for every column."""
+        is_plain = isinstance(self.features, range)
         return {
             "width": self.width,
-            "features": self.features,
+            "features": None if is_plain else list(self.features),
             "label": self.label,
             "id": self.id,
             "header": self.header,
             "vector": self.vector,
             "metadata": self.metadata,
             "counts_from": self.counts_from,
+            "categories": list(self.categories.items()),
+            "text": self.text,
         }
 
     @classmethod
@@ -123,26 +147,59 @@ class Layout:
         """Read what `to_dict` returned."""
         return cls(
             width=values["width"],
-            features=values["features"],
+            features=values["features"] or range(values["width"]),
             label=values["label"],
             id=values["id"],
             header=values["header"],
             vector=values["vector"],
             metadata=values["metadata"],
             counts_from=values["counts_from"],
+            categories=dict(values["categories"]),
+            text=values["text"],
         )
 
     @classmethod
     def plain(cls, width: int, header: list[str] | None = None) -> "Layout":
         """The layout of a table whose every column is a feature."""
-        return cls(width, list(range(width)), header=header)
+        return cls(width, range(width), header=header)
+
+    def covering(self, other: "Layout") -> "Layout":
+        """This layout with room for the categories, or the libsvm columns, of another file."""
+        if self.counts_from is not None and other.counts_from is not None:
+            first = min(self.counts_from, other.counts_from)
+            stop = max(self.counts_from + self.width, other.counts_from + other.width)
+            return replace(Layout.plain(stop - first), counts_from=first)
+        categories = {
+            position: sorted({*known, *other.categories.get(position, ())})
+            for position, known in self.categories.items()
+        }
+        return replace(self, categories=categories)
+
+    @classmethod
+    def of_texts(cls) -> "Layout":
+        """The layout of a file with one text a line."""
+        return cls(1, [0], vector=True, text=True)
 
     @property
     def names(self) -> list[str] | None:
         """The names of the dimensions, if each is a column with a name."""
         if self.header is None or self.vector:
             return None
-        return [self.header[column] for column in self.features]
+        names = []
+        for position in self.features:
+            name, categories = self.header[position], self.categories.get(position)
+            names += [name] if categories is None else [f"{name}={each}" for each in categories]
+        return names
+
+    @property
+    def dimensions(self) -> int:
+        """The length of a row, unless the one feature column holds vectors."""
+        return len(self.features) + sum(len(each) - 1 for each in self.categories.values())
+
+    @property
+    def has_feature_columns(self) -> bool:
+        """Whether each dimension is a column of a table."""
+        return isinstance(self.features, list) and not (self.vector or self.categories)
 
 
 @dataclass
@@ -165,3 +222,17 @@ class Table:
     positions: Array | None = None  # the rows' numbers in the file, if some were left out
     metric: str | None = None  # the one that the file was made for, if it says
     numeric_label: str | None = None  # what --label would call the labels, if they are numbers
+    holds_text: bool = False  # then X has no columns, and the texts are among the metadata
+    # The categories or the libsvm columns that this file has, whichever layout it was read by.
+    own_layout: Layout | None = None
+
+    @property
+    def rows(self) -> Any:
+        """What an index takes: the texts if there are any, and otherwise the vectors."""
+        return self.metadata[texts.COLUMN].to_pylist() if self.holds_text else self.X
+
+    @property
+    def other_metadata(self) -> dict[str, pa.Array]:
+        """The metadata without the texts, which an index adds by itself."""
+        own = [texts.COLUMN] if self.holds_text else []
+        return {name: values for name, values in self.metadata.items() if name not in own}

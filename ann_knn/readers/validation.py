@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ann_knn.errors import InputError
 from ann_knn.readers.table import Table
 from ann_knn.support import streams, validation
+from ann_knn.support.sparse import SparseRows
 from ann_knn.support.streams import Rows, Stream
 from ann_knn.support.types import Array
 
@@ -20,7 +22,7 @@ LAST_SURROGATE = 0xDFFF
 
 def with_checked_shapes(table: Table, path: Path, encoding: str | None) -> Table:
     """The table with `X` as a matrix, and one label, id, group and metadata value for each row."""
-    X = table.X if isinstance(table.X, Stream) else _as_matrix(table.X, path)
+    X = table.X if isinstance(table.X, Stream | SparseRows) else _as_matrix(table.X, path)
 
     def checked(values: Array | None, name: str) -> Array | None:
         return None if values is None else as_column(values, len(X), name, path, encoding)
@@ -49,6 +51,10 @@ def refusing_missing_values(table: Table, path: Path) -> Table:
     """The table with a stream that raises at the first missing value that it reads."""
     X = table.X
     explain = table.explain_nan or partial(_explain_nan, path)
+    if isinstance(X, SparseRows):
+        if cell := X.first_unusable():
+            raise InputError(explain(*cell))
+        return table
     read = partial(_read_checked, X, explain)
     return replace(table, X=Stream((len(X), X.shape[1]), X.dtype, read))
 
@@ -56,7 +62,7 @@ def refusing_missing_values(table: Table, path: Path) -> Table:
 def without_incomplete_rows(table: Table, path: Path) -> Table:
     """The table without the rows that lack a number, a label, an id or a group."""
     X = table.X
-    complete = np.concatenate([np.isfinite(batch).all(axis=1) for batch in streams.batches(X)])
+    complete = _finite_rows(X)
     for gaps in table.incomplete:
         complete &= ~gaps
     if table.labels is not None and table.labels.dtype.kind == "f":
@@ -68,9 +74,10 @@ def without_incomplete_rows(table: Table, path: Path) -> Table:
         )
     if len(rows) == len(X):
         return table
+    streamed = Stream((len(rows), X.shape[1]), X.dtype, partial(_read_complete, X, complete))
     return replace(
         table,
-        X=Stream((len(rows), X.shape[1]), X.dtype, partial(_read_complete, X, complete)),
+        X=X[rows] if isinstance(X, SparseRows) else streamed,
         labels=None if table.labels is None else _integers_if_whole(table.labels[rows]),
         ids=None if table.ids is None else table.ids[rows],
         groups=None if table.groups is None else table.groups[rows],
@@ -78,6 +85,13 @@ def without_incomplete_rows(table: Table, path: Path) -> Table:
         positions=rows,
         notes=[*table.notes, f"Left out {len(X) - len(rows):,} incomplete rows of {path}."],
     )
+
+
+def _finite_rows(X: Any) -> Array:
+    if not isinstance(X, SparseRows):
+        return np.concatenate([np.isfinite(batch).all(axis=1) for batch in streams.batches(X)])
+    faulty = X.row_of_each_value()[~np.isfinite(X.matrix.data)]
+    return np.asarray(np.bincount(faulty, minlength=len(X)) == 0)
 
 
 def _as_matrix(values: Array, path: Path) -> Array:

@@ -16,7 +16,7 @@ def search_stored(
     searcher: Searcher, rows: Array, k: int, params: Params, among: Selection | None = None
 ) -> Neighbors:
     """Find the k nearest other rows to stored rows, among all that are live by default."""
-    queries = searcher.segments.vectors.dense("query with its own rows").data[rows]
+    queries = searcher.segments.vectors.full("query with its own rows").data[rows]
     among = searcher.live if among is None else among
     return search_leave_one_out(searcher, SearchRequest(queries, k, params, among), rows)
 

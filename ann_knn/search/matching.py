@@ -35,8 +35,9 @@ def _satisfies(columns: Columns, condition: Condition) -> Array:
     if name in columns.metadata:
         return columns.metadata[name].matches(condition.operator, list(condition.values), name)
     if name == "label" and columns.labels is not None:
+        labels = columns.labels.single("A filter on the label")
         # An index whose rows are all removed has codes, but no classes.
-        classes = np.append(_array_satisfies(columns.labels.classes, condition), False)
+        classes = np.append(_array_satisfies(labels.classes, condition), False)
         return value_arrays.marked(columns.labels.codes, classes)
     if name == "id":
         if columns.has_uuid_ids:

@@ -3,7 +3,8 @@
 from enum import Enum
 from math import inf
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs
 from ann_knn.kinds.base import Scope
 from ann_knn.kinds.exact.flat import FEW_QUERIES
@@ -25,6 +26,8 @@ class Strategy(Enum):
 
 def choose_strategy(segments: Segments, request: SearchRequest) -> Strategy:
     """Return the fastest strategy that keeps the promise for this request."""
+    if isinstance(segments.vectors, ScannedVectors):
+        return Strategy.SCAN
     kind, among, params = segments.kind, request.among, request.params
     by_bounds = kind.exact_cost_among(len(request.queries))
     if not among.skipped:
@@ -33,7 +36,7 @@ def choose_strategy(segments: Segments, request: SearchRequest) -> Strategy:
         if request.radius < inf and kind.stops_at_radius:
             return Strategy.EXACT_FILTERED
         return Strategy.EXACT if kind.has_exact_search else Strategy.SCAN
-    if not isinstance(segments.vectors, DenseVectors):
+    if not isinstance(segments.vectors, FullVectors):
         return Strategy.OVERFETCH
 
     by_scan = _scan_cost(segments.vectors, request)
@@ -54,11 +57,11 @@ def scope_of(segments: Segments, request: SearchRequest, with_added: bool) -> Sc
     if selected == rows:
         return Scope(added, None)
     by_bounds = segments.kind.exact_cost_among(len(request.queries))
-    exact_cost = min(by_bounds, _scan_cost(segments.kind.dense, request))
+    exact_cost = min(by_bounds, _scan_cost(segments.kind.full, request))
     return Scope(added, among.mask[:rows], selected / rows, exact_cost)
 
 
-def _scan_cost(vectors: DenseVectors, request: SearchRequest) -> float:
+def _scan_cost(vectors: FullVectors, request: SearchRequest) -> float:
     """A few queries fetch each row for themselves, and more share the fetching."""
     queries = len(request.queries)
     if queries <= FEW_QUERIES:

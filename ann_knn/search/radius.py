@@ -1,13 +1,14 @@
 """Exact search for all the rows within a distance, by asking for more until one lies beyond it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError
 from ann_knn.kinds.params import EXACT
 from ann_knn.search.request import SearchRequest
+from ann_knn.search.scans import scan_of
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks, spaced
@@ -27,10 +28,16 @@ class Ranges(NamedTuple):
     distances: Array
     offsets: Array
 
+    def without(self, own_rows: Array) -> Self:
+        """Leave one row out of each query's range."""
+        is_other = self.rows != np.repeat(own_rows, np.diff(self.offsets))
+        offsets = np.append(0, np.cumsum(is_other))[self.offsets]
+        return type(self)(self.rows[is_other], self.distances[is_other], offsets)
+
 
 def search_radius(searcher: Searcher, queries: Array, radius: float, among: Selection) -> Ranges:
     """Find the selected rows that are no further than `radius`, nearest first."""
-    vectors = searcher.segments.vectors.dense("search by radius")
+    vectors = searcher.segments.vectors.full("search by radius")
     _check_size(_forecast(vectors, queries, radius, among), radius)
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     depth = FIRST_DEPTH_IF_PRUNED if searcher.segments.kind.stops_at_radius else FIRST_DEPTH
@@ -58,16 +65,14 @@ def search_radius(searcher: Searcher, queries: Array, radius: float, among: Sele
     return Ranges(rows[order], distances[order], offsets)
 
 
-def _forecast(vectors: DenseVectors, queries: Array, radius: float, among: Selection) -> float:
+def _forecast(vectors: FullVectors, queries: Array, radius: float, among: Selection) -> float:
     """The pairs that a sample foretells, if there can be too many at all."""
     pairs = len(queries) * len(among)
     if pairs <= MOST_PAIRS:
         return 0
     rows = np.flatnonzero(among.mask)[spaced(len(among), PILOT_ROWS)]
-    pilots = np.ascontiguousarray(queries[spaced(len(queries), PILOT_QUERIES)])
-    is_within = (
-        vectors.rerank(pilots, np.tile(rows, (len(pilots), 1)), len(rows)).distances <= radius
-    )
+    pilots = queries[np.arange(len(queries))[spaced(len(queries), PILOT_QUERIES)]]
+    is_within = scan_of(vectors, rows).search(pilots, len(rows)).distances <= radius
     return float(is_within.mean() * pairs) if np.count_nonzero(is_within) >= PILOT_EVIDENCE else 0
 
 

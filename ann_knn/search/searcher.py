@@ -6,12 +6,14 @@ import numpy as np
 
 from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.base import Attempt, DirectSearch, Kind
-from ann_knn.kinds.exact.flat import FEW_QUERIES, BlockScan, Flat
+from ann_knn.kinds.exact.flat import FEW_QUERIES, Flat
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search.planner import Strategy, choose_strategy, scope_of
 from ann_knn.search.request import SearchRequest
+from ann_knn.search.scans import Scan, scan_of
 from ann_knn.search.segments import Segments, Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.cache import BoundedCache, lazy
@@ -28,13 +30,14 @@ class KindCache:
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
         self.flat: BoundedCache[Kind, Flat] = BoundedCache(1)
+        self.scan: BoundedCache[Kind, Scan] = BoundedCache(1)
         self.without_surplus: BoundedCache[int, Selection] = BoundedCache(1)
 
     @lazy
     def earlier_copies(self) -> Array | None:
         """For each row, how many earlier rows equal it. None unless some row is common."""
         vectors = self.kind.vectors
-        if self.kind.groups_copies or not isinstance(vectors, DenseVectors):
+        if self.kind.groups_copies or not isinstance(vectors, FullVectors):
             return None
         if not duplicates.has_common_row(vectors.data):
             return None
@@ -48,8 +51,8 @@ class Searcher:
         self.segments = segments
         self.live = segments.select_live()
         self.kind_cache = kind_cache or KindCache(segments.kind)
-        self._indexed_scans: BoundedCache[Selection, BlockScan] = BoundedCache(SELECTIONS_CACHED)
-        self._added_scans: BoundedCache[Selection, BlockScan] = BoundedCache(SELECTIONS_CACHED)
+        self._indexed_scans: BoundedCache[Selection, Scan] = BoundedCache(SELECTIONS_CACHED)
+        self._added_scans: BoundedCache[Selection, Scan] = BoundedCache(SELECTIONS_CACHED)
 
     @property
     def has_common_rows(self) -> bool:
@@ -84,10 +87,10 @@ class Searcher:
 
     def _cells_a_query(self, request: SearchRequest) -> int:
         vectors, params = self.segments.vectors, request.params
-        cells = max(request.k, vectors.dimensions // 4)
+        cells = max(request.k, vectors.values_a_row // 4)
         if params is not EXACT:
             cells = max(cells, params.probes, params.candidates, params.breadth)
-        elif not self.segments.kind.dense.may_copy:
+        elif not self.segments.kind.full.may_copy:
             return cells  # each call reads all the rows, in steps of its own
         return max(cells, int(self.segments.cost(params) / NANOSECONDS_A_CELL))
 
@@ -177,7 +180,7 @@ class Searcher:
             enough[part] = np.count_nonzero(is_selected, axis=1) >= k
 
         def retry(short: Array) -> Neighbors:
-            if isinstance(segments.vectors, DenseVectors):
+            if isinstance(segments.vectors, FullVectors):
                 return self._scan_indexed(request.of_queries(short))
             return self._overfetch(request.of_queries(short), WIDENING * count)
 
@@ -185,20 +188,23 @@ class Searcher:
 
     def _scan_indexed(self, request: SearchRequest) -> Neighbors:
         kind, (queries, k, _, among, *_) = self.segments.kind, request
-        vectors, flat = kind.dense, self.kind_cache.flat
+        vectors, flat = kind.full, self.kind_cache.flat
+        if not among.skipped and isinstance(vectors, ScannedVectors):
+            scan = self.kind_cache.scan.get(kind, lambda: scan_of(vectors, np.arange(len(vectors))))
+            return scan.search(queries, k)
         # `flat` keeps a copy of all the rows, which a rare query that a kind left does not merit.
         merits_copy = kind in flat or len(queries) > FEW_QUERIES or not kind.has_exact_search
         if not among.skipped and merits_copy:
             return flat.get(kind, lambda: Flat(vectors, {})).search_exact(queries, k).neighbors
         scan = self._indexed_scans.get(
-            among, lambda: BlockScan(vectors, np.flatnonzero(among.mask[: len(vectors)]))
+            among, lambda: scan_of(vectors, np.flatnonzero(among.mask[: len(vectors)]))
         )
         return scan.search(queries, k)
 
     def _scan_added(self, queries: Array, k: int, among: Selection) -> Neighbors:
-        def make_scan() -> BlockScan:
+        def make_scan() -> Scan:
             first = self.segments.indexed_rows
             rows = first + np.flatnonzero(among.mask[first:])
-            return BlockScan(self.segments.vectors.dense("be changed"), rows)
+            return scan_of(self.segments.vectors.full("be changed"), rows)
 
         return self._added_scans.get(among, make_scan).search(queries, k)

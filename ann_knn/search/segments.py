@@ -86,9 +86,9 @@ class Segments:
         """Code the later rows, if the kind can and they fit its geometry."""
         if self.is_coded:
             return self
-        vectors = self.vectors.dense("be changed")
+        vectors = self.vectors.full("be changed")
         can_code = self.kind.codes_added_rows
-        if not (can_code and vectors.geometry.can_hold(vectors.data[self.coded_rows :])):
+        if not (can_code and vectors.can_hold(self.coded_rows)):
             return self
         with threads.for_faiss(len(vectors) - self.coded_rows):
             return replace(self, added=self.kind.with_added(self.added, vectors))

@@ -24,6 +24,7 @@ from ann_knn.support.progress import steps
 from ann_knn.support.types import PathLike
 
 SHARD_NAME = re.compile(r"(?P<build>[0-9a-f]{12})-\d+\.knn")
+OWN_PARTS = ("columns/", "goal/", "vote/")  # of the arrays; the shards hold the others
 
 
 def build(request: BuildRequest, path: PathLike, count: int, client: Any) -> Snapshot:
@@ -77,7 +78,7 @@ def _manifest(whole: Snapshot, shards: list[Shard]) -> Contents:
         {"file": f"{shard.path.parent.name}/{shard.path.name}", "rows": shard.rows}
         for shard in shards
     ]
-    own = {name: array for name, array in arrays.items() if name.startswith(("columns/", "goal/"))}
+    own = {name: array for name, array in arrays.items() if name.startswith(OWN_PARTS)}
     return Contents(values | {"kind": "sharded", "shards": listed}, own)
 
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.base import Attempt, Kind, Scope
 from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
 from ann_knn.kinds.training import MOST_HELD_OUT
@@ -24,7 +24,7 @@ MESSAGE_CELLS = 8_000_000  # of queries in one task
 PERCENT_RANGE = Range(10, 10_000)
 
 
-class ShardedVectors(DenseVectors):
+class ShardedVectors(FullVectors):
     """Rows that lie in several files. `data` is a stream."""
 
     def rerank(self, queries: Array, candidates: Array, k: int) -> Neighbors:
@@ -35,7 +35,7 @@ class ShardedVectors(DenseVectors):
             some = candidates[part]
             needed = np.unique(some.clip(0))
             places = np.where(some < 0, -1, np.searchsorted(needed, some))
-            gathered = DenseVectors(data=self.data[needed], geometry=self.geometry)
+            gathered = FullVectors(data=self.data[needed], geometry=self.geometry)
             rows, distances = gathered.rerank(queries[part], places, k)
             parts.append(Neighbors(np.where(rows < 0, -1, needed[rows]), distances))
         return Neighbors.concatenate(parts)
@@ -72,7 +72,7 @@ class Sharded(Kind):
         self.name = ", ".join(dict.fromkeys(part.kind.name for part in self.parts))
         self.approximates = any(part.kind.approximates for part in self.parts)
 
-        stores = [part.kind.dense for part in self.parts]
+        stores = [part.kind.full for part in self.parts]
         rows = Stream.joined([store.data for store in stores])
         self.vectors = ShardedVectors(
             data=cast(Array, replace(rows, read=partial(_checked_rows, mapped, rows))),
@@ -127,7 +127,7 @@ class Sharded(Kind):
 
     def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
         """Have the shard that holds each row leave it out."""
-        return self._search_shards(self.dense.data[rows], k, params, own_rows=rows)
+        return self._search_shards(self.full.data[rows], k, params, own_rows=rows)
 
     def search_exact(self, queries: Array, k: int) -> Attempt:
         """Search every shard exactly."""

@@ -5,6 +5,7 @@ These names are the file format and the output of `info`. Renaming a field chang
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,38 @@ from ann_knn.data.columns import Columns
 from ann_knn.data.geometry import Geometry
 from ann_knn.data.labels import Labels
 from ann_knn.data.scaling import Scaler
-from ann_knn.data.vectors import CodesOnly, DenseVectors, VectorStore
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.data.vectors import CodesOnly, FullVectors, VectorStore
+from ann_knn.embedding import Embedder
 from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.support.sparse import SparseRows
 from ann_knn.support.types import Array, Json
+from ann_knn.voting.probabilities import ProbabilityModel
 from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
 from ann_knn.voting.vote import Vote
 
 Arrays = dict[str, Array]
+SPARSE_PARTS = ("values", "columns", "starts")
+
+
+def encode_rows(name: str, rows: Any) -> Arrays:
+    """Return dense rows as one array, sparse rows as those of CSR, and None as no array."""
+    if not isinstance(rows, SparseRows):
+        return {} if rows is None else {name: rows}
+    arrays = {
+        f"{name}.{part}": array for part, array in zip(SPARSE_PARTS, rows.arrays(), strict=True)
+    }
+    return arrays | {f"{name}.shape": np.array(rows.shape)}
+
+
+def decode_rows(name: str, arrays: Arrays) -> Any:
+    """Read what `encode_rows` returned."""
+    if f"{name}.shape" not in arrays:
+        return arrays.get(name)
+    values, columns, starts = (arrays[f"{name}.{part}"] for part in SPARSE_PARTS)
+    rows = SparseRows.from_arrays(values, columns, starts, int(arrays[f"{name}.shape"][1]))
+    rows.matrix.check_format()  # SciPy's products trust the column numbers
+    return rows
 
 
 def encode_params(params: Params) -> Json | None:
@@ -110,8 +136,26 @@ def encode_vote(vote: Vote, plan: TwoPassPlan) -> Json:
     }
 
 
-def decode_vote(values: Json) -> tuple[Vote, TwoPassPlan]:
-    """Read what `encode_vote` returned."""
+def encode_model(model: ProbabilityModel | None) -> Arrays:
+    """Return the arrays of a calibrated vote, if it is one."""
+    if model is None:
+        return {}
+    return {
+        "coefficients": model.coefficients,
+        "thresholds": model.thresholds,
+        "limits": np.array([model.lowest_prior, model.twin_share]),
+    }
+
+
+def _decode_model(arrays: Arrays) -> ProbabilityModel | None:
+    if not arrays:
+        return None
+    lowest_prior, twin_share = arrays["limits"].tolist()
+    return ProbabilityModel(arrays["coefficients"], lowest_prior, twin_share, arrays["thresholds"])
+
+
+def decode_vote(values: Json, arrays: Arrays) -> tuple[Vote, TwoPassPlan]:
+    """Read what `encode_vote` and `encode_model` returned."""
     class_weight = values["class_weight"]
     vote = Vote(
         k=values["k"],
@@ -119,6 +163,7 @@ def decode_vote(values: Json) -> tuple[Vote, TwoPassPlan]:
         temperature=values["temperature"],
         agreement=values["agreement"],
         class_weight=dict(class_weight) if isinstance(class_weight, list) else class_weight,
+        model=_decode_model(arrays),
     )
     plan = values["plan"]
     cheap = decode_params(plan["cheap"])
@@ -129,6 +174,20 @@ def decode_vote(values: Json) -> tuple[Vote, TwoPassPlan]:
         lower_bound=plan["assured"],
         queries=plan["queries"],
     )
+
+
+def encode_embedder(embedder: Embedder | None) -> Json | None:
+    """Return which text model it is, with what tells it from any other."""
+    if embedder is None:
+        return None
+    return embedder.describe() | {"fingerprint": embedder.fingerprint}
+
+
+def decode_embedder(values: Json | None) -> Embedder | None:
+    """Read what `encode_embedder` returned. It loads no model."""
+    if values is None:
+        return None
+    return Embedder(values["model"], values["revision"], values["fingerprint"])
 
 
 def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:
@@ -144,10 +203,14 @@ def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:
         values.update(fingerprint=vectors.checksum, on_disk=False)
         data = np.empty((len(vectors), 0), np.uint8)
     else:
-        rows = vectors.dense("be saved")
+        rows = vectors.full("be saved")
         values.update(fingerprint=None, on_disk=rows.on_disk)
         data = rows.data
-    arrays = {"data": data, "centre": geometry.centre}
+    arrays = encode_rows("data", data)
+    if isinstance(vectors, ScannedVectors):
+        values["metric_params"] = vectors.metric_params
+    else:
+        arrays["centre"] = geometry.centre
     if vectors.scaler is not None:
         arrays["standard"] = np.stack([vectors.scaler.mean, vectors.scaler.deviation])
     return values, arrays
@@ -155,8 +218,11 @@ def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:
 
 def decode_vectors(values: Json, arrays: Arrays, shared: bool) -> VectorStore:
     """Read what `encode_vectors` returned. `shared` says that the arrays are a mapped file."""
-    geometry = Geometry(values["metric"], arrays["centre"], values["scale"], values["lifted"])
     scaler = Scaler(*arrays["standard"]) if "standard" in arrays else None
+    if "metric_params" in values:
+        data = decode_rows("data", arrays)
+        return ScannedVectors.of(data, values["metric"], values["metric_params"], scaler)
+    geometry = Geometry(values["metric"], arrays["centre"], values["scale"], values["lifted"])
     if values["fingerprint"] is not None:
         return CodesOnly(
             rows=len(arrays["data"]),
@@ -165,7 +231,7 @@ def decode_vectors(values: Json, arrays: Arrays, shared: bool) -> VectorStore:
             scaler=scaler,
             rounded=values["rounded"],
         )
-    return DenseVectors(
+    return FullVectors(
         data=arrays["data"],
         on_disk=values["on_disk"],
         shared=shared,

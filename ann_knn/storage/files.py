@@ -3,8 +3,10 @@
 import os
 
 from ann_knn.collection import changes
-from ann_knn.collection.maintenance import purge_tombstones
+from ann_knn.collection.build import with_vote
+from ann_knn.collection.maintenance import is_due, purge_tombstones
 from ann_knn.collection.snapshot import Snapshot
+from ann_knn.config import UNSAVED_FUNCTION
 from ann_knn.data.ids import IdLookup
 from ann_knn.errors import DamagedFileError, InputError, Option
 from ann_knn.storage import container, journal, manifest
@@ -18,20 +20,23 @@ def replayed(path: PathLike, contents: Contents, entries: Entries, mmap: bool) -
     """Return the snapshot in a file, with the changes that its journal adds."""
     with container.damage_reported(path):
         snapshot = manifest.decode(contents, shared=mmap)
+    changes_at_save = snapshot.changes
     lookup, spare = IdLookup(), allocation.SpareCapacity()
     with container.damage_reported(atomic_files.journal_of(path)):
         for entry in entries.after(contents.manifest):
             snapshot = changes.apply(snapshot, journal.decode(entry), lookup, spare)
+    is_stale = (
+        snapshot.changes > changes_at_save and is_due(snapshot) and snapshot.segments.indexed_rows
+    )
+    if is_stale and snapshot.vote and snapshot.vote.is_calibrated:
+        return with_vote(snapshot, snapshot.vote)  # as its writer has done
     return snapshot
 
 
 def contents_of(snapshot: Snapshot) -> Contents:
     """Return what a file would hold, or refuse an index that no file can hold."""
     if snapshot.vote and callable(snapshot.vote.weights):
-        raise InputError(
-            "A weights function cannot be saved, as loading a file never runs code. "
-            "Use uniform, distance or softmax weights, or pickle the classifier."
-        )
+        raise InputError(UNSAVED_FUNCTION)
     return manifest.encode(snapshot)
 
 

@@ -2,6 +2,7 @@
 
 from ann_knn.collection.maintenance import gain_from_retraining
 from ann_knn.collection.snapshot import Snapshot
+from ann_knn.data.scanned import ScannedVectors
 from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import Params
 from ann_knn.storage import codecs, manifest
@@ -15,6 +16,7 @@ def describe(snapshot: Snapshot) -> Json:
     """Return the facts, key by key."""
     config, segments, vote = snapshot.config, snapshot.segments, snapshot.vote
     labels, calibration = snapshot.columns.labels, snapshot.calibration
+    embedder = snapshot.source.embedder
     gain = gain_from_retraining(snapshot)
     return {
         "rows": len(segments.select_live()),
@@ -34,8 +36,10 @@ def describe(snapshot: Snapshot) -> Json:
         "rebuild_gain": gain,
         "vote": codecs.encode_vote(vote, snapshot.plan) if vote else None,
         "standardize": segments.vectors.scaler is not None,
+        "sparse": isinstance(segments.vectors, ScannedVectors) and segments.vectors.is_sparse,
         "compact": config.compact,
         "features": snapshot.source.features,
+        "embedding": None if embedder is None else embedder.describe(),
         "metadata": list(snapshot.columns.metadata),
         "bytes": manifest.size(snapshot),
         "memory": config.memory,

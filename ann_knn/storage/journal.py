@@ -24,6 +24,7 @@ from ann_knn.support.types import Json, PathLike
 WAIT_SECONDS = 60  # for SQLite's lock, which a reader or a writer holds only briefly
 # Entries are dropped a few at a time, with a pause in which a waiting change gets the lock.
 DROPPED_AT_ONCE, PAUSE_SECONDS = 100, 0.01
+NAMES = {Add: "add", Remove: "remove", Update: "update"}
 SCHEMA = """
 BEGIN;
 CREATE TABLE origin (name TEXT, digest TEXT, start INTEGER);
@@ -153,18 +154,14 @@ def encode(change: Change, number: int) -> Entry:
     if isinstance(change, Remove):
         columns, own = Columns(len(change.ids), change.ids), {}
     elif isinstance(change, Add):
-        columns, own = change.columns, {"vectors": change.vectors}
+        columns, own = change.columns, codecs.encode_rows("vectors", change.vectors)
     else:
         columns = change.columns
         own = {f"given{place}": change.given[name] for place, name in enumerate(columns.metadata)}
     facts, arrays = codecs.encode_columns(columns)
     arrays |= own
     header = {
-        "change": "add"
-        if isinstance(change, Add)
-        else "remove"
-        if isinstance(change, Remove)
-        else "update",
+        "change": NAMES[type(change)],
         "replace": isinstance(change, Add) and bool(change.replace),
         "columns": facts,
         "arrays": [(name, array.dtype.str, array.shape) for name, array in arrays.items()],
@@ -181,7 +178,7 @@ def decode(entry: Entry) -> Change:
         offset += values.nbytes
     columns = codecs.decode_columns(header["columns"], arrays)
     if header["change"] == "add":
-        return Add(arrays["vectors"], columns, header["replace"])
+        return Add(codecs.decode_rows("vectors", arrays), columns, header["replace"])
     if header["change"] == "remove":
         return Remove(columns.stored_ids())
     given = {name: arrays[f"given{place}"] for place, name in enumerate(columns.metadata)}

@@ -7,7 +7,7 @@ import numpy as np
 from ann_knn.collection.build import recalibrate
 from ann_knn.collection.snapshot import Snapshot, Source
 from ann_knn.config import IndexConfig
-from ann_knn.data.vectors import CodesOnly, DenseVectors
+from ann_knn.data.vectors import CodesOnly, FullVectors
 from ann_knn.errors import FileError
 from ann_knn.kinds.faiss.base import FAISS_VERSION
 from ann_knn.kinds.registry import KINDS
@@ -49,13 +49,16 @@ def encode(snapshot: Snapshot) -> Contents:
         "fresh_cost": snapshot.trained_cost,
         "features": snapshot.source.features,
         "layout": snapshot.source.layout,
+        "notes": snapshot.source.notes,
+        "embedding": codecs.encode_embedder(snapshot.source.embedder),
         "faiss": FAISS_VERSION,
         "vectors": vectors,
         "columns": columns,
     }
     parts = {"vectors": vector_arrays, "columns": column_arrays, "kind": segments.kind.arrays()}
-    goal = {"queries": config.queries, "held_out": segments.held_out}
-    parts["goal"] = {name: array for name, array in goal.items() if array is not None}
+    parts["goal"] = codecs.encode_rows("queries", config.queries)
+    parts["goal"] |= codecs.encode_rows("held_out", segments.held_out)
+    parts["vote"] = codecs.encode_model(snapshot.vote.model if snapshot.vote else None)
     arrays = {f"{part}/{name}": array for part in parts for name, array in parts[part].items()}
     return Contents(manifest, arrays)
 
@@ -75,7 +78,7 @@ def decode(contents: Contents, shared: bool = False) -> Snapshot:
             f"This index is of kind {manifest['kind']}, which is not available: {reason}"
         )
     vectors = codecs.decode_vectors(manifest["vectors"], _part(contents, "vectors"), shared)
-    indexed = vectors.head(manifest["indexed"]) if isinstance(vectors, DenseVectors) else vectors
+    indexed = vectors.head(manifest["indexed"]) if isinstance(vectors, FullVectors) else vectors
     kind = kind_class(indexed, _part(contents, "kind"))
     held_out = _part(contents, "goal").get("held_out")
     return decode_around(Segments(kind, vectors, manifest["trained"], held_out=held_out), contents)
@@ -91,9 +94,12 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         seed=manifest["seed"],
         compact=isinstance(segments.vectors, CodesOnly),
         memory=manifest["memory"],
-        queries=_part(contents, "goal").get("queries"),
+        queries=codecs.decode_rows("queries", _part(contents, "goal")),
     )
-    vote, plan = codecs.decode_vote(manifest["vote"]) if manifest["vote"] else (None, TwoPassPlan())
+    vote, plan = None, TwoPassPlan()
+    if manifest["vote"]:
+        vote, plan = codecs.decode_vote(manifest["vote"], _part(contents, "vote"))
+    embedder = codecs.decode_embedder(manifest["embedding"])
     snapshot = Snapshot(
         segments,
         codecs.decode_columns(manifest["columns"], _part(contents, "columns")),
@@ -101,7 +107,7 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         calibration=codecs.decode_calibration(manifest["tuned"]),
         vote=vote,
         plan=plan,
-        source=Source(manifest["features"], manifest["layout"]),
+        source=Source(manifest["features"], manifest["layout"], manifest["notes"], embedder),
         unchecked=manifest["unchecked"],
         changes=manifest["changes"],
         trained_cost=manifest["fresh_cost"],

@@ -40,7 +40,7 @@ class Session:
         except BaseException:
             self._lock.release()
             raise
-        self._process, self._file = os.getpid(), self._identity()
+        self._process, self._file = os.getpid(), atomic_files.stamp(self.path)
         self._digest = digest
         self._folded = snapshot.changes  # the number of the last change that the file holds
         self._entries, self._deadline = 0, inf  # until the next fold
@@ -54,7 +54,9 @@ class Session:
         """The snapshot and its file's digest, once what a killed writer left is folded in."""
         entries, contents = journal.read(self.path), manifest.read(self.path, mmap=False)
         if "shards" in contents.manifest:
-            raise InputError("This index is sharded, so it cannot be changed. Use Index.load.")
+            raise InputError(
+                "This index is sharded, so it cannot be changed. Open it only to read."
+            )
         snapshot = files.replayed(self.path, contents, entries, mmap=False)
         changes.changeable_rows(snapshot)
         if snapshot.changes > contents.manifest["changes"]:
@@ -105,19 +107,12 @@ class Session:
 
     def _is_replaced(self) -> bool:
         """A file that was only touched, or copied over by itself, is still the same."""
-        if (identity := self._identity()) == self._file:
+        if (identity := atomic_files.stamp(self.path)) == self._file:
             return False
         with suppress(FileError):
             if container.digest(self.path) == self._digest:
                 self._file = identity
         return identity != self._file
-
-    def _identity(self) -> tuple[int, int, int] | None:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def fold(self) -> None:
         """Write the journal's changes into the file. More changes may be made meanwhile."""
@@ -142,7 +137,7 @@ class Session:
         if self._is_replaced():
             raise FileError(f"{self.path} was replaced while it was open, so it was left as it is.")
         container.write(self.path, contents)
-        self._file, self._folded = self._identity(), snapshot.changes
+        self._file, self._folded = atomic_files.stamp(self.path), snapshot.changes
         self._digest = container.digest(self.path)
         self._journal.drop_through(snapshot.changes)
 

@@ -51,7 +51,9 @@ def _from_2_to_3(manifest: Json, arrays: dict[str, Array]) -> None:
         column = MetadataColumn.from_values(_column(arrays, key), name, columns["rows"])
         arrays.pop(key if key in arrays else f"{key}.json")
         arrays[f"{key}.arrow"] = column.to_bytes()
-    manifest.update(columns=columns | {"uuids": False}, changes=0)
+    manifest.update(columns=columns | {"uuids": False}, changes=0, notes=None, embedding=None)
+    if layout := manifest["layout"]:
+        manifest["layout"] = layout | {"categories": [], "text": False}
     is_compact = manifest["vectors"]["fingerprint"] is not None
     is_read_only = is_compact or "shards" in manifest
     _upgrade_calibration(manifest, is_compact)

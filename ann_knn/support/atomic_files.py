@@ -145,6 +145,15 @@ def locked(path: PathLike, even_if_new: bool = False) -> Iterator[None]:
         lock.release()
 
 
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """Return what changes when a file is written or replaced, or None if there is no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def acquire(path: PathLike) -> Any:
     """Return the file's lock, held. Wait for a command, but not for one who has the file open."""
     from filelock import FileLock, Timeout

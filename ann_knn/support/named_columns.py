@@ -41,6 +41,8 @@ def in_order(values: Any, features: list[str] | None) -> Any:
         return [in_order(record, features) for record in values]
     if names == features or not any(isinstance(name, str) for name in names):
         return values
+    if (encoded := with_one_hot(values, features)) is not values:
+        return encoded
     present = set(names)
     if missing := [name for name in features if name not in present]:
         listed = ", ".join(map(repr, missing[:MOST_LISTED]))
@@ -48,6 +50,28 @@ def in_order(values: Any, features: list[str] | None) -> Any:
     if isinstance(values, Mapping):
         return {name: values[name] for name in features}
     return values.select(features) if hasattr(values, "column_names") else values[features]
+
+
+def with_one_hot(values: Any, features: list[str] | None) -> Any:
+    """Return the features, if some such as `colour=red` must be made from a column of text."""
+    if features is None or hasattr(values, "tocsr"):
+        return values
+    present = set(names_of(values) or ())
+    missing = [name for name in features if name not in present]
+    if not missing or any(name.partition("=")[0] not in present for name in missing):
+        return values
+    if isinstance(values, list | tuple):
+        return [with_one_hot(record, features) for record in values]
+
+    def feature(name: str) -> Any:
+        if name in present:
+            return values[name]
+        column, _, category = name.partition("=")
+        cells = np.asarray(values[column], object)
+        is_gap = np.equal(cells, None) | (cells != cells)  # type: ignore[call-overload]
+        return np.where(is_gap, np.nan, np.strings.strip(cells.astype(str)) == category)
+
+    return {name: feature(name) for name in features}
 
 
 def as_rows(values: Any) -> Any:

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from ann_knn.support import allocation, validation
 from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.sparse import SparseRows, is_sparse
 from ann_knn.support.types import Array
 
 BATCH_CELLS = LARGE_CELLS
@@ -79,15 +80,25 @@ class Stream:
 Rows = Array | Stream
 
 
-def checked_rows(values: Any, name: str) -> Rows:
-    """Return validated rows, or a stream that is left unread."""
-    return values if isinstance(values, Stream) else validation.matrix(values, name)
+def checked_rows(
+    values: Any, name: str, may_be_sparse: bool = True, allow_nan: bool = False
+) -> Any:
+    """Return validated rows, dense or sparse, or a stream that is left unread."""
+    if isinstance(values, Stream):
+        return values
+    if may_be_sparse and is_sparse(values):
+        values = SparseRows.from_values(values, name)
+        if values.is_worth_keeping:
+            return values
+    return validation.matrix(values, name, allow_nan=allow_nan)
 
 
 def batches(rows: Rows) -> Iterator[Array]:
-    """Go through an array or a stream in batches of bounded size."""
+    """Go through rows in batches of bounded size. Sparse rows are small, and come at once."""
     if isinstance(rows, Stream):
         return iter(rows)
+    if is_sparse(rows):
+        return iter([rows])
     return _read_slices(rows.__getitem__, rows.shape[1], 0, len(rows))
 
 

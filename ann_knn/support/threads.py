@@ -2,10 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from math import inf
+from typing import TypeVar
 
 import faiss
 from threadpoolctl import threadpool_limits
@@ -17,6 +19,9 @@ from ann_knn.support import validation
 WORTH_KERNEL_THREADS = 100_000
 WORTH_OPENMP_THREADS = 1_000_000
 BACKGROUND = "ann-knn background"  # the name of such a thread
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 def count(work: float = inf) -> int:
@@ -36,13 +41,29 @@ def count(work: float = inf) -> int:
 @contextmanager
 def for_faiss(queries: float = inf, cost: float = inf) -> Iterator[None]:
     """Keep Faiss and its BLAS to the threads that suit so many queries of `cost` nanoseconds."""
-    before = faiss.omp_get_max_threads()
     is_small = queries == 1 or queries * cost < WORTH_OPENMP_THREADS
-    faiss.omp_set_num_threads(1 if is_small else count())
+    with at_most(1 if is_small else count()):
+        yield
+
+
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """Limit the calls that this thread makes in the block."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(min(threads, before))
     try:
         yield
     finally:
         faiss.omp_set_num_threads(before)
+
+
+def mapped(job: Callable[[Part], Result], parts: Sequence[Part], work: float = inf) -> list[Result]:
+    """Run a job that releases the GIL on each part, on the threads that suit `work` nanoseconds."""
+    workers = min(len(parts), count(work))
+    if workers <= 1:
+        return [job(part) for part in parts]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(job, parts))
 
 
 def limit(threads: int) -> None:

@@ -13,6 +13,7 @@ from ann_knn.support.named_columns import as_rows
 from ann_knn.support.types import Array
 
 LARGEST_VALUE = 1e100  # sums of squares stay well inside float64
+LARGEST_DISTANCE = 1e300  # beyond every true distance, and still finite
 NATIVE_DTYPES = (np.dtype(np.float32), np.dtype(np.uint8), np.dtype(np.float64))
 MOST_ROWS = 2**31 - 1
 MOST_DIMENSIONS = 2**18  # a 224 x 224 colour image has 150,528
@@ -21,7 +22,7 @@ MOST_BYTES = 16 * 10**9  # of an array that has to be unpacked or made dense in 
 BLAS_THREADS_FROM = 8192  # values in a dot product; OpenBLAS wakes its threads a little above this
 
 
-def matrix(values: Any, name: str, allow_vector: bool = False) -> Array:
+def matrix(values: Any, name: str, allow_vector: bool = False, allow_nan: bool = False) -> Array:
     """Return finite, C-ordered rows of uint8, float32 or float64. It may be the caller's array.
 
     With `allow_vector`, a one-dimensional array is taken as one row.
@@ -35,7 +36,7 @@ def matrix(values: Any, name: str, allow_vector: bool = False) -> Array:
     if not X.flags.carray:
         X = np.require(X, requirements=["C", "A"])
     if X.itemsize > 1 and not _is_plainly_finite(X):
-        _check_every_cell(X, name)
+        _check_every_cell(X, name, allow_nan)
     return X
 
 
@@ -104,21 +105,24 @@ def _is_plainly_finite(X: Array) -> bool:
         return float(np.vecdot(X, X).max()) < LARGEST_VALUE
 
 
-def _check_every_cell(X: Array, name: str) -> None:
+def _check_every_cell(X: Array, name: str, allow_nan: bool) -> None:
     for part in chunks(*X.shape):
         usable = np.abs(X[part], dtype=np.float64) <= LARGEST_VALUE
-        if usable.all():
-            continue
-        row, column = np.argwhere(~usable)[0]
-        row += part.start
-        value = X[row, column]
-        place = f"at row {row}, column {column} (counting from 0)"
-        if np.isfinite(value):
-            raise InputError(
-                f"{name} has {value:g} {place}. Rescale it to within {LARGEST_VALUE:g}."
-            )
-        what = "NaN" if np.isnan(value) else "infinity"
-        raise InputError(f"{name} has {what} {place}. Fill it in or drop the row.")
+        if allow_nan:
+            usable |= np.isnan(X[part])
+        if not usable.all():
+            row, column = np.argwhere(~usable)[0]
+            row += part.start
+            raise InputError(unusable_value(name, X[row, column], row, column))
+
+
+def unusable_value(name: str, value: float, row: int, column: int) -> str:
+    """Return the message for a value that is not finite, or is too large."""
+    place = f"at row {row}, column {column} (counting from 0)"
+    if np.isfinite(value):
+        return f"{name} has {value:g} {place}. Rescale it to within {LARGEST_VALUE:g}."
+    what = "NaN" if np.isnan(value) else "infinity"
+    return f"{name} has {what} {place}. Fill it in or drop the row."
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
@@ -149,12 +153,12 @@ def share(value: Any, name: str, example: float = 0.99) -> float:
 
 
 def distance(value: Any, name: str, may_be_negative: bool = False) -> float:
-    """Return a finite number, which is not negative unless it may be."""
+    """Return a number, which is not negative unless it may be."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if is_number and abs(value) <= LARGEST_VALUE and (may_be_negative or value >= 0):
-        return float(value)
+    if is_number and value >= (-LARGEST_VALUE if may_be_negative else 0):
+        return float(min(value, LARGEST_DISTANCE))
     sign = "" if may_be_negative else " that is not negative"
-    raise InputError(f"{name} is {value!r}. Give a finite distance{sign}, such as 0.1.")
+    raise InputError(f"{name} is {value!r}. Give a distance{sign}, such as 0.1.")
 
 
 def choice(value: Any, name: str, choices: Collection[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.config import DEFAULT_AGREEMENT
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.params import EXACT, Params, SearchParams
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
@@ -17,7 +17,8 @@ from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
 from ann_knn.voting.strata import Strata
 from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
-from ann_knn.voting.vote import Vote, WeightedLabels
+from ann_knn.voting.vote import Vote
+from ann_knn.voting.voters import WeightedLabels, are_same
 
 # The best of several plans is chosen on the same rows, so each must pass a stricter test than 95%.
 CONFIDENCE = 0.98
@@ -48,7 +49,7 @@ def calibrate_vote(
     segments: Segments, truth: GroundTruth, vote: Vote, voters: WeightedLabels, params: Params
 ) -> TwoPassPlan:
     """Plan a vote among the indexed rows. `params` are those that keep the recall."""
-    can_be_exact = isinstance(segments.vectors, DenseVectors)
+    can_be_exact = isinstance(segments.vectors, FullVectors)
     target = vote.agreement if can_be_exact else None
     if params is EXACT or target == 1:
         return TwoPassPlan()
@@ -91,7 +92,7 @@ class _PlanTuner:
         ranked = self.vote.needs_distances
         found = [each.run(self.searcher, params, ranked) for each in self.strata.sets]
         tally = self.vote.tally(Neighbors.concatenate(found), self.voters)
-        return Pass(params, tally.winners() == self.exact_winners, tally.margins())
+        return Pass(params, are_same(tally.winners(), self.exact_winners), tally.margins())
 
     def candidates(self, params: SearchParams, target: float) -> Iterator[Candidate]:
         """Yield the thorough pass alone, and each cheaper pass alone or before it."""
@@ -128,7 +129,8 @@ class _PlanTuner:
 
     def _ladder(self, params: SearchParams) -> list[SearchParams]:
         ladder: list[SearchParams] = []
-        for factor in LADDER:
+        # Probabilities depend on every neighbour, so their search must keep the recall too.
+        for factor in [each for each in LADDER if each >= 1 or not self.vote.is_calibrated]:
             rung = self.segments.scale(params, factor)
             is_affordable = factor <= 1 or self.segments.cost(rung) < self.segments.cost(EXACT)
             if is_affordable and rung not in ladder:

@@ -7,18 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ann_knn.calibration import auto
-from ann_knn.config import IndexConfig, Weights, resolve_k
+from ann_knn.config import CALIBRATED, IndexConfig, Weights, resolve_k
 from ann_knn.data.labels import Labels
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scaling import Scaler
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.scanned import store
 from ann_knn.kinds.params import EXACT
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
 from ann_knn.support.batching import ceil_divide
 from ann_knn.support.streams import Rows
-from ann_knn.support.types import Array
-from ann_knn.voting.vote import Vote, WeightedLabels
+from ann_knn.support.types import Array, Json
+from ann_knn.voting.probabilities import SPARE_DEPTH, ProbabilityModel, neighbors_for
+from ann_knn.voting.vote import Vote
+from ann_knn.voting.voters import WeightedLabels, are_same
 
 K_GRID = (1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 45, 65, 101)
 ROWS_A_NEIGHBOR = 4  # no k on the grid reaches past a quarter of the rows
@@ -45,25 +47,48 @@ class LeaveOneOutNeighbors:
     """Rows with their nearest other rows: one search, on which any vote can be scored."""
 
     found: Neighbors
-    labels: Labels  # of the rows searched
+    voters: WeightedLabels  # the rows searched
     answers: Array  # the codes of the rows asked about
+    metric: str
 
     @property
     def depth(self) -> int:
         """The neighbours found for each row."""
         return int(self.found.rows.shape[1])
 
+    def fitted(self, vote: Vote) -> Vote:
+        """Return a vote that can be counted on these neighbours."""
+        if not vote.is_calibrated:
+            return vote
+        k = min(vote.sized_for(len(self.voters.labels.codes)).k, self.depth)
+        model = ProbabilityModel.fit(self.found, self.answers, self.voters, k, self.metric)
+        return replace(vote, k=k, model=model)
+
     def correct(self, vote: Vote) -> Array:
         """Mark the rows that a vote gets right."""
-        tally = vote.tally(self.found, WeightedLabels(self.labels))
-        return np.asarray(tally.winners() == self.answers)
+        vote = vote if vote.model else self.fitted(vote)
+        winners = vote.tally(self.found, self.voters).winners()
+        return are_same(winners, self.voters.as_winners(self.answers))
 
     def best_vote(self, like: Vote, weightings: Sequence[Weights]) -> Vote:
         """Return the most accurate k and weights.
 
-        Accuracy is smoothed over neighbouring values of k, or luck would choose.
+        The calibrated vote has confidence that can be trusted, so another must clearly beat it.
         """
-        ks = [k for k in K_GRID if k <= self.depth]
+        plain = [weights for weights in weightings if weights != CALIBRATED]
+        if CALIBRATED not in weightings:
+            return self._best_plain_vote(like, plain)
+        calibrated = self.fitted(replace(like, k=1, weights=CALIBRATED))
+        if not plain:
+            return calibrated
+        rival = self._best_plain_vote(like, plain)
+        is_beaten = is_clearly_better(self.correct(rival), than=self.correct(calibrated))
+        return rival if is_beaten else calibrated
+
+    def _best_plain_vote(self, like: Vote, weightings: Sequence[Weights]) -> Vote:
+        """Accuracy is smoothed over neighbouring values of k, or luck would choose."""
+        like = replace(like, model=None)
+        ks = [k for k in K_GRID if k <= min(self.depth, k_grid(len(self.voters.labels.codes))[-1])]
         votes = [[replace(like, k=k, weights=weights) for k in ks] for weights in weightings]
         accuracy = np.array([[self.correct(vote).mean() for vote in line] for line in votes])
         padded = np.pad(accuracy, ((0, 0), (1, 1)), mode="edge")
@@ -80,6 +105,8 @@ class ModelSelector:
     labels: Labels
     seed: int
     groups: Array | None = None  # rows of one group must not vouch for each other
+    metric_params: Json | None = None
+    compact: bool = False  # whether the index will have only estimates of distances
 
     def search(
         self, metric: str, standardize: bool, depth: int, size: SampleSize
@@ -96,7 +123,7 @@ class ModelSelector:
 
         sample = self.X[rows]
         scaler = Scaler.fit(sample) if standardize else None
-        vectors = DenseVectors.from_values(sample, metric, scaler)
+        vectors = store(sample, metric, scaler, metric_params=self.metric_params)
         depth = min(depth, len(rows) if by_group else len(rows) - 1)
         config = IndexConfig("exact", depth, seed=self.seed)
         searcher = Searcher(auto.train(vectors, config).segments)
@@ -105,7 +132,8 @@ class ModelSelector:
         else:
             found = search_stored(searcher, np.arange(len(asked)), depth, EXACT)
         classes, codes = self.labels
-        return LeaveOneOutNeighbors(found, Labels(classes, codes[rows]), codes[asked])
+        voters = WeightedLabels(Labels(classes, codes[rows]))
+        return LeaveOneOutNeighbors(found, voters, codes[asked], metric)
 
     def _held_out_groups(self, rows: Array, rng: np.random.Generator) -> Array:
         if self.groups is None or len(groups := np.unique(self.groups[rows])) < 2:
@@ -118,6 +146,8 @@ class ModelSelector:
         rows = min(len(self.X), QUICK.rows)
         # In a sample, fewer neighbours reach as far as k do in the whole.
         depth = min(max(1, vote.k * rows // len(self.X)), rows // 2, LARGEST_QUICK_K)
+        if vote.is_calibrated:
+            vote, depth = replace(vote, k=1, model=None), SPARE_DEPTH * neighbors_for(rows)
         return self.search(metric, standardize, depth, QUICK).correct(vote)
 
     def best_metric(self, k: object, standardize: bool) -> str:
@@ -133,8 +163,24 @@ class ModelSelector:
         """Return `like` with the most accurate k, and if `any_weights`, the best weights too."""
         if len(self.X) < FEWEST_ROWS:
             return replace(like, k=1)
-        neighbors = self.search(metric, standardize, k_grid(len(self.X))[-1], THOROUGH)
-        return neighbors.best_vote(like, weightings(metric) if any_weights else [like.weights])
+        neighbors = self.search(metric, standardize, self.depth, THOROUGH)
+        return neighbors.best_vote(like, self.weightings(metric) if any_weights else [like.weights])
+
+    @property
+    def depth(self) -> int:
+        """The neighbours that are enough to score every vote."""
+        return max(k_grid(len(self.X))[-1], SPARE_DEPTH * neighbors_for(len(self.X)))
+
+    def weightings(self, metric: str) -> list[Weights]:
+        """Softmax needs distances on a known scale, and the others need them positive."""
+        if metric == "dot":
+            return ["uniform"]
+        weightings: list[Weights] = ["uniform", "distance"]
+        if metric == "cosine":
+            weightings.append("softmax")
+        if not (self.compact or self.labels.has_outputs):
+            weightings.append(CALIBRATED)
+        return weightings
 
 
 def is_auto(option: object) -> bool:
@@ -145,13 +191,6 @@ def is_auto(option: object) -> bool:
 def k_grid(rows: int) -> list[int]:
     """Return the values of k that are worth trying on so many rows."""
     return [k for k in K_GRID if k <= max(1, rows // ROWS_A_NEIGHBOR)]
-
-
-def weightings(metric: str) -> list[Weights]:
-    """Softmax needs distances on a known scale, and `distance` needs them positive."""
-    if metric == "cosine":
-        return ["uniform", "distance", "softmax"]
-    return ["uniform"] if metric == "dot" else ["uniform", "distance"]
 
 
 def is_clearly_better(correct: Array, than: Array, standard_errors: float = 2) -> bool:

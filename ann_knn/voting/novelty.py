@@ -30,7 +30,7 @@ def novelty_of_stored_rows(
     Each leaves out itself and its near copies, which a new query would not have.
     """
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(among.mask))[:SAMPLE]
-    vectors = searcher.segments.vectors.dense("find a threshold without calibration queries")
+    vectors = searcher.segments.vectors.full("find a threshold without calibration queries")
     rows = rows[np.unique(duplicates.first_equal(vectors.data[rows]))]
     most = len(among) - 1
     depth = FIRST_DEPTH

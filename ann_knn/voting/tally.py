@@ -10,19 +10,28 @@ from ann_knn.support.types import Array
 SPARSE_FROM = 4  # classes a neighbour, from which sorting the neighbours is the cheaper count
 
 
+class Unlisted(NamedTuple):
+    """The share of a class that a query does not list: the query's scale times the class's base."""
+
+    scales: Array
+    bases: Array
+
+
 class Tally(NamedTuple):
     """Shares of the vote, in memory that follows k however many classes there are.
 
     Attributes
     ----------
     codes : ndarray of shape (n_queries, width)
-        Classes in ascending order. Those that a query does not list have no votes.
+        Classes in ascending order. Those that a query does not list have no votes, unless
+        `unlisted` gives them some.
     shares : ndarray of shape (n_queries, width)
         A code that repeats has its share in its first column.
     """
 
     codes: Array
     shares: Array
+    unlisted: Unlisted | None = None
 
     @classmethod
     def of(cls, neighbor_codes: Array, weights: Array | None, classes: int) -> Self:
@@ -47,10 +56,16 @@ class Tally(NamedTuple):
         """Overwrite the votes of some of the queries."""
         self.codes[queries] = other.codes
         self.shares[queries] = other.shares
+        if self.unlisted and other.unlisted:
+            self.unlisted.scales[queries] = other.unlisted.scales
 
     def winners(self) -> Array:
         """Return the code with the most votes, and the lowest among equals."""
         return np.asarray(self.codes[np.arange(len(self.codes)), self.shares.argmax(axis=1)])
+
+    def confidence(self) -> Array:
+        """Return the winner's share."""
+        return np.asarray(self.shares.max(axis=1))
 
     def margins(self) -> Array:
         """Return the winner's lead over the runner-up."""
@@ -61,24 +76,60 @@ class Tally(NamedTuple):
 
     def share_of(self, codes: Array) -> Array:
         """Return the share of one class for each query."""
-        return np.asarray(np.where(self.codes == codes[:, None], self.shares, 0).sum(axis=1))
+        is_class = self.codes == codes[:, None]
+        shares = np.where(is_class, self.shares, 0).sum(axis=1)
+        if self.unlisted is None:
+            return np.asarray(shares)
+        scales, bases = self.unlisted
+        return np.where(is_class.any(axis=1), shares, scales * bases[codes])
 
     def dense(self, classes: int) -> Array:
         """Return the share of every class, as (n_queries, classes)."""
         if self.shares.shape[1] == classes:
             return self.shares
         shares = np.zeros((len(self.shares), classes))
+        if self.unlisted:
+            shares += np.outer(*self.unlisted)
         queries, columns = np.nonzero(self.shares)
         shares[queries, self.codes[queries, columns]] = self.shares[queries, columns]
         return shares
 
 
-def _own_columns(codes: Array) -> tuple[Array, Array]:
-    """Each query's classes in order, and for each neighbour the first column of its class."""
+class JointTally(NamedTuple):
+    """A tally for each output, where a row has several labels. It is as close as its closest."""
+
+    outputs: list[Tally]
+
+    def put(self, queries: Array, other: Self) -> None:
+        """Overwrite the votes of some of the queries."""
+        for own, new in zip(self.outputs, other.outputs, strict=True):
+            own.put(queries, new)
+
+    def winners(self) -> Array:
+        """Return each output's winner, as (n_queries, n_outputs)."""
+        return np.column_stack([tally.winners() for tally in self.outputs])
+
+    def confidence(self) -> Array:
+        """Return the lowest share of any output's winner."""
+        return np.asarray(np.min([tally.confidence() for tally in self.outputs], axis=0))
+
+    def margins(self) -> Array:
+        """Return the narrowest lead in any output."""
+        return np.asarray(np.min([tally.margins() for tally in self.outputs], axis=0))
+
+
+def sort_by_class(codes: Array) -> tuple[Array, Array, Array]:
+    """Return a stable order of each query's classes, the sorted classes, and where each starts."""
     order = np.argsort(codes, axis=1, kind="stable")
     ordered = np.take_along_axis(codes, order, 1)
     is_first = np.ones(codes.shape, bool)
     is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    return order, ordered, is_first
+
+
+def _own_columns(codes: Array) -> tuple[Array, Array]:
+    """Each query's classes in order, and for each neighbour the first column of its class."""
+    order, ordered, is_first = sort_by_class(codes)
     firsts = np.maximum.accumulate(np.where(is_first, np.arange(codes.shape[1]), 0), axis=1)
     columns = np.empty_like(firsts)
     np.put_along_axis(columns, order, firsts, 1)

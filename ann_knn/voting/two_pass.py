@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.errors import InputError
 from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.search.leave_one_out import search_leave_one_out
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array
-from ann_knn.voting.tally import SPARSE_FROM, Tally
-from ann_knn.voting.vote import Vote, WeightedLabels
+from ann_knn.voting.tally import SPARSE_FROM
+from ann_knn.voting.vote import Vote
+from ann_knn.voting.voters import WeightedLabels
 
 
 class FirstPass(NamedTuple):
@@ -44,7 +46,7 @@ class TwoPassPlan:
 class Ballots(NamedTuple):
     """The votes of some queries, and the neighbours that cast them."""
 
-    tally: Tally
+    tally: Any  # a Tally, or a JointTally
     neighbors: Neighbors
 
 
@@ -63,33 +65,43 @@ class Voter:
         """The labels that the codes in a tally stand for."""
         return self.voters.labels.classes
 
-    def ballots(self, queries: Array, ranked: bool = False) -> Iterator[Ballots]:
-        """Vote on a chunk of queries at a time. If `ranked`, neighbours come nearest first."""
+    def ballots(
+        self, queries: Array, ranked: bool = False, own_rows: Array | None = None
+    ) -> Iterator[Ballots]:
+        """Vote on a chunk of queries at a time. If `ranked`, neighbours come nearest first.
+
+        Queries that are the stored `own_rows` each leave themselves out.
+        """
         k = self.vote.k
-        if k > len(self.among):
+        available = len(self.among) if own_rows is None else len(self.among) - 1
+        if k > available:
             raise InputError(
-                f"k is {k}, but there are only {len(self.among)} rows to vote, not counting any "
+                f"k is {k}, but there are only {available} rows to vote, not counting any "
                 "whose own weight or class weight is zero. Build or fit again with a smaller k."
             )
-        ranked = ranked or self.vote.needs_distances
-        tally_width = min(len(self.classes), SPARSE_FROM * k)
+        ranked = ranked or self.vote.needs_distances or own_rows is not None
+        outputs = self.classes[:1].size
+        tally_width = outputs * min(len(self.classes), SPARSE_FROM * k)
         for part in chunks(len(queries), k + tally_width, "Voting", cells=LARGE_CELLS):
-            yield self._vote(
-                SearchRequest(queries[part], k, self.plan.thorough, self.among, ranked)
-            )
+            request = SearchRequest(queries[part], k, self.plan.thorough, self.among, ranked)
+            yield self._vote(request, None if own_rows is None else own_rows[part])
 
-    def _vote(self, thorough: SearchRequest) -> Ballots:
+    def _vote(self, thorough: SearchRequest, own_rows: Array | None) -> Ballots:
         first_pass = self.plan.first_pass
         if first_pass is None:
-            return self._one_pass(thorough)
-        ballots = self._one_pass(thorough._replace(params=first_pass.params))
+            return self._one_pass(thorough, own_rows)
+        ballots = self._one_pass(thorough._replace(params=first_pass.params), own_rows)
         close = np.flatnonzero(ballots.tally.margins() <= first_pass.margin)
         if len(close):
-            again = self._one_pass(thorough.of_queries(close))
+            own_rows = None if own_rows is None else own_rows[close]
+            again = self._one_pass(thorough.of_queries(close), own_rows)
             ballots.tally.put(close, again.tally)
             ballots.neighbors.put(close, again.neighbors)
         return ballots
 
-    def _one_pass(self, request: SearchRequest) -> Ballots:
-        found = self.searcher.search(request)
+    def _one_pass(self, request: SearchRequest, own_rows: Array | None) -> Ballots:
+        if own_rows is None:
+            found = self.searcher.search(request)
+        else:
+            found = search_leave_one_out(self.searcher, request, own_rows)
         return Ballots(self.vote.tally(found, self.voters), found)

@@ -1,12 +1,13 @@
 """How much say each neighbour has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from ann_knn.config import (
+    CALIBRATED,
     DEFAULT_AGREEMENT,
     DEFAULT_TEMPERATURE,
     ClassWeight,
@@ -14,29 +15,27 @@ from ann_knn.config import (
     Weights,
 )
 from ann_knn.data.columns import Columns
-from ann_knn.data.labels import Labels
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.errors import InputError
 from ann_knn.support.types import Array
-from ann_knn.voting.tally import Tally
-
-
-class WeightedLabels(NamedTuple):
-    """Each row's class and, if they differ, its weight with that of its class."""
-
-    labels: Labels
-    weights: Array | None = None
+from ann_knn.voting.probabilities import ProbabilityModel, neighbors_for
+from ann_knn.voting.tally import JointTally, Tally
+from ann_knn.voting.voters import WeightedLabels
 
 
 @dataclass(frozen=True)
 class Vote:
-    """Checked `VoteOptions`, with the number of neighbours that vote."""
+    """Checked `VoteOptions`, with the number of neighbours that vote.
+
+    A calibrated vote can be counted once its `model` is fitted.
+    """
 
     k: int
     weights: Weights = "uniform"
     temperature: float = DEFAULT_TEMPERATURE
     agreement: float | None = DEFAULT_AGREEMENT
     class_weight: ClassWeight = None
+    model: ProbabilityModel | None = field(default=None, compare=False)
 
     @classmethod
     def from_options(cls, options: VoteOptions, k: int, metric: str) -> Self:
@@ -62,11 +61,21 @@ class Vote:
         """Whether nearer neighbours count for more."""
         return self.weights != "uniform"
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its shares are probabilities."""
+        return self.weights == CALIBRATED
+
+    def sized_for(self, rows: int) -> Self:
+        """Return the vote with the neighbours that it needs among so many rows."""
+        return replace(self, k=neighbors_for(rows, self.k)) if self.is_calibrated else self
+
     def weighted_labels(self, columns: Columns) -> WeightedLabels:
         """Combine the rows' own weights with those of their classes."""
         labels = columns.require_labels()
         if self.class_weight is None or not len(labels.classes):
-            return WeightedLabels(labels, columns.weights)
+            return WeightedLabels(labels, columns.weights, columns.live)
+        labels.single("class_weight")
         if isinstance(self.class_weight, Mapping):
             classes = labels.classes.tolist()
             factors = np.array([self.class_weight.get(label, 1.0) for label in classes])
@@ -76,15 +85,22 @@ class Vote:
         weights = factors[labels.codes]
         if columns.weights is not None:
             weights *= columns.weights
-        return WeightedLabels(labels, weights)
+        return WeightedLabels(labels, weights, columns.live)
 
-    def tally(self, found: Neighbors, voters: WeightedLabels) -> Tally:
-        """Count each query's vote, by its first k neighbours."""
+    def tally(self, found: Neighbors, voters: WeightedLabels) -> Any:
+        """Count each query's vote by its first k neighbours, as a `Tally` or a `JointTally`."""
         found = found.first(self.k)
+        if self.is_calibrated:
+            assert self.model is not None
+            return self.model.tally(found, voters)
         is_plain = not self.needs_distances and voters.weights is None
         weights = None if is_plain else self.neighbor_weights(found, voters.weights)
-        classes, codes = voters.labels
-        return Tally.of(codes.take(found.rows), weights, len(classes))
+        codes = voters.labels.codes.take(found.rows)
+        if not voters.labels.has_outputs:
+            return Tally.of(codes, weights, len(voters.labels.classes))
+        return JointTally(
+            [Tally.of(own.codes[codes], weights, len(own.classes)) for own in voters.outputs]
+        )
 
     def neighbor_weights(self, found: Neighbors, row_weights: Array | None) -> Array:
         """Return each neighbour's say, by its distance and its own weight."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
-from ann_knn import AnnKnnError, Index, KNNClassifier
+from ann_knn import AnnKnnError, Index, KNNClassifier, VoteOptions
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.searcher import Searcher
 from ann_knn.support.sizes import parse_size
@@ -15,8 +15,9 @@ X, y, Q, _ = clustered(12_000, 64, queries=1500)
 
 def test_small_or_low_dimensional_data_is_exact_with_no_calibration(monkeypatch):
     monkeypatch.setattr("ann_knn.calibration.ground_truth.GroundTruth.ordinary", None)
-    assert KNNClassifier().fit(X[:1500], y[:1500]).index_.kind == "flat"
-    assert KNNClassifier().fit(X[:, :3], y).index_.kind == "tree"
+    assert Index.build(X[:1500], labels=y[:1500], vote=VoteOptions()).kind == "flat"
+    assert Index.build(X[:, :3], "euclidean", labels=y, vote=VoteOptions()).kind == "tree"
+    assert not KINDS[KNNClassifier().fit(X, y).index_.kind].approximates  # one job would not repay
 
 
 @needs_kernel
@@ -44,7 +45,11 @@ def test_exact_takes_a_tree_for_rows_that_spread_in_few_directions():
 
 def test_the_same_seed_gives_the_same_file_whatever_the_clock(tmp_path, monkeypatch):
     """Every search of the second build takes a random while, which would sway a timed choice."""
-    KNNClassifier().fit(X, y).save(tmp_path / "a")
+
+    def build(name, seed=0):
+        Index.build(X, "euclidean", labels=y, seed=seed, vote=VoteOptions()).save(tmp_path / name)
+
+    build("a")
     search, rng, delays = Searcher.search, np.random.default_rng(0), []
 
     def slow_search(searcher, request):
@@ -53,8 +58,8 @@ def test_the_same_seed_gives_the_same_file_whatever_the_clock(tmp_path, monkeypa
         return search(searcher, request)
 
     monkeypatch.setattr(Searcher, "search", slow_search)
-    KNNClassifier().fit(X, y).save(tmp_path / "b")
-    KNNClassifier(random_state=1).fit(X, y).save(tmp_path / "other seed")
+    build("b")
+    build("other seed", seed=1)
     assert sum(delays) > 0
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert (tmp_path / "a").read_bytes() != (tmp_path / "other seed").read_bytes()

@@ -61,7 +61,7 @@ def test_build_then_info_predict_and_search(run):
 
 
 def test_evaluate_shows_every_kind_within_80_columns(run):
-    result = run("evaluate digits")
+    result = run("evaluate digits -k 5")
     assert "cosine metric" in result.stderr
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert "…" not in result.stdout
@@ -169,7 +169,7 @@ def test_threads_reach_every_pool(run):
     program = """
 import threadpoolctl
 from ann_knn.cli import app
-app("evaluate train.npz --kind ivf --threads 1".split(), standalone_mode=False)
+app("evaluate train.npz --kind ivf -k 5 --threads 1".split(), standalone_mode=False)
 assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 """
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

@@ -1,4 +1,4 @@
-"""What the three estimators share, and what only the regressor and the transformer do."""
+"""What the estimators share, and what only the regressor and the transformer do."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ann_knn import AnnKnnError, KNNClassifier, KNNRegressor, KNNTransformer
+from ann_knn import AnnKnnError, KNNClassifier, KNNRegressor, KNNTransformer, NearestNeighbors
 from tests.reference import APPROXIMATE, AVAILABLE, clustered
 
 X, y, Q, _ = clustered(1200, 12)
@@ -28,6 +28,7 @@ CANNOT_HOLD = {
         KNNClassifier(9, "cosine", "distance", AVAILABLE[-1]),
         KNNRegressor(),
         KNNTransformer(),
+        NearestNeighbors(),
     ],
     expected_failed_checks=lambda _: CANNOT_HOLD,
 )

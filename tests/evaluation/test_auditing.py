@@ -15,6 +15,17 @@ def test_changed_labels_come_first_with_the_right_suggestion(metric):
     assert sum(f.id < 100 and f.suggested == true[f.id] for f in top) >= 90
 
 
+def test_rows_on_a_border_are_not_reported_but_flipped_ones_are():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4))
+    y = X[:, 0] + 0.2 * rng.normal(size=len(X)) > 0
+    flipped = np.flatnonzero(np.abs(X[:, 0]) > 1)[:60]
+    y[flipped] = ~y[flipped]
+    reported = [finding.id for finding in audit(Index.build(X, "euclidean", labels=y)).labels]
+    assert np.isin(flipped, reported).mean() >= 0.9
+    assert len(reported) < 120  # about 190 more lie on the wrong side of the border
+
+
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_duplicates_and_leaks_are_found_once_and_nothing_else(metric):
     X, y, Q, _ = clustered(1500, 24)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 from sklearn.datasets import load_iris, load_wine
-from sklearn.metrics import confusion_matrix, f1_score
+from sklearn.metrics import confusion_matrix, f1_score, log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
 from ann_knn import AnnKnnError, Index, KNNClassifier, evaluate
@@ -18,10 +18,11 @@ from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
 from tests.reference import check_hits, clustered
 
 X, y, Q, y_of_Q = clustered(4000, 24, queries=600)
+PLAIN = {"metric": "euclidean", "k": 5, "standardize": False}
 
 
 def test_figures_match_independent_ones():
-    report = evaluate(X, y, Q, y_of_Q, kind="ivf", metric="euclidean", agreement=0.98)
+    report = evaluate(X, y, Q, y_of_Q, kind="ivf", agreement=0.98, **PLAIN)
     flat, *_, tuned, voted = report.results
     exact = KNeighborsClassifier().fit(X, y).predict(Q)
     assert (flat.kind, flat.recall, flat.agreement, flat.speedup) == ("flat", 1, 1, 1)
@@ -48,7 +49,7 @@ def test_repeats_give_the_mean_and_variance_over_stratified_splits():
         assert np.abs(np.bincount(labels[kept]) - np.bincount(labels[tested])).max() <= 1
         exact = KNeighborsClassifier().fit(rows[kept], labels[kept])
         accuracies.append(exact.score(rows[tested], labels[tested]))
-    options = {"kind": "flat", "metric": "euclidean", "test_size": 0.5, "repeats": 5, "seed": 7}
+    options = {"kind": "flat", "test_size": 0.5, "repeats": 5, "seed": 7} | PLAIN
     (flat,) = evaluate(rows, labels, **options).results
     assert flat.accuracy == pytest.approx(np.mean(accuracies))
     assert flat.accuracy_variance == pytest.approx(np.var(accuracies, ddof=1))
@@ -76,7 +77,7 @@ def test_too_few_rows_to_split():
 
 
 def test_intervals_and_the_paired_difference_match_independent_ones():
-    report = evaluate(X, y, Q, y_of_Q, kind="ivf", metric="euclidean")
+    report = evaluate(X, y, Q, y_of_Q, kind="ivf", **PLAIN)
     flat, loose = report.results[:2]
     expected = binomtest(round(flat.accuracy * len(Q)), len(Q)).proportion_ci()
     assert flat.accuracy_interval == pytest.approx([expected.low, expected.high])
@@ -102,14 +103,32 @@ def test_several_k_are_scored_on_the_test_rows_and_chosen_on_the_training_rows()
 
 def test_advice_comes_only_where_another_option_is_clearly_better():
     wine = load_wine(return_X_y=True)
-    assert "--standardize" in evaluate(*wine, kind="flat").advice[0].options
+    assert "--standardize" in evaluate(*wine, kind="flat", standardize=False).advice[0].options
     assert evaluate(*wine, kind="flat", metric="euclidean", standardize=True).advice == []
     assert evaluate(X, y, kind="flat", metric="euclidean", k=1).advice[0].options.startswith("-k ")
 
 
+def test_the_command_has_the_most_accurate_settings_that_were_left_open():
+    wine = load_wine(return_X_y=True)
+    report = evaluate(*wine, kind="flat")
+    assert report.command.endswith("--weights calibrated --standardize")
+    assert report.best.accuracy > 0.9
+    assert evaluate(*wine, kind="flat", **PLAIN).command.endswith("--metric euclidean -k 5")
+
+
+def test_confidence_is_scored_as_scikit_learn_scores_it():
+    confidence = evaluate(X, y, Q, y_of_Q, kind="flat", **PLAIN).confidence
+    shares = KNeighborsClassifier().fit(X, y).predict_proba(Q)
+    is_right, top = shares.argmax(axis=1) == y_of_Q, shares.max(axis=1)
+    assert confidence.log_loss == pytest.approx(log_loss(y_of_Q, shares))
+    gaps = [abs((top - is_right)[top == level].sum()) for level in np.unique(top)]
+    assert confidence.calibration_error == pytest.approx(sum(gaps) / len(Q))
+    assert confidence.by_min_confidence[-1] == (1, np.mean(top == 1), is_right[top == 1].mean())
+
+
 def test_copies_of_training_rows_are_counted():
     test, labels = np.vstack([X[:50], Q]), np.append(y[:50], y_of_Q)
-    report = evaluate(X, y, test, labels, kind="flat", metric="euclidean")
+    report = evaluate(X, y, test, labels, kind="flat", **PLAIN)
     assert report.copies == 50
     assert report.accuracy_without_copies == KNeighborsClassifier().fit(X, y).score(Q, y_of_Q)
 
@@ -143,7 +162,7 @@ def test_the_page_stands_alone_and_keeps_labels_as_text(classes, tmp_path):
     text = (tmp_path / "out.html").read_text()
     assert "<script" not in text
     assert all(escape(label) in text for label in labels[:classes])
-    assert text.count("<svg") == 3
+    assert text.count("<svg") == 5
     assert not re.search(r'(src|href)="[^#]', text)
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 

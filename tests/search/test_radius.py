@@ -35,7 +35,7 @@ def test_the_radius_itself_is_within_it():
     assert index.search_radius([3, 4], 0)[-1].ids.tolist() == [1]
 
 
-@pytest.mark.parametrize("radius", [-1, np.nan, np.inf, "1", None])
+@pytest.mark.parametrize("radius", [-1, np.nan, "1", None])
 def test_a_radius_must_be_a_distance(radius):
     with pytest.raises(AnnKnnError, match="radius is"):
         Index.build(X[:9]).search_radius(Q, radius)

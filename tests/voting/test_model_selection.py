@@ -25,10 +25,9 @@ def test_auto_takes_many_neighbours_for_noisy_labels_and_few_for_fine_ones():
     X = rng.random((3000, 2))
     noisy = (X[:, 0] > 0.5) ^ (rng.random(3000) < 0.3)
     chequered = (X * 16).astype(int).sum(axis=1) % 2
-    assert KNNClassifier("auto").fit(X, noisy).n_neighbors_ >= 21
-    fine = KNNClassifier("auto").fit(X, chequered)
-    assert fine.n_neighbors_ <= 7
-    assert fine.weights_ == "distance"
+    assert KNNClassifier("auto", weights="distance").fit(X, noisy).n_neighbors_ >= 21
+    assert KNNClassifier("auto", weights="distance").fit(X, chequered).n_neighbors_ <= 7
+    assert KNNClassifier("auto").fit(X, noisy).weights_ == "calibrated"
     assert KNNClassifier("auto", weights="softmax").fit(X, chequered).weights_ == "softmax"
 
 

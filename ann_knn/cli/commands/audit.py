@@ -71,7 +71,7 @@ def audit(
         if against:
             table = files.read(against, reading, files.layout_of(index))
             labels = index.schema.convert_labels(table.labels)
-            report = auditing.audit(index, table.X, labels, files.ids_of(table), near=near)
+            report = auditing.audit(index, table.rows, labels, files.ids_of(table), near=near)
         else:
             report = auditing.audit(index, near=near)
 

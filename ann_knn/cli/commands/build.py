@@ -8,15 +8,15 @@ from typer import Argument, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.output import note, plain, print_json
-from ann_knn.cli.reading import LABELS, METADATA, reads
+from ann_knn.cli.reading import EMBEDDING, LABELS, METADATA, reads
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
 if TYPE_CHECKING:
-    from ann_knn.readers import ReadOptions
+    from ann_knn.readers import ReadOptions, Table
 
 
-@reads(LABELS, METADATA)
+@reads(EMBEDDING, LABELS, METADATA)
 def build(
     reading: "ReadOptions",
     data: Annotated[str, Argument(metavar="DATA", help=o.DATA)],
@@ -52,12 +52,13 @@ def build(
     seed: o.Seed = 0,
     threads: o.Threads = None,
 ) -> None:
-    """Index vectors, tune the search, and save one file.
+    """Index vectors or texts, tune the search, and save one file.
 
     \b
     Examples:
       ann-knn build digits
       ann-knn build train.csv --label species --standardize
+      ann-knn build tickets.tsv --embed sentence-transformers/all-MiniLM-L6-v2 -k auto
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
@@ -87,11 +88,12 @@ def build(
                 recall=recall, standardize=standardize, compact=compact, memory=memory
             )
             options.update(
-                metric=metric or table.metric or "auto",
+                metric=metric or table.metric or ("cosine" if table.holds_text else "auto"),
                 kind=kind,
                 ids=files.ids_of(table),
                 labels=table.labels,
-                metadata=table.metadata,
+                metadata=table.other_metadata,
+                embed=reading.embed,
                 k=o.parse_k(k) if k else _default_k(rows, labelled=table.labels is not None),
                 seed=seed,
             )
@@ -101,14 +103,14 @@ def build(
                 options.update(features=table.layout.names, layout=table.layout.to_dict())
             if queries:
                 layout = table.layout or Layout.plain(width)
-                options["queries"] = files.read(queries, reading.for_later_file(True), layout).X
+                options["queries"] = files.read(queries, reading.for_later_file(True), layout).rows
 
             if shards is None:
-                index = Index.build(table.X, **options)
+                index = Index.build(table.rows, **options)
                 index.save(output)
             else:
                 with files.connected(scheduler) as client:
-                    index = Index.build_sharded(table.X, output, shards, client, **options)
+                    index = Index.build_sharded(table.rows, output, shards, client, **options)
 
         facts: dict[str, Any] = index.info() | {
             "path": str(output),
@@ -119,6 +121,8 @@ def build(
         if k == "auto":
             chosen = f"k = {facts['k']} with {facts['vote']['weights']} weights"
             note(f"Took {chosen}: the best on the training rows.")
+            if not (standardize or table.holds_text):
+                _suggest_standardizing(table, index.metric, seed)
         if facts["vote"] and facts["k"] > rows:
             too_large = f"k is {facts['k']}, above the number of rows"
             note(f"{too_large}, so this index can search but not predict.")
@@ -126,6 +130,17 @@ def build(
             print_json(facts)
         else:
             print(f"Saved {plain(output)} in {facts['build_seconds']:.1f} s\n{describe(facts)}")
+
+
+def _suggest_standardizing(table: "Table", metric: str, seed: int) -> None:
+    from ann_knn.evaluation.advice import advise_standardizing
+
+    assert table.labels is not None
+    for advice in advise_standardizing(table.X, table.labels, metric, seed):
+        note(
+            f"Try --standardize: on the training rows it scores {advice.accuracy:.3f}, "
+            f"against {advice.against:.3f}."
+        )
 
 
 def _default_k(rows: int, labelled: bool) -> int:

@@ -47,10 +47,10 @@ def add(
             labels = None if unlabelled else files.labels_of(table, data, "--label-file")
             given_ids = None if table.ids_are_row_numbers and not replacing else table.ids
             ids = index.add(
-                table.X,
+                table.rows,
                 schema.convert_ids(given_ids),
                 schema.convert_labels(labels),
-                schema.convert_metadata(table.metadata),
+                schema.convert_metadata(table.other_metadata),
                 replace=replacing,
             ).tolist()
         added = len(index) - before

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.output import note, print_json, say
-from ann_knn.cli.reading import GROUPS, LABELS, as_words, reads
+from ann_knn.cli.reading import EMBEDDING, GROUPS, LABELS, as_words, reads
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ann_knn.readers import ReadOptions
 
 
-@reads(LABELS, GROUPS)
+@reads(EMBEDDING, LABELS, GROUPS)
 def evaluate(
     reading: "ReadOptions",
     data: Annotated[str, Argument(metavar="DATA|INDEX", help=f"{o.DATA} Or a saved index.")],
@@ -39,14 +39,18 @@ def evaluate(
     k: Annotated[
         str | None,
         Option(
-            "-k", metavar="N,N|sqrt|auto", help="Neighbours: by default 5 with labels, 10 without."
+            "-k",
+            metavar="N,N|sqrt|auto",
+            help="Neighbours: by default auto with labels, 10 without.",
         ),
     ] = None,
     weights: o.Weights = None,
     temperature: o.Temperature = None,
     recall: o.Recall = None,
     agreement: o.Agreement = None,
-    standardize: o.Standardize = False,
+    standardize: Annotated[
+        bool | None, Option(help="Scale columns to mean 0, deviation 1; by default if that helps.")
+    ] = None,
     compact: o.Compact = False,
     train: Annotated[
         str | None, Option(metavar="FILE", help="The data that a compact INDEX was built from.")
@@ -59,12 +63,13 @@ def evaluate(
         float | None,
         Option(metavar="ACCURACY", help="Exit with 1 if the starred result is less accurate."),
     ] = None,
+    everything: Annotated[bool, Option("--all", help="Show every setting of every kind.")] = False,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
 ) -> None:
-    """Compare each kind's accuracy and speed with exact search.
+    """Find the most accurate settings, and compare each kind with exact search.
 
     \b
     Examples:
@@ -99,9 +104,11 @@ def evaluate(
             temperature=temperature,
             recall=recall,
             agreement=agreement,
-            standardize=standardize,
             compact=compact,
+            embed=reading.embed,
         )
+        if standardize is not None:
+            settings["standardize"] = standardize
         files.protect(report_file, data, test, train, reading.label_file, test_label_file)
 
         if data.endswith(".knn") or Index.is_index_file(data):
@@ -132,7 +139,7 @@ def evaluate(
         if as_json:
             print_json(report.to_dict())
         else:
-            print_report(report)
+            print_report(report, everything)
     accuracy = report.best.accuracy or 0
     if fail_under is not None and accuracy < fail_under:
         say(f"Accuracy {accuracy:.4f} is under {fail_under:g}.")
@@ -158,10 +165,12 @@ def _of_index(
                 "Evaluating a saved index needs rows that it has not seen. Give --test."
             )
         layout = files.layout_of(index)
-        rows = files.read(train, reading.for_later_file(queries=True), layout).X if train else None
+        rows = (
+            files.read(train, reading.for_later_file(queries=True), layout).rows if train else None
+        )
         reading = replace(reading, label_file=labels, queries=not index.schema.has_labels)
         table = files.read(test, reading, layout)
-        return evaluate_index(index, table.X, table.labels, rows)
+        return evaluate_index(index, table.rows, table.labels, rows)
 
 
 def _of_data(
@@ -184,11 +193,11 @@ def _of_data(
     if test:
         layout = table.layout or Layout.plain(table.X.shape[1])
         tested = files.read(test, reading.for_later_file(y is None, labels), layout)
-        X_test = tested.X
+        X_test = tested.rows
         y_test = None if y is None else files.labels_of(tested, test, "--test-label-file")
     if table.metric:
         options = {"metric": table.metric} | options
-    report = comparison.evaluate(table.X, y, X_test, y_test, groups=table.groups, **options)
+    report = comparison.evaluate(table.rows, y, X_test, y_test, groups=table.groups, **options)
     if "metric" not in options:
         note(f"Took the {report.metric} metric; --metric changes that.")
     source = shlex.join([data, *as_words(reading)])

@@ -22,7 +22,8 @@ SHARE_DECIMALS = 6
 def predict(
     reading: "ReadOptions",
     path: o.IndexFile,
-    source: o.Queries,
+    source: o.Queries = None,
+    query: o.Query = None,
     output: o.Output = None,
     where: o.Where = None,
     abstain: Annotated[
@@ -30,6 +31,15 @@ def predict(
         Option(
             metavar="RATE",
             help="Leave outliers unlabelled. RATE is the share of ordinary rows rejected.",
+        ),
+    ] = None,
+    min_confidence: Annotated[
+        float | None, Option(metavar="P", help="Leave rows of lower confidence unlabelled.")
+    ] = None,
+    coverage: Annotated[
+        float | None,
+        Option(
+            metavar="C", help="Add a set of labels that holds the true one this share of the time."
         ),
     ] = None,
     explain: Annotated[
@@ -42,12 +52,15 @@ def predict(
 ) -> None:
     """Classify rows, as CSV of id, label and confidence.
 
-    Confidence is the winning class's share of the vote.
+    Confidence is the winning class's share of the vote. With calibrated weights, it is the
+    probability that the label is right.
 
     \b
     Examples:
       ann-knn predict indexes/digits.knn digits
       ann-knn predict indexes/train.knn new.csv --abstain 0.05 -o labels.csv
+      ann-knn predict indexes/train.knn new.csv --min-confidence 0.8 --coverage 0.95
+      ann-knn predict indexes/tickets.knn --query "my card is lost"
     """
     with running(threads):
         from ann_knn.cli import files, showing, writing
@@ -55,6 +68,9 @@ def predict(
         from ann_knn.support import validation
         from ann_knn.support.batching import LARGE_CELLS, chunks
 
+        asked_about = source or query
+        if not asked_about or (source and query):
+            raise InputError("Say what to classify: a file of queries, or else --query.")
         files.protect(output, path, source)
         writing.check(output)
         shown = 0 if explain is None else validation.whole_number(explain, "--explain")
@@ -64,12 +80,21 @@ def predict(
             among = parse_where(index, where, must_match=True)
             stored = showing.shown_columns(index, show)
             k, _ = index.vote
-            cells_a_row = k + len(index.classes) if shown else 1
+            if shown and index.classes.ndim > 1:
+                raise InputError("--explain needs one label for each row. Use Python's explain.")
+            cells_a_row = k + len(index.classes) if shown or coverage else 1
 
             def batches() -> Iterator[writing.Batch]:
-                for rows, ids in files.queries(source, index, reading):
+                for rows, ids in files.queries(asked_about, index, reading, to_search=False):
                     for part in chunks(len(rows), cells_a_row, cells=LARGE_CELLS):
-                        found = index.predict(rows[part], among, abstain=abstain, explain=shown > 0)
+                        found = index.predict(
+                            rows[part],
+                            among,
+                            abstain=abstain,
+                            min_confidence=min_confidence,
+                            coverage=coverage,
+                            explain=shown > 0,
+                        )
                         yield {"id": ids[part]} | _columns(found, shown, stored)
 
             writing.write(batches(), output, as_json)
@@ -81,6 +106,8 @@ def _columns(predictions: "Predictions", shown: int, stored: list[str]) -> dict[
     columns: dict[str, Any] = {"label": predictions.labels, "confidence": predictions.confidence}
     if predictions.novelty is not None:
         columns["novelty"] = predictions.novelty
+    if predictions.sets is not None:
+        columns["set"] = [predictions.classes[marks].tolist() for marks in predictions.sets]
     neighbors = predictions.neighbors
     if neighbors is None:
         return columns

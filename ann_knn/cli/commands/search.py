@@ -1,10 +1,9 @@
 """`ann-knn search`."""
 
 from collections.abc import Iterator
-from itertools import compress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.reading import reads
@@ -23,7 +22,8 @@ RADIUS_CELLS = 500  # the rows that a query is expected to find, which sets the 
 def search(
     reading: "ReadOptions",
     path: o.IndexFile,
-    source: Annotated[str | None, Argument(metavar="[QUERIES]", help=o.QUERIES)] = None,
+    source: o.Queries = None,
+    query: o.Query = None,
     by_id: Annotated[
         list[str] | None,
         Option(metavar="ID", help="Or ask about this stored row. May be repeated."),
@@ -49,6 +49,7 @@ def search(
       ann-knn search indexes/digits.knn digits -k 3
       ann-knn search indexes/digits.knn --by-id 17 --where label=7,9
       ann-knn search indexes/digits.knn digits --radius 0.02 --show label
+      ann-knn search indexes/tickets.knn --query "my card is lost" --show text
     """
     with running(threads):
         import numpy as np
@@ -57,8 +58,8 @@ def search(
         from ann_knn.cli.filters import parse_where
         from ann_knn.support.batching import chunks
 
-        if bool(source) == bool(by_id):
-            raise InputError("Say what to search for: a file of queries, or else --by-id.")
+        if len([given for given in (source, query, by_id) if given]) != 1:
+            raise InputError("Say what to search for: a file of queries, --query or else --by-id.")
         if radius is not None and k is not None:
             raise InputError("-k and --radius were both given. Give one of them.")
         files.protect(output, path, source)
@@ -66,21 +67,21 @@ def search(
         with files.opened(path, scheduler) as index:
             among = parse_where(index, where)
             shown = showing.shown_columns(index, show)
-            if source:
-                queries = files.queries(source, index, reading)
+            if asked_about := source or query:
+                queries = files.queries(asked_about, index, reading, to_search=True)
             else:
                 ids = np.array(index.schema.parse_ids(by_id or []), object)
                 queries = iter([(ids, ids)])
-            available = len(index) if source else len(index) - 1
+            available = len(index) - 1 if by_id else len(index)
             count = max(1, min(o.SEARCH_K, available)) if k is None else k
 
             def find(rows: "Array") -> tuple["Hits", "Array"]:
                 """Return the hits, and how many each query has."""
                 if radius is not None:
-                    vectors = rows if source else index.get(rows).vectors
-                    found = index.search_radius(vectors, radius, among)
+                    find_within = index.search_radius_by_id if by_id else index.search_radius
+                    found = find_within(rows, radius, among)
                     return found.all, np.diff(found.offsets)
-                find_nearest = index.search if source else index.search_by_id
+                find_nearest = index.search_by_id if by_id else index.search
                 hits = find_nearest(rows, count, among, exact=exact)
                 return hits, np.full(*hits.ids.shape)
 
@@ -93,27 +94,12 @@ def search(
                         asked = np.repeat(np.arange(len(counts)), counts)
                         batch: writing.Batch = {
                             "query": names[part][asked],
-                            "rank": None,
+                            "rank": 1 + np.arange(len(asked)) - np.searchsorted(asked, asked),
                             "id": hits.ids.ravel(),
                             "distance": hits.distances.ravel(),
                         }
                         stored = showing.stored_values(hits, shown)
                         batch |= {showing.title(name, batch): stored[name] for name in shown}
-                        if radius is not None and not source:  # a row is not its own neighbour
-                            is_other = batch["id"] != index.get(rows[part]).ids[asked]
-                            batch, asked = _marked(batch, is_other), asked[is_other]
-                        batch["rank"] = 1 + np.arange(len(asked)) - np.searchsorted(asked, asked)
                         yield batch
 
             writing.write(batches(), output, as_json)
-
-
-def _marked(batch: dict[str, Any], mask: "Array") -> dict[str, Any]:
-    return {
-        name: None if values is None else list(compress(_plain(values), mask))
-        for name, values in batch.items()
-    }
-
-
-def _plain(values: Any) -> list[Any]:
-    return values if isinstance(values, list) else list(values.tolist())

@@ -65,6 +65,7 @@ def html(report: Report) -> str:
     title = escape(verdict.headline(report))
     sizes = _section("Size of the saved index", _svg(plots.sizes(report)))
     by_k = _section("Accuracy against k", _svg(plots.against_k(report))) if report.by_k else ""
+    classes = _classes(report) if report.labelled else ""
     parts = [
         f"<h1>{title}</h1>",
         f'<p class="quiet">{escape(verdict.subject(report))}</p>',
@@ -72,7 +73,7 @@ def html(report: Report) -> str:
         _table([], verdict.evidence(report), text=2),
         *(f'<p class="remark">{escape(line)}</p>' for line in verdict.remarks(report)),
         _section("What speed costs", _svg(plots.main(report))),
-        f'<div class="pair">{sizes}{by_k}{_classes(report) if report.labelled else ""}</div>',
+        f'<div class="pair">{_confidence(report)}{sizes}{by_k}{classes}</div>',
         _section("All results", _results(report)),
     ]
     return (
@@ -80,6 +81,14 @@ def html(report: Report) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{title}</title><style>{STYLE}</style></head>\n<body>{''.join(parts)}</body></html>\n"
     )
+
+
+def _confidence(report: Report) -> str:
+    if report.confidence is None:
+        return ""
+    reliability = _section("Reliability diagram", _svg(plots.reliability(report.confidence)))
+    coverage = _svg(plots.against_coverage(report.confidence))
+    return reliability + _section("Accuracy against coverage", coverage)
 
 
 def _classes(report: Report) -> str:

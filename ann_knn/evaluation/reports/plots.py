@@ -4,9 +4,16 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import (
+    EngFormatter,
+    LogLocator,
+    NullFormatter,
+    PercentFormatter,
+    ScalarFormatter,
+)
 
-from ann_knn.evaluation.report import Report, Result
+from ann_knn.config import CALIBRATED
+from ann_knn.evaluation.report import Confidence, Report, Result
 from ann_knn.evaluation.reports import verdict
 from ann_knn.kinds.registry import KINDS
 from ann_knn.support.sizes import format_size
@@ -16,6 +23,8 @@ COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#0072b2", "#cc79a7", "#d55e00")
 MARKERS = "os^vPo"
 APPROXIMATE = [name for name, kind in KINDS.items() if kind.approximates]
 BARS_OF_ROOM = 6  # so that a few bars are no thicker than many
+SMALLEST_AREA, LARGEST_AREA = 12, 200  # of a point, in square points
+NAMED_SHARES = (0.7, 0.9)  # of the rows labelled, where the plot names the least confidence
 INK, GREY = "#222222", "#8a8a8a"
 
 
@@ -115,13 +124,53 @@ def against_k(report: Report) -> Figure:
     )
     training = [at.training_accuracy for at in report.by_k]
     axes.plot(ks, training, "--", color=GREY, label="training rows, each left out")
-    axes.axvline(report.k, color=INK, ls=":", lw=0.9, label=f"k = {report.k}")
+    if report.weights == CALIBRATED:
+        accuracy = report.results[0].accuracy or 0
+        axes.axhline(accuracy, color=COLOURS[2], lw=1.2, label="calibrated weights, test rows")
+    else:
+        axes.axvline(report.k, color=INK, ls=":", lw=0.9, label=f"k = {report.k}")
     axes.set(xscale="log", xlabel="k", ylabel="accuracy")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(ScalarFormatter(useOffset=False))
     axes.legend(frameon=False)
+    _tidy(axes)
+    return figure
+
+
+def reliability(confidence: Confidence) -> Figure:
+    """Plot accuracy against confidence. The area of a point follows its number of rows."""
+    figure = Figure(figsize=(5, 3.3), layout="constrained")
+    axes = figure.subplots()
+    stated, accuracy, rows = zip(*confidence.reliability, strict=True)
+    areas = [SMALLEST_AREA + LARGEST_AREA * count / max(rows) for count in rows]
+    axes.plot([0, 1], [0, 1], ":", color=INK, lw=0.9, label="perfectly calibrated")
+    axes.scatter(stated, accuracy, areas, color=COLOURS[3], alpha=0.8, label="test rows, in bins")
+    axes.set(xlabel="confidence", ylabel="accuracy")
+    axes.legend(frameon=False, markerscale=0.5)
+    _tidy(axes)
+    return figure
+
+
+def against_coverage(confidence: Confidence) -> Figure:
+    """Plot the accuracy of the labels that are left, as doubtful rows go unlabelled."""
+    figure = Figure(figsize=(5, 3.3), layout="constrained")
+    axes = figure.subplots()
+    points = confidence.by_min_confidence
+    _, labelled, accuracy = zip(*points, strict=True)
+    axes.plot(labelled, accuracy, ".-", color=COLOURS[3], ms=3)
+    for share in NAMED_SHARES:
+        point = min(points, key=lambda point: abs(point.labelled - share))
+        where = point.labelled, point.accuracy
+        text = f"confidence {point.min_confidence:.3g}"
+        axes.plot(*where, "o", color=INK, ms=4)
+        axes.annotate(text, where, (-6, -12), textcoords="offset points", ha="right", size=9)
+    axes.set(
+        xlabel="rows labelled, the most confident first", ylabel="their accuracy", xlim=(0, 1.03)
+    )
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(ScalarFormatter(useOffset=False))
     _tidy(axes)
     return figure
 

@@ -7,18 +7,23 @@ NOTABLY_FASTER = 1.5  # times the recommended result's speed
 
 def subject(report: Report) -> str:
     """Say what was evaluated."""
-    parts = [
-        f"{report.train_rows:,} training rows",
-        f"{report.test_rows:,} test rows",
-        report.metric,
-    ]
+    return f"{data(report)}, {settings(report)}"
+
+
+def data(report: Report) -> str:
+    """Say which rows were used."""
+    rows = f"{report.train_rows:,} training rows, {report.test_rows:,} test rows"
+    return f"{rows}, mean of {report.repeats} splits" if report.repeats > 1 else rows
+
+
+def settings(report: Report) -> str:
+    """Name the distance and the vote."""
+    parts = [report.metric]
     if report.standardize:
         parts.append("standardised")
     parts.append(f"k = {report.k}")
     if report.weights not in (None, "uniform"):
         parts.append(f"{report.weights} weights")
-    if report.repeats > 1:
-        parts.append(f"mean of {report.repeats} splits")
     return ", ".join(parts)
 
 
@@ -53,6 +58,9 @@ def evidence(report: Report) -> list[tuple[str, str]]:
         )
 
     lines = [("accuracy", figure("accuracy"))] if report.labelled else []
+    if report.confidence:
+        log_loss, error, *_ = report.confidence
+        lines += [("confidence", f"log-loss {log_loss:.3f}, calibration error {error:.3f}")]
     if best.exact:
         return lines
     if report.labelled:

@@ -57,7 +57,7 @@ class ExactKind(Kind):
                 some = pending[part]
                 for certain, candidates in self._certain_candidates(queries[some], k, count):
                     answered = some[certain]
-                    found.put(answered, self.dense.rerank(queries[answered], candidates, k))
+                    found.put(answered, self.full.rerank(queries[answered], candidates, k))
                     is_pending[answered] = False
             count *= self.widening
         return Attempt(found)

@@ -7,12 +7,12 @@ from ann_knn import kernel
 from ann_knn.data.geometry import Geometry
 from ann_knn.data.metrics import METRICS, squared_norms
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs
 from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.exact.base import TINY, ExactKind
 from ann_knn.support import threads
-from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.batching import LARGE_CELLS, ceil_divide, chunks
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
@@ -21,6 +21,7 @@ FLOAT32_ROUNDING = 2.0**-24
 # Queries for which re-ranking every row costs less than making points. It is more where the points
 # cannot be kept for the next call.
 FEW_QUERIES, FEW_QUERIES_WITHOUT_CACHE = 4, 24
+PRODUCT_SPEEDUP, FEWEST_DIMENSIONS_TO_PAD = 2.5, 32
 
 
 class Flat(ExactKind):
@@ -31,18 +32,18 @@ class Flat(ExactKind):
 
     def resident_bytes(self) -> int:
         """Return the size of the points, which rows on disk do without."""
-        return 0 if self.dense.on_disk else 4 * len(self.vectors) * self.vectors.geometry.width
+        return 0 if self.full.on_disk else 4 * len(self.vectors) * self.vectors.values_a_row
 
     @lazy
     def points(self) -> Array:
         """Made on first use and never saved, as they only repeat the stored vectors."""
-        return self.vectors.geometry.transform_rows(self.dense.data)
+        return self.vectors.geometry.transform_rows(self.full.data)
 
     def search_exact(self, queries: Array, k: int) -> Attempt:
         """Search the points, or else the rows a block at a time."""
-        if self.dense.may_copy:
+        if self.full.may_copy:
             return super().search_exact(queries, k)
-        return Attempt(BlockScan(self.dense, np.arange(len(self.vectors))).search(queries, k))
+        return Attempt(BlockScan(self.full, np.arange(len(self.vectors))).search(queries, k))
 
     def nearest_points(self, points: Array, count: int) -> Neighbors:
         """Use the routine behind Faiss's flat indexes, which need not copy the points."""
@@ -52,7 +53,8 @@ class Flat(ExactKind):
             points = (points + centre).astype(np.float32)
         metric = FAISS_METRICS.get(geometry.metric, faiss.METRIC_INNER_PRODUCT)
         with threads.for_faiss(len(points), costs.scan(self.vectors)):
-            scores, rows = faiss.knn(points, self.points, count, metric)
+            scores, rows = faiss.knn(_padded(points, metric), self.points, count, metric)
+        scores, rows = scores[: len(points)], rows[: len(points)]
         return Neighbors(rows, scores if geometry.metric in FAISS_METRICS else -scores)
 
     def rounding_bound(self, points: Array, scores: Array) -> Array:
@@ -68,10 +70,19 @@ class Flat(ExactKind):
         return np.full(len(points), 2 * relative * (1 + offset * 2.0**-27))
 
 
+def _padded(points: Array, metric: int) -> Array:
+    """Faiss uses a matrix product only from a set number of cells, and that can repay padding."""
+    enough = ceil_divide(faiss.cvar.distance_compute_blas_threshold, points.shape[1])
+    has_product = metric != faiss.METRIC_L1 and points.shape[1] >= FEWEST_DIMENSIONS_TO_PAD
+    if has_product and len(points) < enough <= PRODUCT_SPEEDUP * len(points):
+        return np.resize(points, (enough, points.shape[1]))
+    return points
+
+
 class BlockScan:
     """Exact search of some rows, in one pass that needs only a block of them at a time."""
 
-    def __init__(self, vectors: DenseVectors, rows: Array) -> None:
+    def __init__(self, vectors: FullVectors, rows: Array) -> None:
         self._vectors = vectors
         self._rows = rows
         self._blocks: dict[int, Flat] = {}  # by first position, if the store allows copies
@@ -96,7 +107,7 @@ class BlockScan:
         if block is None:
             data = self._vectors.data[rows]
             geometry = Geometry.fit(data, self._vectors.metric)
-            block = Flat(DenseVectors(data=data, geometry=geometry), {})
+            block = Flat(FullVectors(data=data, geometry=geometry), {})
             if self._vectors.may_copy:
                 self._blocks[part.start] = block
         places, distances = block.search_exact(queries, k).neighbors

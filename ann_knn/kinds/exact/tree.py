@@ -1,7 +1,6 @@
 """scikit-learn's k-d tree: exact, and the fastest in few dimensions."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from ann_knn.support.batching import MEDIUM_CELLS, chunks
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
-LEAF_SIZE = 20
+LEAF_SIZE = 30
 QUERIES_A_THREAD = 256
 BYTES_A_COORDINATE, BYTES_A_ROW = 9, 48  # float64 points, the nodes' bounds, and row numbers
 COSINE_BLUR = 1e-14  # 1 - similarity cannot tell squared angles apart that differ by less
@@ -57,7 +56,7 @@ class Tree(ExactKind):
     @lazy
     def groups(self) -> Groups:
         """The rows that each point of the tree stands for."""
-        originals = duplicates.first_equal(self.dense.data)
+        originals = duplicates.first_equal(self.full.data)
         sizes = np.bincount(originals)
         sizes = np.append(sizes[sizes > 0], 0)
         return Groups(np.argsort(originals, kind="stable"), np.cumsum(sizes) - sizes, sizes)
@@ -68,7 +67,7 @@ class Tree(ExactKind):
         from sklearn.neighbors import KDTree  # slow to import, and only this kind needs it
 
         firsts = self.groups.rows[self.groups.starts[:-1]]
-        points = self.vectors.geometry.transform_rows(self.dense.data[firsts])
+        points = self.vectors.geometry.transform_rows(self.full.data[firsts])
         metric = "manhattan" if self.vectors.metric == "manhattan" else "euclidean"
         return KDTree(points, LEAF_SIZE, metric)
 
@@ -91,12 +90,8 @@ class Tree(ExactKind):
         """Return groups in place of rows."""
         available = min(count, self.groups.distinct)
         query = partial(self.tree.query, k=available)
-        workers = len(points) // QUERIES_A_THREAD
-        if workers > 1 and (workers := min(workers, threads.count())) > 1:
-            with ThreadPoolExecutor(workers) as pool:
-                parts = list(pool.map(query, np.array_split(points, workers)))
-        else:
-            parts = [query(points)]
+        pieces = np.array_split(points, max(1, len(points) // QUERIES_A_THREAD))
+        parts = threads.mapped(query, pieces)
         groups, scores = Neighbors.concatenate([Neighbors(*part[::-1]) for part in parts])
         if available < count:  # that was every point, as the empty group shows
             scores = np.column_stack([scores, np.full(len(points), np.inf)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ann_knn.data.metrics import squared_norms
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.errors import FileError, InputError, Option
 from ann_knn.kinds import costs
 from ann_knn.kinds.base import Attempt, Kind
@@ -83,7 +83,7 @@ class FaissKind(Kind):
         kind._add_missing_rows()
         return kind
 
-    def extended(self, vectors: DenseVectors) -> Self:
+    def extended(self, vectors: FullVectors) -> Self:
         """Add the rows to a copy, as this index may be in use."""
         kind = type(self)(vectors, self.arrays())
         kind._add_missing_rows()
@@ -91,7 +91,7 @@ class FaissKind(Kind):
         return kind
 
     def _add_missing_rows(self) -> None:
-        rows = self.dense.data[self.index.ntotal :]
+        rows = self.full.data[self.index.ntotal :]
         for part in chunks(len(rows), self.vectors.dimensions, "Adding rows", cells=LARGE_CELLS):
             points = self.vectors.geometry.transform_rows(rows[part])
             self.index.add(project(points, self.basis))
@@ -146,7 +146,7 @@ class FaissKind(Kind):
             if not len(some):
                 continue
             wider = self._widened(params, k, reach, shortlist)
-            if not isinstance(self.vectors, DenseVectors):
+            if not isinstance(self.vectors, FullVectors):
                 if wider == params:
                     self._fill_in(found, some)
                     continue
@@ -184,7 +184,7 @@ class FaissKind(Kind):
 
         needs_reach = rows[:, k - 1] < 0
         needs_shortlist = np.zeros(len(queries), bool)
-        is_compact = not isinstance(self.vectors, DenseVectors)
+        is_compact = not isinstance(self.vectors, FullVectors)
         if is_compact or (frontier is not None and params.ratio):
             discarded = np.zeros(len(queries))
             if self.basis is not None:
@@ -192,7 +192,7 @@ class FaissKind(Kind):
             if frontier is not None:
                 needs_reach |= frontier + discarded < params.ratio * (scores[:, k - 1] + discarded)
 
-        if not isinstance(self.vectors, DenseVectors):
+        if not isinstance(self.vectors, FullVectors):
             estimates = self.vectors.geometry.to_metric(queries, scores + discarded[:, None])
             found = Neighbors(rows, np.where(rows < 0, np.inf, estimates)).nearest(k)
         elif not ranked and rows.shape[1] == k:

@@ -78,7 +78,7 @@ class Hnsw(FaissKind):
 
     def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
         """A row's own links lead straight to its neighbours, which would flatter the recall."""
-        queries = self.dense.data[rows]
+        queries = self.full.data[rows]
         keys = [point.tobytes() for point in self.vectors.geometry.transform_queries(queries)]
         row_of = dict(zip(keys, rows.tolist(), strict=True))  # equal rows stand for each other
         found, unanswered = _HidingGraph(self, row_of).search(queries, k, params, ranked=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs, projection
 from ann_knn.kinds.faiss.base import HEADER_BYTES, RESERVE, Design, FaissIndex, FaissKind, project
 from ann_knn.kinds.params import Range, SearchParams
@@ -102,7 +102,7 @@ class Pq(FaissKind):
 
     def param_ranges(self, k: int) -> dict[str, Range]:
         """It has candidates, if there are rows to re-rank them on."""
-        if not isinstance(self.vectors, DenseVectors):
+        if not isinstance(self.vectors, FullVectors):
             return {}
         return {"candidates": self._candidate_range(k)}
 

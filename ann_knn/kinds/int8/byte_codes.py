@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.kinds.int8.slots import Slots, kernel_points
 from ann_knn.support import allocation, threads
@@ -36,7 +36,7 @@ def footprint(rows: int, dimensions: int, components: int, lists: int) -> int:
     return slots * (stride + SLOT_BYTES) + centroids_and_basis + BYTES_BESIDE_A_LIST * lists
 
 
-def open_lists(vectors: DenseVectors, arrays: dict[str, Array]) -> Any:
+def open_lists(vectors: FullVectors, arrays: dict[str, Array]) -> Any:
     """Return the kernel's view of the arrays."""
     return native.ByteLists(
         kernel_points(vectors),

@@ -8,7 +8,7 @@ import numpy as np
 
 from ann_knn.data.geometry import is_usual
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.kinds import clustering, projection
 from ann_knn.kinds.base import Attempt
@@ -28,7 +28,7 @@ class Partition:
     """The projected rows and the centroids of their lists, ready to be coded."""
 
     def __init__(
-        self, vectors: DenseVectors, basis: Array | None, centroids: Array | None = None
+        self, vectors: FullVectors, basis: Array | None, centroids: Array | None = None
     ) -> None:
         self.basis = basis
         self.components = vectors.geometry.width if basis is None else len(basis) * BLOCK
@@ -93,7 +93,7 @@ class Partition:
 
     @lazy
     def _centroid_lists(self) -> Any:
-        vectors = DenseVectors.from_values(self.centroids, "euclidean")
+        vectors = FullVectors.from_values(self.centroids, "euclidean")
         upper = Partition(vectors, None)
         upper.centroids = clustering.centroids(upper.points.coordinates, isqrt(len(vectors)), 0)
         return open_lists(vectors, upper.encode(upper.list_assignments(2)))
@@ -112,7 +112,7 @@ class Partition:
         return arrays | {name: array for name, array in learnt.items() if array is not None}
 
 
-def _project(vectors: DenseVectors, basis: Array | None, components: int) -> Points:
+def _project(vectors: FullVectors, basis: Array | None, components: int) -> Points:
     shape = len(vectors), round_up(components, BLOCK)
     coordinates = allocation.empty(shape, np.float32, vectors.on_disk)
     tails = np.empty(len(vectors), np.float32)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import clustering
 from ann_knn.kinds.base import Additions
 from ann_knn.kinds.int8.lists import Arrays, Lists
@@ -34,7 +34,7 @@ class AddedBlocks(Additions):
     native: Any = None
 
 
-def add(lists: Lists, before: AddedBlocks, vectors: DenseVectors) -> AddedBlocks:
+def add(lists: Lists, before: AddedBlocks, vectors: FullVectors) -> AddedBlocks:
     """Code the rows that come after those of `before`."""
     block, spare = lists.block, before.spare
     new_rows = vectors.subset(slice(before.rows, None))
@@ -84,7 +84,7 @@ def _places_in_runs(values: Array) -> Array:
 
 
 def _coded(
-    lists: Lists, vectors: DenseVectors, centres: Array, block_lists: Array, rows: Array
+    lists: Lists, vectors: FullVectors, centres: Array, block_lists: Array, rows: Array
 ) -> Iterator[tuple[slice, Arrays, float]]:
     """The codes of some blocks, a chunk at a time. `rows` has a line for each block."""
     for part in chunks(len(rows), lists.block * vectors.dimensions, cells=LARGE_CELLS):
@@ -95,7 +95,7 @@ def _coded(
         yield part, *lists.block_arrays(some, centres, block_lists[part].astype(np.int32), places)
 
 
-def without(lists: Lists, vectors: DenseVectors, live: Array, streams: bool) -> Arrays:
+def without(lists: Lists, vectors: FullVectors, live: Array, streams: bool) -> Arrays:
     """Return the arrays of the live rows alone, with nothing that was derived from the others.
 
     Only the lists that held such a row, or whose centroid did, are coded again. With `streams`,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.kinds import costs
 from ann_knn.kinds.base import Additions, Attempt, DirectSearch, Scope
 from ann_knn.kinds.clustering import LIST_RATIO
@@ -56,7 +56,7 @@ class Int8(Pruned):
         }
         self.lists: Lists = self.byte_lists
         if self._first_stage:
-            self.lists = SignLists(self.dense, self._first_stage)
+            self.lists = SignLists(self.full, self._first_stage)
         self._list_length = float(self.lists.sizes.mean())
         self._settings: BoundedCache[tuple[Any, ...], Any] = BoundedCache(SETTINGS_CACHED)
 
@@ -73,13 +73,13 @@ class Int8(Pruned):
             return design.byte_footprint(*shape)
         return min(design.byte_footprint(*shape), design.sign_footprint(*shape))
 
-    def _changed(self, vectors: DenseVectors, change: Callable[[Lists], Arrays]) -> Self:
+    def _changed(self, vectors: FullVectors, change: Callable[[Lists], Arrays]) -> Self:
         arrays = change(self.byte_lists)
         if self._first_stage:
             arrays |= {FIRST_STAGE + name: array for name, array in change(self.lists).items()}
         return type(self)(vectors, arrays)
 
-    def with_added(self, before: Additions | None, vectors: DenseVectors) -> Additions:
+    def with_added(self, before: Additions | None, vectors: FullVectors) -> Additions:
         """Put each row into further blocks of its lists."""
         if not isinstance(before, AddedBlocks):
             before = AddedBlocks(len(self.vectors), *np.zeros((3, len(self.lists.sizes)), np.int32))
@@ -87,7 +87,7 @@ class Int8(Pruned):
 
     def resident_bytes(self) -> int:
         """Where the rows stay on disk, so do all codes but those of a first stage."""
-        if not (self._first_stage and self.dense.on_disk):
+        if not (self._first_stage and self.full.on_disk):
             return super().resident_bytes()
         unread = ("records", "sample")
         return sum(array.nbytes for name, array in self._first_stage.items() if name not in unread)
@@ -138,7 +138,7 @@ class Int8(Pruned):
     def cost_with_reranking(self, params: SearchParams) -> float:
         """A query re-ranks only the part of its shortlist that could matter."""
         reranked = params.candidates / SHORTLIST_ROOM if params.deviations else params.candidates
-        return self.cost(params) + reranked * self.dense.rerank_cost
+        return self.cost(params) + reranked * self.full.rerank_cost
 
     def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
         """Price the work that the kernel counts, and the queries left to exact search."""
@@ -196,7 +196,7 @@ class Int8(Pruned):
         shortlist = max(k, params.candidates)
         fallback, most_lists = self._fallback(params, share, exact_cost)
         usual_lists = max(params.probes, params.usual_probes) / share**FILTER_POWER
-        affordable = int(costs.scan(self.vectors) / self.dense.rerank_cost / LONGEST_SHORTLISTS)
+        affordable = int(costs.scan(self.vectors) / self.full.rerank_cost / LONGEST_SHORTLISTS)
         return kernel.native.Settings(
             patience=params.patience,
             ratio=params.ratio,

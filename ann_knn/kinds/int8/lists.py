@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.kinds import costs
 from ann_knn.kinds.int8 import byte_codes, byte_partition, sign_codes, sign_partition
@@ -35,7 +35,7 @@ class Lists(ABC):
     components: int
     prices: Work
 
-    def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
+    def __init__(self, vectors: FullVectors, arrays: Arrays) -> None:
         self.arrays = arrays
         self.sizes = arrays["filled"]
         self.replicas = int(self.sizes.sum()) // len(vectors)
@@ -44,7 +44,7 @@ class Lists(ABC):
 
     @staticmethod
     @abstractmethod
-    def _open(vectors: DenseVectors, arrays: Arrays) -> Any: ...
+    def _open(vectors: FullVectors, arrays: Arrays) -> Any: ...
 
     def structure(self) -> dict[str, int]:
         """Return the lists, the components kept, and how many lists hold each row."""
@@ -64,29 +64,29 @@ class Lists(ABC):
         """Return the arrays that would hold other centroids."""
 
     @abstractmethod
-    def points(self, vectors: DenseVectors) -> Array:
+    def points(self, vectors: FullVectors) -> Array:
         """Return the points of some rows, in the centroids' coordinates."""
 
     @abstractmethod
-    def assignments(self, vectors: DenseVectors) -> Array:
+    def assignments(self, vectors: FullVectors) -> Array:
         """Return for each of some rows its nearest list, and then those of its replicas."""
 
     @abstractmethod
-    def row_arrays(self, vectors: DenseVectors) -> Arrays:
+    def row_arrays(self, vectors: FullVectors) -> Arrays:
         """Return the arrays that have a line for each of some rows."""
 
     @abstractmethod
     def block_arrays(
-        self, vectors: DenseVectors, centres: Array, block_lists: Array, slot_rows: Array
+        self, vectors: FullVectors, centres: Array, block_lists: Array, slot_rows: Array
     ) -> tuple[Arrays, float]:
         """Code some blocks. Return the arrays that have a line for each, and the worst rounding."""
 
     @abstractmethod
-    def recoded(self, vectors: DenseVectors) -> Arrays:
+    def recoded(self, vectors: FullVectors) -> Arrays:
         """Return the arrays of lists that hold these rows, with the same basis and centroids."""
 
     @abstractmethod
-    def with_added(self, vectors: DenseVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
+    def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
         """Return the kernel's view of these lists and of the blocks of added rows."""
 
 
@@ -96,7 +96,7 @@ class ByteLists(Lists):
     bits, block = 8, byte_codes.BLOCK
     _open = staticmethod(byte_codes.open_lists)
 
-    def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
+    def __init__(self, vectors: FullVectors, arrays: Arrays) -> None:
         super().__init__(vectors, arrays)
         self.components = arrays["codes"].shape[1] * byte_codes.GROUP
         row = costs.INT8_ROW + costs.INT8_ROW_DIMENSION * self.components
@@ -118,33 +118,33 @@ class ByteLists(Lists):
         """Return the centroids and their codes."""
         return byte_codes.encode_centroids(centres, self.components)
 
-    def _partition(self, vectors: DenseVectors) -> byte_partition.Partition:
+    def _partition(self, vectors: FullVectors) -> byte_partition.Partition:
         return byte_partition.Partition(vectors, self.arrays.get("basis"), self.centres)
 
-    def points(self, vectors: DenseVectors) -> Array:
+    def points(self, vectors: FullVectors) -> Array:
         """Project the rows."""
         return self._partition(vectors).points.coordinates
 
-    def assignments(self, vectors: DenseVectors) -> Array:
+    def assignments(self, vectors: FullVectors) -> Array:
         """Project the rows, and compare them with the centroids."""
         return self._partition(vectors).list_assignments(self.replicas)
 
-    def row_arrays(self, vectors: DenseVectors) -> Arrays:
+    def row_arrays(self, vectors: FullVectors) -> Arrays:
         """It has none."""
         return {}
 
     def block_arrays(
-        self, vectors: DenseVectors, centres: Array, block_lists: Array, slot_rows: Array
+        self, vectors: FullVectors, centres: Array, block_lists: Array, slot_rows: Array
     ) -> tuple[Arrays, float]:
         """Project the rows, and code their residuals."""
         return byte_codes.encode(self._partition(vectors).points, centres, block_lists, slot_rows)
 
-    def recoded(self, vectors: DenseVectors) -> Arrays:
+    def recoded(self, vectors: FullVectors) -> Arrays:
         """Assign and code all the rows."""
         partition = self._partition(vectors)
         return partition.encode(partition.list_assignments(self.replicas))
 
-    def with_added(self, vectors: DenseVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
+    def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
         """Hand the kernel the added codes."""
         coded = tuple(arrays[name] for name in byte_codes.CODED)
         rows = arrays["rows"].ravel()
@@ -157,7 +157,7 @@ class SignLists(Lists):
     bits, block = 1, sign_codes.BLOCK
     _open = staticmethod(sign_codes.open_lists)
 
-    def __init__(self, vectors: DenseVectors, arrays: Arrays) -> None:
+    def __init__(self, vectors: FullVectors, arrays: Arrays) -> None:
         super().__init__(vectors, arrays)
         self.components = 8 * arrays["bits"].shape[1]
         self._rotation, self._centroids = sign_codes.trained_parts(arrays)
@@ -184,14 +184,14 @@ class SignLists(Lists):
         """Return the centroids' records and signs. Rounding those that are rounded changes none."""
         return sign_codes.Centroids.at(centres).arrays()
 
-    def _records(self, vectors: DenseVectors) -> Array:
+    def _records(self, vectors: FullVectors) -> Array:
         return sign_codes.records_of_rows(vectors, self._rotation, vectors.on_disk)
 
-    def points(self, vectors: DenseVectors) -> Array:
+    def points(self, vectors: FullVectors) -> Array:
         """Rotate the rows, and round them."""
         return sign_codes.points_of(self._records(vectors))
 
-    def assignments(self, vectors: DenseVectors) -> Array:
+    def assignments(self, vectors: FullVectors) -> Array:
         """Compare the rows' records with the centroids."""
         return self._assigned(self._records(vectors))
 
@@ -200,12 +200,12 @@ class SignLists(Lists):
             self._centroids, self.centres, records, self.replicas
         )
 
-    def row_arrays(self, vectors: DenseVectors) -> Arrays:
+    def row_arrays(self, vectors: FullVectors) -> Arrays:
         """Return the records."""
         return {"records": self._records(vectors)}
 
     def block_arrays(
-        self, vectors: DenseVectors, centres: Array, block_lists: Array, slot_rows: Array
+        self, vectors: FullVectors, centres: Array, block_lists: Array, slot_rows: Array
     ) -> tuple[Arrays, float]:
         """Take the signs of the records' residuals. They serve no bounds, so nothing is rounded."""
         centroids = sign_codes.records_of_points(centres[block_lists])
@@ -213,13 +213,13 @@ class SignLists(Lists):
         bits, terms = sign_codes.encode(self._records(vectors), centroids, each_block, slot_rows)
         return {"bits": bits, "terms": terms}, 0
 
-    def recoded(self, vectors: DenseVectors) -> Arrays:
+    def recoded(self, vectors: FullVectors) -> Arrays:
         """Assign and code all the rows."""
         records = self._records(vectors)
         assignments = self._assigned(records)
         return sign_codes.encode_lists(self._rotation, self._centroids, records, assignments)
 
-    def with_added(self, vectors: DenseVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
+    def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
         """Hand the kernel the added signs and records."""
         signs = native.Signs(arrays["bits"], arrays["terms"], arrays["rows"].ravel())
         records = arrays["records"]

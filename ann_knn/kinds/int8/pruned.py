@@ -9,7 +9,7 @@ import numpy as np
 
 from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors, VectorStore
+from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.kinds import clustering, costs, projection
 from ann_knn.kinds.base import Attempt, Kind
 from ann_knn.kinds.int8 import byte_codes, changes
@@ -52,7 +52,7 @@ class Pruned(Kind):
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
         self.vectors = vectors
         self._arrays = arrays
-        self.byte_lists = ByteLists(self.dense, arrays)
+        self.byte_lists = ByteLists(self.full, arrays)
 
     @classmethod
     def train(cls, training: TrainingSet) -> Self:
@@ -71,7 +71,7 @@ class Pruned(Kind):
         """Open the same codes over the other store."""
         return type(self)(vectors, self._arrays)
 
-    def extended(self, vectors: DenseVectors) -> Self:
+    def extended(self, vectors: FullVectors) -> Self:
         """Code all the rows again, with the same basis and centroids."""
         return self._changed(vectors, lambda lists: lists.arrays | lists.recoded(vectors))
 
@@ -83,14 +83,14 @@ class Pruned(Kind):
         is_large = len(self.vectors) >= FEWEST_TO_HIDE_ONE
         return "sample" in self._arrays and is_large and not has_exact_basis
 
-    def without(self, live: Array, vectors: DenseVectors) -> Self:
+    def without(self, live: Array, vectors: FullVectors) -> Self:
         """Take the other rows out of the lists, and out of the centroids that they helped make."""
         streams = isinstance(vectors.data, Stream)
         return self._changed(
-            vectors, lambda lists: changes.without(lists, self.dense, live, streams)
+            vectors, lambda lists: changes.without(lists, self.full, live, streams)
         )
 
-    def _changed(self, vectors: DenseVectors, change: Callable[[Lists], Arrays]) -> Self:
+    def _changed(self, vectors: FullVectors, change: Callable[[Lists], Arrays]) -> Self:
         return type(self)(vectors, change(self.byte_lists))
 
     def arrays(self) -> dict[str, Array]:
@@ -136,7 +136,7 @@ class Pruned(Kind):
         self, queries: Array, k: int, allowed: Array | None, radius: float
     ) -> BoundedSearch:
         """A query is left unanswered once re-ranking has cost half as much as a scan."""
-        scan, rerank = costs.scan(self.vectors), self.dense.rerank_cost
+        scan, rerank = costs.scan(self.vectors), self.full.rerank_cost
         bounds = self._bounds_cost
         budget = int(scan / rerank / 2) + RERANKS_A_NEIGHBOR * k + FREE_RERANKS
         found = Neighbors.empty(len(queries), k)

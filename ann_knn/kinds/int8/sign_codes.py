@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.kinds.int8.slots import Slots, kernel_points
 from ann_knn.support import allocation, threads
@@ -95,7 +95,7 @@ def footprint(rows: int, dimensions: int, components: int, lists: int, replicas:
     )
 
 
-def records_of_rows(vectors: DenseVectors, rotation: Rotation, on_disk: bool) -> Array:
+def records_of_rows(vectors: FullVectors, rotation: Rotation, on_disk: bool) -> Array:
     """Rotate the rows' points, and round them."""
     shape = len(vectors), rotation.stride + FOOTER_BYTES
     records = allocation.empty(shape, np.int8, on_disk)
@@ -145,7 +145,7 @@ def trained_parts(arrays: dict[str, Array]) -> tuple[Rotation, Centroids]:
     return Rotation(arrays.get("basis"), arrays["flips"]), centroids
 
 
-def open_lists(vectors: DenseVectors, arrays: dict[str, Array]) -> Any:
+def open_lists(vectors: FullVectors, arrays: dict[str, Array]) -> Any:
     """Return the kernel's view of the arrays."""
     rotation, centroids = trained_parts(arrays)
     return native.SignLists(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ann_knn.data.vectors import DenseVectors
+from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.support.types import Array
 
@@ -55,7 +55,7 @@ class Slots(NamedTuple):
         return cls.of(np.zeros((rows, 1), np.int32), 1, block)
 
 
-def kernel_points(vectors: DenseVectors, some: slice | Array = slice(None)) -> Any:
+def kernel_points(vectors: FullVectors, some: slice | Array = slice(None)) -> Any:
     """Return the kernel's view of the stored rows, or of some, in their geometry."""
     geometry = vectors.geometry
     return native.Points(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ann_knn.errors import InputError
 from ann_knn.readers import metadata
 from ann_knn.readers.table import ReadOptions, Table
 from ann_knn.support import validation
+from ann_knn.support.sparse import SparseRows
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
@@ -61,6 +62,12 @@ def from_named_arrays(
     if unused and not options.queries:
         table.roles.append(f"left out {', '.join(unused)}")
     return table
+
+
+def sparse_or_dense(matrix: "sparray | spmatrix", path: Path) -> Any:
+    """A sparse matrix as sparse rows, unless it is too short or too full to gain by that."""
+    rows = SparseRows.from_values(matrix, str(path), check_finite=False)
+    return rows if rows.is_worth_keeping else dense(matrix, path)
 
 
 def dense(matrix: "sparray | spmatrix", path: Path) -> Array:

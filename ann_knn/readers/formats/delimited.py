@@ -26,7 +26,7 @@ from ann_knn.readers.formats.text import (
     split_records,
 )
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Layout, ReadOptions
+from ann_knn.readers.table import EMBED_HINT, Layout, ReadOptions
 
 TOTAL = re.compile(r"(?i)\s*(grand )?totals?:?\s*")
 DECIMAL_MARK_COLUMNS = 200  # searched for the mark; all of a very wide table would be slow
@@ -155,9 +155,11 @@ class Body:
     def _refuse_ragged_row(self) -> None:
         for line, row in self._records():
             if len(row) != self.width:
+                has_numbers = len([cell for cell in row if cells.is_value(cell)]) > len(row) / 2
                 raise InputError(
                     f"{self.text.path}, {self.text.unit} {line} has {len(row)} cells where most "
                     f"have {self.width}. Correct it or remove it."
+                    + ("" if has_numbers else f" {EMBED_HINT}")
                 ) from None
 
 

@@ -17,6 +17,7 @@ from ann_knn.readers.formats import (
     npy,
     parquet,
     safetensors,
+    text_tables,
     word_vectors,
     workbook,
 )
@@ -110,6 +111,8 @@ def _text_parser(path: Path, suffix: str, start: bytes, options: ReadOptions) ->
         return arff.read_arff
     if suffix in libsvm.SUFFIXES and start.strip():
         return libsvm.read_libsvm
+    if options.holds_text:
+        return text_tables.read_text_table
     text = TextFile.from_path(path, options.encoding)
     if not options.header and word_vectors.holds_word_vectors(text):
         return word_vectors.read_word_vectors

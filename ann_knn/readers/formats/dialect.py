@@ -117,7 +117,7 @@ def _is_header(first: Row, body: list[Row], numeric: set[int], layout: Layout | 
         return True  # fewer are typing errors in a row of data
     if _names_label_or_id(first, body):
         return True
-    if _rise_evenly(numbers) and _names_classes(first, body, numeric):
+    if _rise_evenly(numbers) and names_classes(first, body, numeric):
         return True  # wavelengths or years
 
     # pandas names columns 0, 1, 2 and so on, but a short row of small integers could be data.
@@ -135,7 +135,8 @@ def _has_training_names(first: Row, layout: Layout) -> bool:
 
 def _names_label_or_id(first: Row, body: list[Row]) -> bool:
     for position, cell in enumerate(first):
-        is_name = cells.LABEL_NAME.fullmatch(cell) or (cell and cells.ID_NAME.fullmatch(cell))
+        patterns = cells.LABEL_NAME, cells.ID_NAME, cells.TEXT_NAME
+        is_name = cell and any(pattern.fullmatch(cell) for pattern in patterns)
         if is_name and all(row[position] != cell for row in body):
             return True
     return False
@@ -147,7 +148,7 @@ def _rise_evenly(texts: list[str]) -> bool:
     return len(steps) > 1 and len(set(steps)) == 1 and steps[0] > 0
 
 
-def _names_classes(first: Row, body: list[Row], numeric: set[int]) -> bool:
+def names_classes(first: Row, body: list[Row], numeric: set[int]) -> bool:
     """Whether a word stands above a column of classes, and is not one of them."""
     for position in set(range(len(first))) - numeric:
         classes = {row[position] for row in body}

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ann_knn.errors import InputError
 from ann_knn.readers.formats import arrays
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.sources import extra
 from ann_knn.readers.table import Layout, ReadOptions, Table
 from ann_knn.support import validation
+from ann_knn.support.extras import extra
 
 if TYPE_CHECKING:
     from h5py import File  # type: ignore[import-untyped]

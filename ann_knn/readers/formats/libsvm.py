@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ann_knn.errors import InputError
-from ann_knn.readers.formats.arrays import dense
+from ann_knn.readers.formats.arrays import sparse_or_dense
 from ann_knn.readers.sources import open_bytes
 from ann_knn.readers.table import Layout, ReadOptions, Table
-from ann_knn.support import validation
 
 SUFFIXES = (".svm", ".libsvm", ".svmlight")
 LABEL_COLUMN = "1"  # how --label names the number that starts each line
@@ -36,8 +35,7 @@ def read_libsvm(path: Path, options: ReadOptions, layout: Layout | None) -> Tabl
             X, labels = load_svmlight_file(file, zero_based=True)
     except OverflowError:
         raise InputError(
-            f"{path} has a column number in the billions, and the limit is "
-            f"{validation.MOST_DIMENSIONS:,} dimensions. "
+            f"{path} has a column number in the billions, and the limit is 2,147,483,647. "
             "Renumber the columns, or reduce them first."
         ) from None
     except ValueError:
@@ -45,17 +43,23 @@ def read_libsvm(path: Path, options: ReadOptions, layout: Layout | None) -> Tabl
         raise
 
     first_column = 0 if X[:, 0].nnz else 1
+    own = replace(Layout.plain(X.shape[1] - first_column), counts_from=first_column)
+    notes = []
     if layout and not layout.vector:
         if layout.counts_from is not None:
             first_column = layout.counts_from
-        # Columns that the training file lacked are ignored.
-        X.resize(X.shape[0], first_column + len(layout.features))
-    rows = dense(X[:, first_column:], path)
+        count = X.nnz
+        X.resize(X.shape[0], first_column + layout.dimensions)
+        if X[:, first_column:].nnz < count:
+            notes.append(f"{path} has values in columns that the index lacks. They are left out.")
+    rows = sparse_or_dense(X[:, first_column:], path)
     return Table(
         rows,
         labels,
         layout=replace(Layout.plain(rows.shape[1]), counts_from=first_column),
         roles=["label from the start of each line"],
+        notes=notes,
+        own_layout=own,
         numeric_label=LABEL_COLUMN,
     )
 

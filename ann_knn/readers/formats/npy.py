@@ -4,7 +4,7 @@ import zipfile
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -40,8 +40,15 @@ def read_npz(path: Path, options: ReadOptions, layout: Layout | None) -> Table:
         if SPARSE_MEMBERS.issubset(content):
             from scipy.sparse import load_npz  # slow to import
 
-            return Table(arrays.dense(load_npz(path), path))
+            return Table(arrays.sparse_or_dense(_checked(load_npz(path)), path))
         return arrays.from_named_arrays(path, content, options)
+
+
+def _checked(matrix: Any) -> Any:
+    """SciPy's routines trust a compressed matrix's indices, and loading does not check them."""
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+    return matrix
 
 
 def _read_header(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], int]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ann_knn.errors import InputError
 from ann_knn.readers.formats import arrays
-from ann_knn.readers.sources import extra
 from ann_knn.readers.table import Layout, ReadOptions, Table
 from ann_knn.support import validation
+from ann_knn.support.extras import extra
 from ann_knn.support.types import Array
 
 # The format's names for them, and those of ml_dtypes.

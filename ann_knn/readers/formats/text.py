@@ -82,11 +82,11 @@ def _load_private_csv() -> ModuleType:
 _private_csv = _load_private_csv()
 
 
-def split_records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+def split_records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[Record]:
     """Split by the rules of CSV, under which a quoted cell may span lines."""
     if delimiter == " ":
         lines = map(_without_tabs, lines)
-    reader = _private_csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = _private_csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for row in reader:
             yield Record(reader.line_num, row)

@@ -13,8 +13,8 @@ from ann_knn.readers import arrow_types, cells
 from ann_knn.readers.formats import delimited
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.sources import extra
 from ann_knn.readers.table import Layout, ReadOptions
+from ann_knn.support.extras import extra
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet

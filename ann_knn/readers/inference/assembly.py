@@ -1,16 +1,21 @@
 """A raw table to a `Table`, by the roles of its columns."""
 
+from dataclasses import replace
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
-from ann_knn.readers.inference import from_content, from_layout, ids, values
+from ann_knn.readers.inference import categories, from_content, from_layout, ids, texts, values
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.features import FeatureMatrix
 from ann_knn.readers.inference.roles import Roles
 from ann_knn.readers.raw_table import RawTable
-from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.readers.table import EMBED_HINT, Layout, ReadOptions, Table
+from ann_knn.support import texts as text_values
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 
@@ -19,14 +24,7 @@ def to_table(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Tabl
     if not raw.rows:
         raise InputError(f"{raw.path} has no rows. Give a file with one row of numbers a line.")
     roles = _find_roles(raw, options, layout)
-    matrix = FeatureMatrix.from_columns(roles.features)
-    table = Table(
-        matrix.stream(),
-        layout=roles.layout(),
-        roles=roles.describe(options),
-        notes=list(raw.notes),
-        explain_nan=matrix.explain_nan,
-    )
+    table = _of_numbers(roles, options, layout) if roles.text is None else _of_texts(roles, options)
     if any(column.position == raw.id_column for column in roles.metadata) and not options.metadata:
         table.notes.append(f"Some words of {raw.path} repeat, so the ids are row numbers.")
 
@@ -39,33 +37,102 @@ def to_table(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Tabl
     if roles.label and options.wants_labels:
         _add_labels(roles.label, table, options)
     if not options.queries:
-        table.metadata = _read_metadata(roles.metadata, layout)
+        metadata = _read_metadata(roles.metadata, layout)
+        if clashing := metadata.keys() & table.metadata.keys():
+            raise InputError(
+                f"The texts are kept under the name {clashing.pop()!r}, which another column of "
+                f"{raw.path} has. Rename that one, or leave it out with --ignore."
+            )
+        table.metadata |= metadata
+    return table
+
+
+def _of_numbers(roles: Roles, options: ReadOptions, layout: Layout | None) -> Table:
+    encodings = categories.categories_of(roles, layout)
+    pairs = zip(roles.features, encodings, strict=True)
+    encoded = {column: known for column, known in pairs if known}
+    matrix = FeatureMatrix.from_columns(roles.features, encodings)
+    table = Table(
+        matrix.stream(),
+        layout=replace(roles.layout(), categories={c.position: k for c, k in encoded.items()}),
+        roles=roles.describe(options),
+        notes=list(roles.table.notes),
+        explain_nan=matrix.explain_nan,
+    )
+    seen = {column: categories.distinct_values(column) for column in encoded}
+    for column, known in encoded.items():
+        _note_categories(column, known, seen[column], table)
+    if layout and seen:
+        places = dict(zip(roles.features, layout.features, strict=False))
+        table.own_layout = replace(layout, categories={places[c]: each for c, each in seen.items()})
+    if layout is None and not roles.has_vectors and (prose := texts.find_prose(roles.metadata)):
+        table.notes.append(f"Only the numbers are searched, and not {prose}. {EMBED_HINT}")
+    return table
+
+
+def _of_texts(roles: Roles, options: ReadOptions) -> Table:
+    column = roles.features[0]
+    nothing = np.empty((roles.table.rows, 0), np.float32)
+    table = Table(
+        Stream.of(nothing.shape, nothing.dtype, nothing.__getitem__),
+        layout=roles.layout(),
+        roles=roles.describe(options),
+        notes=list(roles.table.notes),
+        holds_text=True,
+    )
+    content = column.as_text().fill_null("").combine_chunks()
+    _mark_gaps(column, pc.equal(content, "").to_numpy(zero_copy_only=False), table, options)
+    table.metadata[text_values.COLUMN] = content
     return table
 
 
 def _find_roles(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Roles:
     """As the user chose, else as in the training file, else as the content shows."""
     roles = Roles.from_choices(raw, options)
+    if options.holds_text:
+        texts.assign(roles, layout)
     follows_layout = False
     if layout and not options.vector:
         follows_layout = from_layout.assign(roles, options, layout)
+    has_numbers = any(column.kind in (Kind.NUMBER, Kind.VECTOR) for column in roles.unassigned)
+    if not (follows_layout or has_numbers or roles.features):
+        _refuse_without_numbers(roles)
     if not follows_layout:
         from_content.assign(roles, options, layout)
     if not roles.features:
-        raise InputError(f"{raw.path} has no column of numbers left to search on. Add one.")
+        _refuse_without_numbers(roles)
     return roles
+
+
+def _refuse_without_numbers(roles: Roles) -> None:
+    has_text = any(column.kind is Kind.TEXT for column in roles.columns)
+    remedy = f"Add one. {EMBED_HINT}" if has_text else "Add one."
+    raise InputError(f"{roles.table.path} has no column of numbers left to search on. {remedy}")
+
+
+def _note_categories(column: Column, known: list[str], seen: list[str], table: Table) -> None:
+    table.roles.append(f"{column} one-hot, in {len(known):,} features")
+    if new := sorted(set(seen) - set(known)):
+        table.notes.append(
+            f"In {column.table.path}, {column} has values that the training data lacked, such as "
+            f"{new[0]!r}. Each counts as none of the known ones."
+        )
 
 
 def _read_keys(column: Column, table: Table, options: ReadOptions) -> Array:
     """Labels, ids or groups. The rows that lack one are refused, or marked in `table`."""
     keys, gaps = values.as_keys(column)
+    _mark_gaps(column, gaps, table, options)
+    return keys
+
+
+def _mark_gaps(column: Column, gaps: Array, table: Table, options: ReadOptions) -> None:
     if gaps.any() and not options.drop_incomplete:
         raise InputError(
             f"{column.locate(int(gaps.argmax()))}: a value is missing. "
             "Fill it in, or use --drop-incomplete."
         )
     table.incomplete.append(gaps)
-    return keys
 
 
 def _add_labels(column: Column, table: Table, options: ReadOptions) -> None:

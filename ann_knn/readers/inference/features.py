@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ann_knn.readers import arrow_types, cells
+from ann_knn.readers.inference.categories import one_hot
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.support import validation
@@ -33,12 +34,13 @@ class FeatureMatrix:
     table: RawTable
     positions: list[int]
     is_boolean_text: list[bool]  # for each of the positions
+    categories: list[list[str] | None]  # likewise, for those that are encoded one-hot
     holds_vectors: bool  # the one column has a whole vector in each cell
     width: int
     dtype: np.dtype[np.floating]
 
     @classmethod
-    def from_columns(cls, columns: list[Column]) -> Self:
+    def from_columns(cls, columns: list[Column], categories: list[list[str] | None]) -> Self:
         """From one column of vectors, or from a column for each dimension."""
         table = columns[0].table
         holds_vectors = columns[0].kind is Kind.VECTOR
@@ -48,7 +50,7 @@ class FeatureMatrix:
             width = pc.mode(lengths)[0]["mode"].as_py() if len(lengths) else 0
             types = [cells.parse_numbers(pc.list_flatten(lists), ".").type]
         else:
-            width = len(columns)
+            width = sum(_widths(categories))
             types = [column.sample.type for column in columns]
         validation.check_shape((table.rows, width), str(table.path))
         fits_float32 = all(map(arrow_types.fits_float32, types))
@@ -56,6 +58,7 @@ class FeatureMatrix:
             table,
             positions=[column.position for column in columns],
             is_boolean_text=[column.is_boolean_text for column in columns],
+            categories=categories,
             holds_vectors=holds_vectors,
             width=width,
             dtype=np.dtype(np.float32 if fits_float32 else np.float64),
@@ -67,7 +70,8 @@ class FeatureMatrix:
 
     def explain_nan(self, row: int, dimension: int) -> str:
         """The message for a NaN: where its cell is, what stands there, and what to do."""
-        position = self.positions[0 if self.holds_vectors else dimension]
+        sources = np.repeat(self.positions, _widths(self.categories))
+        position = int(sources[0 if self.holds_vectors else dimension])
         cell = next(self.table.fetch([position], row, row + 1))[0]
         value = cell[0].as_py()
         text = "" if value is None else str(value).strip()
@@ -104,13 +108,17 @@ class FeatureMatrix:
                     yield np.ascontiguousarray(convert(batch), self.dtype)
 
     def _rows_from_columns(self, batch: pa.RecordBatch) -> Array:
-        columns = []
-        for values, is_boolean_text in zip(batch.columns, self.is_boolean_text, strict=True):
-            if is_boolean_text:
+        columns: list[pa.Array] = []
+        for values, is_boolean_text, categories in zip(
+            batch.columns, self.is_boolean_text, self.categories, strict=True
+        ):
+            if categories:
+                columns += map(pa.array, one_hot(values, categories).T)
+            elif is_boolean_text:
                 columns.append(cells.parse_booleans(values))
             else:
                 columns.append(cells.parse_numbers(values, self.table.decimal))
-        numbers = pa.RecordBatch.from_arrays(columns, batch.schema.names)
+        numbers = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
         # NumPy turns columns into rows several times as fast as Arrow does.
         return np.asarray(numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
@@ -126,3 +134,7 @@ class FeatureMatrix:
     def _stacked(self, lists: pa.Array) -> Array:
         values = cells.parse_numbers(pc.list_flatten(lists), ".")
         return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(-1, self.width)
+
+
+def _widths(categories: list[list[str] | None]) -> list[int]:
+    return [len(each) if each else 1 for each in categories]

@@ -12,7 +12,7 @@ from ann_knn.readers.table import Layout, ReadOptions
 def assign(roles: Roles, options: ReadOptions, layout: Layout | None) -> None:
     """Give every unassigned column a role. Of a layout, only the number of features counts."""
     vectors = _vector_columns(roles, options)
-    has_vectors = bool(vectors or options.vector)
+    has_vectors = bool(vectors or options.vector or roles.text)
     _assign_unsearchable(roles, vectors, has_vectors)
     _assign_vectors(roles, vectors, options)
     if has_vectors or len(roles.unassigned) > 1:
@@ -65,13 +65,14 @@ def _assign_unsearchable(roles: Roles, vectors: list[Column], has_vectors: bool)
 
 
 def _assign_vectors(roles: Roles, vectors: list[Column], options: ReadOptions) -> None:
-    if len(vectors) > 1 and not options.vector:
+    is_chosen = options.vector or roles.text
+    if len(vectors) > 1 and not is_chosen:
         raise InputError(
             f"{roles.table.path} has vectors in {listed(vectors)}. Name one with --vector."
         )
     for column in vectors:
         roles.take(column)
-        if options.vector:
+        if is_chosen:
             _keep_if_small(roles, column, "other vectors")
         else:
             roles.features = [column]

@@ -18,6 +18,8 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
     """Follow the layout, and return whether this file has its columns. The user's options stand."""
     header = roles.table.header
     by_name = bool(header and layout.header)
+    if roles.text is not None:
+        return _assign_beside_text(roles, options, layout)
     if not by_name and layout.id is None and len(roles.unassigned) > len(layout.features):
         _take_new_id(roles, options, layout)
     available = sorted([*roles.unassigned, *roles.features], key=lambda column: column.position)
@@ -40,6 +42,18 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
     _assign_features(roles, matches, available, layout)
     _assign_others(roles, matches, options, layout)
     return True
+
+
+def _assign_beside_text(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
+    """The text is found already, wherever it stands."""
+    matches: Matches | None = None
+    if roles.table.header and layout.header:
+        matches = _match_by_name(roles, layout)
+    elif not roles.table.header and layout.width == len(roles.columns):
+        matches = roles.columns if roles.columns[layout.features[0]] is roles.text else None
+    if matches is not None:
+        _assign_others(roles, matches, options, layout)
+    return matches is not None
 
 
 def _take_new_id(roles: Roles, options: ReadOptions, layout: Layout) -> None:

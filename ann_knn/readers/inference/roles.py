@@ -27,6 +27,8 @@ class Roles:
     label: Column | None = None
     id: Column | None = None
     group: Column | None = None
+    text: Column | None = None
+    kept: list[Column] = field(default_factory=list)  # features because the user said so
     metadata: list[Column] = field(default_factory=list)
     left_out: dict[Column, str] = field(default_factory=dict)  # with the reason
 
@@ -54,14 +56,16 @@ class Roles:
             label=optional(options.label),
             id=optional(options.id),
             group=optional(options.group),
+            kept=[chosen[choice] for choice in options.keep],
+            text=optional(options.text),
             metadata=[chosen[choice] for choice in options.metadata],
             left_out={chosen[choice]: "as asked" for choice in options.ignore},
         )
 
     @property
     def has_vectors(self) -> bool:
-        """Whether the features are one column of whole vectors."""
-        return self.features[0].kind is Kind.VECTOR
+        """Whether the features are one column of whole vectors, or of texts that become such."""
+        return self.text is not None or self.features[0].kind is Kind.VECTOR
 
     def take(self, column: Column) -> Column:
         """Remove a column from the unassigned ones, and return it."""
@@ -92,6 +96,7 @@ class Roles:
             header=self.table.header,
             vector=self.has_vectors,
             metadata=[column.position for column in self.metadata],
+            text=self.text is not None,
         )
 
     def describe(self, options: ReadOptions) -> list[str]:
@@ -99,7 +104,7 @@ class Roles:
         phrases = []
         left_out = dict(self.left_out)
         if self.has_vectors:
-            phrases.append(f"vectors from {self.features[0]}")
+            phrases.append(f"{'text' if self.text else 'vectors'} from {self.features[0]}")
         if self.label and options.wants_labels:
             phrases.append(f"label from {self.label}")
         elif self.label:

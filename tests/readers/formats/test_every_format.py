@@ -104,12 +104,12 @@ def test_limits_are_checked_on_what_a_file_declares(tmp_path, monkeypatch):
         archive.writestr("X.npy", header.getvalue())
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("train", (10**9, 100), "f4", chunks=True)
-    Path("a.svm").write_text("1 1:1 999999999:1\n")
+    Path("a.svm").write_text("1 1:1 9999999999:1\n")
     for name in ("a.npz", "a.h5", "a.svm"):
         with pytest.raises(AnnKnnError, match="the limit is"):
             read(name)
     with pytest.raises(AnnKnnError, match="made dense, would take 80 GB"):
-        Index.build(sparse.csr_array((10**5, 10**5)))
+        Index.build(sparse.csr_array((10**5, 10**5)), kind="ivf")
 
 
 class Tensor:

@@ -54,7 +54,7 @@ def test_several_labels_a_row_are_refused(lines):
         load(write_lines("t.txt", lines))
 
 
-@pytest.mark.parametrize("column", [2**31 - 1, 2**31, 2**70])
+@pytest.mark.parametrize("column", [2**31, 2**70])
 def test_a_huge_column_number_is_refused(column):
     with pytest.raises(AnnKnnError, match="the limit is"):
         load(write_lines("t.svm", [f"1 1:1 {column}:1"]))

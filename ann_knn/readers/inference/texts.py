@@ -1,0 +1,65 @@
+"""Which column holds the texts to embed."""
+
+import pyarrow.compute as pc
+
+from ann_knn.errors import InputError
+from ann_knn.readers import arrow_types, cells
+from ann_knn.readers.inference.column import Column, Kind
+from ann_knn.readers.inference.roles import Roles
+from ann_knn.readers.table import Layout
+
+FEWEST_WORDS = 2.5  # in an average cell of prose
+
+
+def assign(roles: Roles, layout: Layout | None) -> None:
+    """Take the training file's column, or else one that is named as text, or else the longest."""
+    if roles.text is None:
+        roles.text = roles.take(_as_in_training(roles, layout) or _most_likely(roles))
+    roles.features = [roles.text]
+
+
+def find_prose(columns: list[Column]) -> Column | None:
+    """Return a column of sentences, which the user may have meant to search by."""
+    texts = [column for column in columns if column.kind is Kind.TEXT and _holds_text(column)]
+    longest = max(texts, key=_length, default=None)
+    if longest is None:
+        return None
+    return longest if _is_prose(longest) or cells.TEXT_NAME.fullmatch(longest.name) else None
+
+
+def _as_in_training(roles: Roles, layout: Layout | None) -> Column | None:
+    """By name, or else by position, unless the sentences plainly stand elsewhere."""
+    if layout is None:
+        return None
+    position = layout.features[0]
+    if layout.header and roles.table.header:
+        name = cells.normalized_name(layout.header[position])
+        return next((c for c in roles.unassigned if cells.normalized_name(c.name) == name), None)
+    if roles.table.header or layout.width != len(roles.columns):
+        return None
+    column = roles.columns[position]
+    has_moved = not _is_prose(column) and find_prose(roles.unassigned) is not None
+    return column if column in roles.unassigned and not has_moved else None
+
+
+def _most_likely(roles: Roles) -> Column:
+    texts = [column for column in roles.unassigned if _holds_text(column)]
+    if not texts:
+        raise InputError(f"{roles.table.path} has no column of text. Name one with --text.")
+    named = [column for column in texts if cells.TEXT_NAME.fullmatch(column.name)]
+    words = [column for column in texts if column.kind is Kind.TEXT]
+    return max(named or words or texts, key=_length)
+
+
+def _holds_text(column: Column) -> bool:
+    return arrow_types.is_text(column.sample.type)
+
+
+def _is_prose(column: Column) -> bool:
+    return _holds_text(column) and _length(column)[0] >= FEWEST_WORDS
+
+
+def _length(column: Column) -> tuple[float, float]:
+    """The words, and then the bytes, of an average cell."""
+    spaces = pc.mean(pc.count_substring(column.sample, " ")).as_py() or 0
+    return spaces + 1, pc.mean(pc.binary_length(column.sample)).as_py() or 0

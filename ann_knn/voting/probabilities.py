@@ -1,0 +1,250 @@
+"""Calibrated probabilities from a query's neighbours, and conformal sets of labels.
+
+A class's score adds up the closeness of its three nearest rows, whether it is among the neighbours,
+the log of its count there and the log of its prior. A softmax turns the scores into probabilities.
+All classes share the coefficients, which are fitted on rows that each leave themselves out.
+"""
+
+from dataclasses import dataclass, replace
+from math import floor
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ann_knn.data.neighbors import Neighbors
+from ann_knn.support.types import Array
+from ann_knn.voting.tally import SPARSE_FROM, Tally, Unlisted, sort_by_class
+from ann_knn.voting.voters import WeightedLabels
+
+NEIGHBORS, FEWEST_NEIGHBORS = 50, 2
+ROWS_A_NEIGHBOR = 4  # a small index uses fewer, so that they stay near
+SPARE_DEPTH = 2  # times the neighbours are searched for, so that twins can be left out
+NEAREST = 3
+# A twin is this many times nearer than the last neighbour. A query that repeats a stored row is far
+# easier than a new one, so each sort has coefficients and thresholds of its own.
+TWIN_RATIO = 20
+NEW, REPEAT = 0, 1
+
+# For the closenesses, the presence and the count: where the fit starts, how far it strays with few
+# rows to go by, and its limits. Near rows always count for something, and the softmax stays finite.
+START = np.array([5.0, 2.0, 2.0, 2.0, 0.5])
+SPREAD = np.array([10.0, 10.0, 10.0, 3.0, 1.0])
+LIMITS = [(0.1, 100), (0, 100), (0, 100), (0.1, 50), (0, 10)]
+PRIOR_SPREAD = 0.5
+TOLERANCE = 1e-7
+
+LEVELS = 1000  # of coverage that have a threshold
+FEWEST_FOR_THRESHOLDS = 200  # a sort of query with fewer examples takes the thresholds of all
+
+
+def neighbors_for(rows: int, wanted: int = 1) -> int:
+    """Return how many neighbours a calibrated vote looks at among so many rows."""
+    most = min(max(FEWEST_NEIGHBORS, rows // ROWS_A_NEIGHBOR), rows - 1)
+    return max(1, min(max(wanted, NEIGHBORS), most))
+
+
+def twin_share(metric: str) -> float:
+    """Return a twin's largest distance, as a share of the last neighbour's."""
+    return 1 / TWIN_RATIO**2 if metric in ("cosine", "sqeuclidean") else 1 / TWIN_RATIO
+
+
+def twins(distances: Array, share: float) -> Array:
+    """Mark the neighbours that are copies, or nearly so, of their query."""
+    return np.asarray(distances <= share * distances[:, -1:])
+
+
+class Evidence(NamedTuple):
+    """An entry for each class among each query's neighbours, ordered by query and then class.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n_entries, 5)
+        They are all zero for a class that has no entry.
+    ordered, rows : ndarray of shape (n_queries, k)
+        The neighbours' classes in ascending order, and the neighbours in the same order.
+    starts, counts : ndarray of shape (n_entries,)
+        Where an entry's neighbours lie in those, once they are flattened.
+    """
+
+    queries: Array
+    codes: Array
+    features: Array
+    ordered: Array
+    rows: Array
+    starts: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, found: Neighbors, row_codes: Array) -> Self:
+        """Sum up neighbours that come nearest first."""
+        order, ordered, is_first = sort_by_class(row_codes.take(found.rows))
+        starts = np.flatnonzero(is_first)
+        counts = np.diff(starts, append=ordered.size)
+        queries = starts // ordered.shape[1]
+
+        rows, distances = found.at_columns(order)
+        furthest = found.distances[queries, -1]
+        features = np.zeros((len(starts), len(START)))
+        for place in range(NEAREST):
+            some = np.flatnonzero((counts > place) & (furthest > 0))
+            features[some, place] = 1 - distances.ravel()[starts[some] + place] / furthest[some]
+        features[:, NEAREST] = 1
+        features[:, NEAREST + 1] = np.log(counts)
+        return cls(queries, ordered.ravel()[starts], features, ordered, rows, starts, counts)
+
+
+@dataclass(frozen=True, eq=False)
+class ProbabilityModel:
+    """The fitted coefficients, and the thresholds of conformal sets.
+
+    Attributes
+    ----------
+    coefficients : ndarray of shape (11,)
+        Five for new queries, five for repeats, and that of the prior.
+    lowest_prior : float
+        That of the rarest class in the fit, which says nothing about classes that are rarer still.
+    thresholds : ndarray of shape (2, LEVELS)
+        For each sort of query, the probability that the true class falls below at each rate.
+    """
+
+    coefficients: Array
+    lowest_prior: float
+    twin_share: float
+    thresholds: Array
+
+    @classmethod
+    def fit(
+        cls, found: Neighbors, answers: Array, voters: WeightedLabels, k: int, metric: str
+    ) -> Self:
+        """Fit to rows of known class, given at least k nearest other rows for each."""
+        sizes = voters.class_sizes
+        model = cls(
+            np.concatenate([START, START, [0.0]]),
+            lowest_prior=float(sizes[sizes > 0].min() / sizes.sum()),
+            twin_share=twin_share(metric),
+            thresholds=np.zeros((2, LEVELS)),
+        )
+        if not found.rows.size:
+            return model
+        found, answers = _examples(found, answers, sizes[answers], k, model.twin_share)
+        if not len(answers):
+            return model
+        voters = replace(voters, weights=None)
+        model = replace(model, coefficients=model._likeliest(found, answers, voters))
+        scores, sorts = model.tally(found, voters).share_of(answers), model.sorts(found)
+        thresholds = [_thresholds(scores[sorts == sort], scores) for sort in (NEW, REPEAT)]
+        return replace(model, thresholds=np.stack(thresholds))
+
+    def sorts(self, found: Neighbors) -> Array:
+        """Say of each query whether it is `NEW`, or a `REPEAT` of a stored row."""
+        return np.where(twins(found.distances[:, [0, -1]], self.twin_share)[:, 0], REPEAT, NEW)
+
+    def tally(self, found: Neighbors, voters: WeightedLabels) -> Tally:
+        """Return each class's probability. Weights multiply it, as a change of prior would."""
+        evidence = Evidence.of(found, voters.labels.codes)
+        queries, codes = evidence.queries, evidence.codes
+        bases = self._bases(self.coefficients, voters)
+        odds = bases[codes] * _gains(self.coefficients, evidence, self.sorts(found))
+        if voters.weights is not None:
+            weights = voters.weights[evidence.rows.ravel()]
+            odds *= np.add.reduceat(weights, evidence.starts) / evidence.counts
+            bases = bases * voters.class_weights
+        unlisted = (bases.sum() - np.bincount(queries, bases[codes])).clip(0)
+        scales = 1 / (unlisted + np.bincount(queries, odds))
+        odds *= scales[queries]
+
+        if len(bases) > SPARSE_FROM * found.rows.shape[1]:
+            shares: Array = np.zeros(found.rows.shape)
+            shares.ravel()[evidence.starts] = odds
+            return Tally(evidence.ordered, shares, Unlisted(scales, bases))
+        shares = np.outer(scales, bases)
+        shares[queries, codes] = odds
+        return Tally(np.tile(np.arange(len(bases), dtype=codes.dtype), (len(scales), 1)), shares)
+
+    def sets(self, found: Neighbors, voters: WeightedLabels, coverage: float) -> Array:
+        """Mark classes for each query, among which is the true one for that share of queries."""
+        voters = replace(voters, weights=None)
+        probabilities = self.tally(found, voters).dense(len(voters.class_sizes))
+        level = min(floor(round((1 - coverage) * LEVELS, 6)), LEVELS - 1)
+        return np.asarray(probabilities >= self.thresholds[self.sorts(found), level][:, None])
+
+    def _log_priors(self, voters: WeightedLabels) -> Array:
+        sizes = voters.class_sizes
+        return np.asarray(np.log(np.maximum(sizes / sizes.sum(), self.lowest_prior)))
+
+    def _bases(self, coefficients: Array, voters: WeightedLabels) -> Array:
+        """The odds of each class where it has no neighbour."""
+        bases = np.exp(coefficients[-1] * self._log_priors(voters))
+        return np.where(voters.class_sizes > 0, bases, 0)
+
+    def _likeliest(self, found: Neighbors, answers: Array, voters: WeightedLabels) -> Array:
+        """The coefficients with the least log-loss, held near the start where rows are few."""
+        from scipy.optimize import minimize  # slow to import
+
+        evidence, sorts = Evidence.of(found, voters.labels.codes), self.sorts(found)
+        queries, codes = evidence.queries, evidence.codes
+        is_repeat = (sorts == REPEAT)[queries, None]
+        features = np.hstack(
+            [np.where(is_repeat, 0, evidence.features), np.where(is_repeat, evidence.features, 0)]
+        )
+        log_priors = self._log_priors(voters)
+        observed = features[codes == answers[queries]].sum(axis=0)
+        observed = np.append(observed, log_priors[answers].sum())
+
+        def loss(coefficients: Array) -> tuple[float, Array]:
+            bases = self._bases(coefficients, voters)
+            odds = bases[codes] * _gains(coefficients, evidence, sorts)
+            surplus = odds - bases[codes]
+            totals = bases.sum() + np.bincount(queries, surplus)
+            of_prior = np.bincount(queries, surplus * log_priors[codes])
+            of_prior += np.sum(bases * log_priors)
+            expected = np.einsum("i,ij->j", odds / totals[queries], features)
+            expected = np.append(expected, np.sum(of_prior / totals))
+            penalty, slope = _penalty(coefficients)
+            value = np.log(totals).sum() - observed @ coefficients + penalty
+            return value, expected - observed + slope
+
+        bounds = [*LIMITS, *LIMITS, (-1, 1)]
+        fitted = minimize(loss, self.coefficients, jac=True, bounds=bounds, tol=TOLERANCE)
+        return np.asarray(fitted.x)
+
+
+def _gains(coefficients: Array, evidence: Evidence, sorts: Array) -> Array:
+    """What its neighbours multiply the odds of each entry's class by."""
+    by_sort = coefficients[:-1].reshape(2, -1)
+    return np.asarray(np.exp(np.vecdot(evidence.features, by_sort[sorts[evidence.queries]])))
+
+
+def _penalty(coefficients: Array) -> tuple[float, Array]:
+    """A normal prior and its slope. Repeats are taken to be like new queries until shown not."""
+    new, repeat = coefficients[:-1].reshape(2, -1)
+    from_start, from_new = (new - START) / SPREAD, (repeat - new) / SPREAD
+    of_prior = coefficients[-1] / PRIOR_SPREAD
+    value = (from_start @ from_start + from_new @ from_new + of_prior**2) / 2
+    slopes = (from_start - from_new) / SPREAD, from_new / SPREAD, [of_prior / PRIOR_SPREAD]
+    return value, np.concatenate(slopes)
+
+
+def _examples(
+    found: Neighbors, answers: Array, class_sizes: Array, k: int, share: float
+) -> tuple[Neighbors, Array]:
+    """Rows with a twin, which stand for repeats, and rows without their twins, for new queries."""
+    is_repeat = twins(found.first(k).distances, share)[:, 0]
+    is_twin = twins(found.distances, share)
+    copies = 1 + np.count_nonzero(is_twin, axis=1)
+    # A row with many copies is drawn many times, and stands for only one new query.
+    is_new = np.random.default_rng(0).random(len(copies)) * copies < np.median(copies)
+    is_new &= np.count_nonzero(~is_twin, axis=1) >= k
+    is_new &= class_sizes > copies  # a real query would find its class's only row, which this lacks
+    parts = [
+        found.first_where(~is_twin, k).of_queries(is_new),
+        found.first(k).of_queries(is_repeat),
+    ]
+    return Neighbors.concatenate(parts), np.append(answers[is_new], answers[is_repeat])
+
+
+def _thresholds(own_scores: Array, all_scores: Array) -> Array:
+    """A rate below one in n + 1 is more than n examples can show, and so excludes no class."""
+    scores = own_scores if len(own_scores) >= FEWEST_FOR_THRESHOLDS else all_scores
+    rates = np.arange(LEVELS) / LEVELS
+    return np.where(rates * (len(scores) + 1) >= 1, np.quantile(scores, rates, method="weibull"), 0)

@@ -1,0 +1,108 @@
+"""Files of texts, which are read without any model."""
+
+import pandas as pd
+import pytest
+
+from ann_knn import AnnKnnError, Index
+from ann_knn.readers import Layout, ReadOptions, read
+
+EMBED = ReadOptions(embed="a model")
+TEXTS = [
+    '"Top up" failed, again',
+    "#1 problem; no card",
+    '"it never came',
+    "Total",
+    "12 34 56",
+    'a 5"',
+]
+FRAME = pd.DataFrame({"label": ["a", "b"] * 3, "text": TEXTS})
+SAVERS = {
+    "quoted.csv": lambda path: FRAME.to_csv(path, index=False),
+    "excel.csv": lambda path: FRAME.to_csv(
+        path, sep=";", encoding="utf-8-sig", lineterminator="\r\n"
+    ),
+    "quoted.tsv": lambda path: FRAME.iloc[:, ::-1].to_csv(path, sep="\t", index=False),
+    "bare.tsv": lambda path: path.write_text("".join(f"{a}\t{b}\n" for a, b in FRAME.values)),
+    "a.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True),
+    "a.parquet": lambda path: FRAME.to_parquet(path),
+    "a.xlsx": lambda path: FRAME.to_excel(path, index=False),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_every_way_of_saving_gives_the_same_texts(name, tmp_path):
+    SAVERS[name](tmp_path / name)
+    table = read(str(tmp_path / name), EMBED)
+    assert (table.rows, table.labels.tolist()) == (TEXTS, FRAME.label.tolist())
+    again = read(str(tmp_path / name), ReadOptions(), Layout.from_dict(table.layout.to_dict()))
+    assert (again.rows, again.labels.tolist()) == (TEXTS, FRAME.label.tolist())
+
+
+@pytest.mark.parametrize(
+    "lines", [TEXTS, ["Hello, my card"], ["help, text", "c, d"], ["question", "a b"], ["text"]]
+)
+def test_a_plain_file_has_one_text_a_line(lines, tmp_path):
+    (tmp_path / "q.txt").write_text("\n".join(lines) + "\n\n")
+    assert read(str(tmp_path / "q.txt"), ReadOptions(queries=True), Layout.of_texts()).rows == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "line", "rows"),
+    [
+        ("t.csv", "id,What is your issue today?,label", "{n},my card {n} is lost,{c}", 30),
+        ("t.csv", "subject,description", "s{n},my card {n} is lost", 30),
+        ("t.csv", "title,url", "my card {n} is lost,https://example.com/a/long/address/{n}", 30),
+        ("t.csv", "Tickets of May\n\ntext;label", "my card {n} is lost;{c}", 30),
+        ("t.csv", "Tickets,\ntext,label", "my card {n} is lost,{c}", 30),
+        ("t.csv", "lost; my card,a", "my card {n}; is lost,{c}", 31),
+        ("t.tsv", "help\tquestion", "my card {n} is lost\t{q}", 31),
+    ],
+)
+def test_headers_and_delimiters_are_told_from_prose(name, first, line, rows, tmp_path):
+    body = [line.format(n=n, c="ab"[n % 2], q=["question", "bug"][n % 2]) for n in range(30)]
+    (tmp_path / name).write_text("\n".join([first, *body]))
+    texts = read(str(tmp_path / name), EMBED).rows
+    assert (len(texts), texts[-1].replace(";", "")) == (rows, "my card 29 is lost")
+
+
+def test_a_later_file_may_have_its_text_elsewhere(tmp_path):
+    (tmp_path / "a.tsv").write_text("my card is lost\tcard\nmy pin is gone\tpin\n" * 6)
+    (tmp_path / "b.tsv").write_text("card\twhere is my card\npin\twhat is my pin\n" * 6)
+    later = read(
+        str(tmp_path / "b.tsv"), ReadOptions(), read(str(tmp_path / "a.tsv"), EMBED).layout
+    )
+    assert (later.rows[0], later.labels[0]) == ("where is my card", "card")
+
+
+def test_other_columns_keep_their_roles_and_a_cell_may_span_lines(tmp_path):
+    content = 'id,subject,complaint,stars,team\n7,Hi,"one,\ntwo, three, four, five",3,a\n'
+    (tmp_path / "t.csv").write_text(content + "9,Ho,six seven,4,b\n11,Hu,,4,b\n")
+    options = {"embed": "a model", "label": "team"}
+    with pytest.raises(AnnKnnError, match="line 5, column 'complaint': a value is missing"):
+        read(str(tmp_path / "t.csv"), ReadOptions(**options))
+    table = read(str(tmp_path / "t.csv"), ReadOptions(**options, drop_incomplete=True))
+    assert table.rows == ["one,\ntwo, three, four, five", "six seven"]
+    assert (table.ids.tolist(), list(table.other_metadata)) == ([7, 9], ["subject", "stars"])
+    chosen = read(str(tmp_path / "t.csv"), ReadOptions(**options, text="subject"))
+    assert chosen.rows == ["Hi", "Ho", "Hu"]
+
+
+@pytest.mark.parametrize("name", [*SAVERS, "lines.txt"])
+def test_text_without_a_model_suggests_one(name, tmp_path, cli):
+    SAVERS.get(
+        name, lambda path: path.write_text("my card is lost\nwhere is it now then\n" * 9 + "a b")
+    )(tmp_path / name)
+    assert "--embed" in cli(f"build {name}", status=2).stderr
+
+
+def test_python_suggests_one_too():
+    with pytest.raises(AnnKnnError, match="embed"):
+        Index.build(TEXTS)
+    with pytest.raises(AnnKnnError, match="embed"):
+        Index.build([[0, 1]]).search("a text")
+
+
+def test_a_header_alone_is_no_row(tmp_path):
+    (tmp_path / "t.csv").write_text("text,label\n")
+    with pytest.raises(AnnKnnError, match="a header but no rows"):
+        read(str(tmp_path / "t.csv"), EMBED)
