@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ann_knn import __version__
-from ann_knn.cli.commands import audit, build, change, evaluate, info, predict, search
+from ann_knn.cli.commands import audit, build, change, evaluate, info, predict, search, serve
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +20,7 @@ COMMANDS = (
     evaluate.evaluate,
     predict.predict,
     search.search,
+    serve.serve,
     info.info,
     change.add,
     change.update,

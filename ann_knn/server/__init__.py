@@ -1,0 +1,1 @@
+"""An index behind HTTP. It needs the `server` extra."""

@@ -1,0 +1,116 @@
+"""The bodies of requests and answers, with their limits. The OpenAPI page is made from these."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MOST_BYTES = 16 * 2**20  # of a body
+MOST_ROWS = 1000  # queries, rows or ids in one request
+MOST_K = 1000
+MOST_RESULTS = 100_000  # queries times k
+MOST_COLUMNS = 256  # of metadata
+
+Batch = Field(min_length=1, max_length=MOST_ROWS, fail_fast=True)
+Share = Annotated[float, Field(gt=0, le=1)]
+Id = int | str
+Label = bool | int | float | str
+Labels = Annotated[list[Label | list[Label]], Batch]
+Record = dict[str, Any]
+Metadata = Annotated[list[Record | None], Batch] | Record
+Filter = Annotated[Record, Field(description='Such as {"year": {"$gte": 2020}}.')]
+
+
+class Request(BaseModel):
+    """A misspelt field or a value of another type is refused, and never guessed at."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Rows(Request):
+    """Give either vectors or, if the index has a text model, texts."""
+
+    vectors: Annotated[list[Annotated[list[float], Field(fail_fast=True)]], Batch] | None = None
+    texts: Annotated[list[str], Batch] | None = None
+
+
+class Search(Rows):
+    """Queries, as either vectors or texts."""
+
+    k: Annotated[int, Field(ge=1, le=MOST_K)] | None = None
+    where: Filter | None = None
+    exact: bool = False
+
+
+class Predict(Rows):
+    """Rows to classify, as either vectors or texts."""
+
+    where: Filter | None = None
+    abstain: Share | None = None
+    min_confidence: Share | None = None
+    coverage: Share | None = None
+
+
+class Add(Rows):
+    """New rows, as either vectors or texts."""
+
+    ids: Annotated[list[Id], Batch] | None = None
+    labels: Labels | None = None
+    metadata: Metadata | None = None
+    replace: bool = False
+
+
+class Update(Request):
+    """New labels or metadata for stored rows."""
+
+    ids: Annotated[list[Id], Batch]
+    labels: Labels | Label | None = None
+    metadata: Metadata | None = None
+
+
+class Remove(Request):
+    """Either ids or a filter."""
+
+    ids: Annotated[list[Id], Batch] | None = None
+    where: Filter | None = None
+    missing: Literal["error", "ignore"] = "error"
+
+
+class Hits(BaseModel):
+    """A list for each query, nearest first."""
+
+    ids: list[list[Id]]
+    distances: list[list[float]]
+    labels: list[list[Label | list[Label]]] | None
+    metadata: list[list[Record]]
+
+
+class Predictions(BaseModel):
+    """A value for each query. A rejected query's label is null."""
+
+    labels: list[Label | list[Label | None] | None]
+    confidence: list[float | None]
+    sets: list[list[Label]] | None = None
+
+
+class Added(BaseModel):
+    """The ids of the new rows."""
+
+    ids: list[Id]
+
+
+class Changed(BaseModel):
+    """The number of rows afterwards."""
+
+    rows: int
+
+
+class Health(BaseModel):
+    """The server is answering."""
+
+    status: Literal["ok"]
+
+
+class Error(BaseModel):
+    """The cause and the remedy."""
+
+    error: str
