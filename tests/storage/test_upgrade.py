@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,31 @@ def test_an_old_file_gives_its_old_answers(path):
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/ivf.knn")), ids=lambda p: p.parent.name)
 def test_an_old_file_is_calibrated_on_hard_queries(path):
     assert Index.load(path).info()["evidence"]["hard_recall"] is not None
+
+
+@pytest.mark.parametrize("name", ["sparse", "calibrated", "outputs", "chebyshev"])
+def test_what_format_3_added_gives_its_old_answers(name):
+    then = json.loads((SAVED / "3/features/answers.json").read_text())[name]
+    with open(SAVED / f"3/features/{name}.pkl", "rb") as file:
+        pickled = pickle.load(file)
+    for classifier in (KNNClassifier.load(SAVED / f"3/features/{name}.knn"), pickled):
+        assert classifier.predict(then["queries"]).tolist() == then["predicted"]
+        np.testing.assert_allclose(classifier.predict_proba(then["queries"]), then["probabilities"])
+        if "sets" in then:
+            assert classifier.predict_set(then["queries"]).tolist() == then["sets"]
+
+
+def test_an_old_text_index_opens_without_its_model():
+    index = Index.load(SAVED / "3/features/text.knn")
+    assert index.schema.text_model == "sentence-transformers/all-MiniLM-L6-v2"
+    assert index.search_by_id([0], 1).metadata["text"].tolist() == [["My card is missing."]]
+
+
+def test_an_old_journal_is_replayed(tmp_path):
+    for path in SAVED.glob("3/features/journalled.knn*"):
+        shutil.copy(path, tmp_path)
+    index = Index.load(tmp_path / "journalled.knn")
+    assert (index.ids().tolist(), index.get([1, 3]).labels.tolist()) == ([1, 2, 3], ["z", "d"])
 
 
 def test_every_kind_has_such_a_file():
