@@ -13,15 +13,18 @@ from benchmarks import (
     changing,
     classify,
     cluster,
+    confidence,
     datasets,
     graph,
     growth,
     kinds,
     promise,
     reading,
+    replacing,
     report,
     scale,
     search,
+    serving,
     trust,
     worst_case,
 )
@@ -29,10 +32,12 @@ from benchmarks import (
 JOBS = {name: partial(search.run, name) for name in report.SETS}
 JOBS |= {"graph": graph.run, "kinds": kinds.kinds, "memory": kinds.memory}
 JOBS |= {"votes": classify.votes, "compact": classify.compact, "worst-case": worst_case.run}
-JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "fitting": classify.fitting}
+JOBS |= {"auto": promise.promises, "sweep": promise.sweep, "confidence": confidence.run}
+JOBS |= {"one-off": replacing.one_off, "sparse": replacing.sparse}
 JOBS |= {"trust": trust.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
 JOBS |= {"filters": changing.filters, "changes": changing.changes, "radius": changing.radius}
-JOBS |= {"growth": growth.run, "any-query": any_query.run}
+JOBS |= {"server": serving.server, "text": serving.text}
+JOBS |= {"growth": growth.run, "any-query": any_query.run, "plot": classify.plot}
 
 
 def main(wanted):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ann_knn import Index, KNNClassifier
+from ann_knn import Index, KNNClassifier, VoteOptions
 from ann_knn.calibration.bounds import recalls
 from benchmarks import datasets
 from benchmarks.timing import race
@@ -130,9 +130,9 @@ def measure_agreement(case, entries):
     exact = KNNClassifier(metric=case.metric, kind="exact").fit(case.X, case.y)
     truths = {name: exact.predict(Q) for name, Q in case.queries.items()}
     for seed in SEEDS:
-        model = KNNClassifier(metric=case.metric, random_state=seed).fit(case.X, case.y)
+        index = Index.build(case.X, case.metric, labels=case.y, k=5, seed=seed, vote=VoteOptions())
         for name, Q in case.queries.items():
-            agrees = model.predict(Q) == truths[name]
+            agrees = index.predict(Q).labels == truths[name]
             keep_worst(entries[name], "agreement", agrees.mean())
             if name == "ordinary" and case.ordinary_labels is not None:
                 labels, counts = np.unique(case.ordinary_labels, return_counts=True)

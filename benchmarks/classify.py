@@ -1,19 +1,16 @@
-"""The classifier: early votes, compact indexes, and whole jobs with their tuning."""
+"""The classifier: two-pass votes, compact indexes, and the plot of an evaluation."""
 
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score
-from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 
-from ann_knn import KNNClassifier
+from ann_knn import KNNClassifier, evaluate
+from ann_knn.evaluation.reports import page
 from benchmarks import datasets, peers
 from benchmarks.timing import race, timed
 
@@ -87,38 +84,8 @@ def compact():
     return results
 
 
-def fitting():
-    """Fit and predict with the defaults, tuning included, beside scikit-learn."""
-    X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-    digits, results = datasets.Dataset("digits", "", X, y, X_test, y_test), []
-    tutorial, skin = datasets.load("mnist-tutorial"), datasets.load("skin")
-    cases = [
-        (data, k, m) for data in (skin, digits) for k, m in [(5, "euclidean"), ("sqrt", "cosine")]
-    ]
-    for data, k, metric in [(tutorial, "sqrt", "cosine"), *cases]:
-        count = int(np.ceil(len(data.X) ** 0.5)) if k == "sqrt" else k
-        Q = data.X_test[:14_000]
-        models = KNNClassifier(k, metric), KNeighborsClassifier(count, metric=metric)
-        jobs = [partial(lambda m, d, Q: m.fit(d.X, d.y).predict(Q), m, data, Q) for m in models]
-        ours, theirs = race(jobs, rounds=1 if k == "sqrt" and data is not digits else 5)
-        results.append(
-            {"name": data.name, "k": count, "metric": metric, "ours": ours, "theirs": theirs}
-        )
-    model = KNNClassifier("auto", "cosine").fit(tutorial.X, tutorial.y)
-    f1 = f1_score(tutorial.y_test, model.predict(tutorial.X_test), average="macro")
-    with TemporaryDirectory() as folder:  # all 70,000 rows, as `evaluate mnist` has them
-        rows = np.vstack([tutorial.X, tutorial.X_test]).astype(np.uint8)
-        np.savez(
-            path := Path(folder, "mnist.npz"), X=rows, y=np.append(tutorial.y, tutorial.y_test)
-        )
-        line = [sys.executable, "-m", "ann_knn", "evaluate", path, "--report", PLOT]
-        seconds = timed(partial(subprocess.run, line, check=True))[1]
-    results = {
-        "fits": results,
-        "k": model.n_neighbors_,
-        "weights": model.weights_,
-        "f1": f1,
-        "evaluate": seconds,
-    }
-    print(results, flush=True)
-    return results
+def plot():
+    """The plot in the guide, on all 70,000 rows of MNIST."""
+    data = datasets.load("mnist")
+    rows = np.vstack([data.X, data.X_test]).astype(np.uint8)
+    page.write(evaluate(rows, np.append(data.y, data.y_test), k=5), PLOT)

@@ -177,18 +177,23 @@ def wordnet_lemmas():
     return np.load(path).astype("f4")
 
 
+def banking77_texts(part):
+    """The labels and the texts of "train" or "test"."""
+    local = LOCAL / "banking77" / f"{part}.tsv"
+    if local.exists():
+        rows = [line.split("\t", 1) for line in local.read_text().splitlines()]
+    else:
+        with urllib.request.urlopen(f"{BANKING}/{part}.csv") as response:
+            table = csv.DictReader(io.StringIO(response.read().decode()))
+            rows = [(row["category"], row["text"]) for row in table]
+    labels, texts = zip(*rows, strict=True)
+    return np.array(labels), texts
+
+
 def banking77():
     arrays = []
-    for part in ("train", "test"):
-        local = LOCAL / "banking77" / f"{part}.tsv"
-        if local.exists():
-            rows = [line.split("\t", 1) for line in local.read_text().splitlines()]
-        else:
-            with urllib.request.urlopen(f"{BANKING}/{part}.csv") as response:
-                table = csv.DictReader(io.StringIO(response.read().decode()))
-                rows = [(row["category"], row["text"]) for row in table]
-        labels, texts = zip(*rows, strict=True)
-        arrays += [embed(texts), np.array(labels)]
+    for labels, texts in map(banking77_texts, ("train", "test")):
+        arrays += [embed(texts), labels]
     return arrays
 
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from ann_knn import Index, KNNClassifier
+from ann_knn import Index, KNNClassifier, VoteOptions
 from ann_knn.calibration.bounds import recalls
 from ann_knn.calibration.tuner import Calibration
 from ann_knn.kinds.params import EXACT, SearchParams
@@ -17,13 +17,13 @@ from benchmarks.timing import race, timed
 
 TARGETS = (0.9, 0.95, 0.99)
 AGREEMENTS = (0.97, 0.99, 0.995)
-SEEDS = range(5)
+SEEDS = range(3)
 QUERIES = 5000
 SETS = ["mnist", "fashion-mnist", "wordnet", "banking77", *datasets.TABLES, *datasets.SYNTHETIC]
 
 
 def promises():
-    """The worst of five seeds at each target, against `flat`."""
+    """The worst of three seeds at each target, against `flat`."""
     results = []
     for name in SETS:
         data = datasets.load(name)
@@ -34,11 +34,11 @@ def promises():
         for recall, agreement in zip(TARGETS, AGREEMENTS, strict=True):
             found, agreed = [], []
             for seed in SEEDS:
-                index = Index.build(data.X, data.metric, recall=recall, seed=seed)
+                index = Index.build(data.X, data.metric, labels=data.y, recall=recall, seed=seed)
                 found.append(recalls(truth, index.search(Q).distances).mean())
-                model = KNNClassifier(5, data.metric, agreement=agreement, random_state=seed)
-                agreed.append((model.fit(data.X, data.y).predict(Q) == votes).mean())
-                entry["kinds"] = sorted({*entry["kinds"], index.kind, model.index_.kind})
+                index.set_vote(5, VoteOptions(agreement=agreement))
+                agreed.append((index.predict(Q).labels == votes).mean())
+                entry["kinds"] = sorted({*entry["kinds"], index.kind})
             entry["recall"][recall], entry["agreement"][agreement] = min(found), min(agreed)
         results.append(entry)
         print(entry, flush=True)

@@ -196,23 +196,69 @@ def auto_table(promised, swept):
     return table([*header, "speed over the best"], rows)
 
 
-def fitting_table(results):
+def one_off_table(results):
+    sizes = sorted({entry["rows"] for entry in results})
+    cells = {}
+    for entry in results:
+        text = f"{entry['ours'] / entry['theirs']:.2f} (`{entry['kind']}`)"
+        cells.setdefault(entry["name"], {})[entry["rows"]] = text
+    rows = [
+        [TITLES.get(name, name), *(by_size.get(size, "") for size in sizes)]
+        for name, by_size in cells.items()
+    ]
+    return table(["rows", *(f"{size:,}" for size in sizes)], rows)
+
+
+def sparse_table(results):
     rows = [
         [
             r["name"],
-            r["k"],
             r["metric"],
-            *(f"{r[n]:.3g}" for n in ("ours", "theirs")),
+            *(f"{r[name]:.2f}" for name in ("ours", "theirs")),
             f"{r['ours'] / r['theirs']:.2f}",
+            *(format_size(r[name]) for name in ("matrix", "peak")),
         ]
-        for r in results["fits"]
+        for r in results
     ]
-    return (
-        table(["", "k", "metric", "ann-knn, s", "scikit-learn, s", "ratio"], rows)
-        + f'\n\nOn the tutorial split, `n_neighbors="auto"` takes k = {results["k"]} with '
-        f"{results['weights']} weights, for macro F1 {results['f1']:.4f}.\n"
-        f"`ann-knn evaluate` on all of MNIST, with a plot, takes {results['evaluate']:.0f} s."
-    )
+    header = ["features", "metric", "ann-knn, s", "scikit-learn, s", "ratio", "matrix"]
+    return table([*header, "our peak memory"], rows)
+
+
+def confidence_table(results):
+    rows = [
+        [
+            TITLES.get(r["name"], r["name"]),
+            r["weights"],
+            *(f"{r[name]:.4f}" for name in ("accuracy", "agreement")),
+            *(f"{r[name]:.3f}" for name in ("log_loss", "calibration_error")),
+            ", ".join(f"{share:.3f}" for share in r["coverage"]),
+        ]
+        for r in results
+    ]
+    header = ["", "weights", "accuracy", "agreement", "log-loss", "calibration error"]
+    return table([*header, "coverage for 0.8, 0.9, 0.95, 0.99"], rows)
+
+
+def server_table(results):
+    share = results["ours"] / results["bare"]
+    rows = [
+        ["searches a second, one client", f"{results['ours']:,.0f}"],
+        ["the same for a route that only parses", f"{results['bare']:,.0f}"],
+        ["the ratio of those", f"{share:.2f}"],
+        ["errors during writes", f"{results['errors']} in {results['requests']:,} requests"],
+        ["the largest batch", f"{milliseconds(results['batch_seconds'])} ms"],
+        ["the slowest `/health` meanwhile", f"{milliseconds(results['health_seconds'])} ms"],
+    ]
+    return table(["", "measured"], rows)
+
+
+def text_table(results):
+    rows = [
+        ["accuracy on the test file", f"{results['accuracy']:.4f}"],
+        ["the whole `build` command", f"{results['build_seconds']:.0f} s"],
+        ["one text through `/predict`", f"{milliseconds(results['request_seconds'])} ms"],
+    ]
+    return table(["", "measured"], rows)
 
 
 def milliseconds(seconds):
@@ -291,7 +337,13 @@ def trust_table(results):
         table(["first class left out", *range(1, 8)], rows)
         + "\n\nWith 5% of the labels changed at random, the changed rows make up "
         f"{min(results['audit']):.1%} to {max(results['audit']):.1%}\n"
-        "of that many top `audit` rows, over five seeds."
+        "of that many top `audit` rows, over five seeds, and it reports "
+        f"{min(results['found']):.1%} to {max(results['found']):.1%} of them.\n"
+        f"On the labels as they are, it reports {results['flagged']} rows. Dropping those takes "
+        "the accuracy of the default vote\n"
+        "from {:.4f} to {:.4f}, and that of the calibrated one from {:.4f} to {:.4f}.".format(
+            *results["uniform"], *results["calibrated"]
+        )
     )
 
 
