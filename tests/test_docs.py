@@ -10,6 +10,7 @@ from tests.reference import needs_kernel
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "indexes/README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
+# A `console` block needs a text model or a server. tests/text runs those of the tutorial.
 # These install, test or measure the project. `.ci/run` does the first two in the same way.
 SETUP = re.compile(r"python3 -m venv|\.venv/bin/(pip|pytest)|benchmarks/run|tests/kernel/run")
 
@@ -29,11 +30,12 @@ def test_every_example_runs(path, cli):
             if language == "python":
                 exec(block, names)
                 continue
-            for line in re.split(r"\n| && ", block.strip()):
+            for line in re.split(r" &&\s+|\n", block.strip()):
                 if "cluster" in names:
                     line = line.replace("ADDRESS", names["cluster"].scheduler_address)
                 if not SETUP.match(line):
-                    cli(line.split("ann-knn ", 1)[1].split(" #")[0])
+                    typed = re.match(r"(?:echo (.*) \|)?", line)[1]
+                    cli(line.split("ann-knn ", 1)[1].split(" #")[0], typed=typed)
     finally:
         for name in ("client", "cluster"):
             if name in names:
@@ -50,8 +52,9 @@ def test_every_link_leads_somewhere(path):
             assert anchor in [title.replace(" ", "-") for title in titles]
 
 
-def test_the_command_reference_is_current():
-    assert page("docs/command-line.md") == runpy.run_path(str(ROOT / "docs/reference.py"))["text"]()
+def test_the_reference_pages_are_current():
+    for name, text in runpy.run_path(str(ROOT / "docs/generate.py"))["PAGES"].items():
+        assert page(f"docs/{name}") == text()
 
 
 def test_the_published_matrix_is_the_real_one():
