@@ -14,7 +14,7 @@ MANHATTAN_DIMENSION = 0.1  # it has no matrix product
 FROM_MEMORY = 3  # times the cost of scanning codes, for queries too few to share them
 
 TREE_QUERY, TREE_NEIGHBOR = 500, 50
-TREE_ROW, TREE_DIMENSION = 3, 1 / 3
+TREE_ROW, TREE_DIMENSION = 1.5, 1 / 5
 
 INT8_QUERY, INT8_PROJECTION = 400, 1 / 100
 INT8_LIST, INT8_LIST_DIMENSION = 30, 1 / 10

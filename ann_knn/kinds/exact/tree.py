@@ -1,4 +1,4 @@
-"""scikit-learn's k-d tree: exact, and the fastest in few dimensions."""
+"""SciPy's k-d tree: exact, and the fastest in few dimensions."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,9 +16,10 @@ from ann_knn.support.batching import MEDIUM_CELLS, chunks
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
-LEAF_SIZE = 30
+LEAF_SIZE = 32
 QUERIES_A_THREAD = 256
-BYTES_A_COORDINATE, BYTES_A_ROW = 9, 48  # float64 points, the nodes' bounds, and row numbers
+NARROWEST_BAND = 32  # of candidates; padding to this width costs less than another call
+BYTES_A_COORDINATE, BYTES_A_ROW = 8, 48  # float64 points; nodes and row numbers
 COSINE_BLUR = 1e-14  # 1 - similarity cannot tell squared angles apart that differ by less
 ZERO_QUERY = 1e-6
 
@@ -63,20 +64,29 @@ class Tree(ExactKind):
 
     @lazy
     def tree(self) -> Any:
-        """Grown on first use, as scikit-learn can save a tree only by pickling it."""
-        from sklearn.neighbors import KDTree  # slow to import, and only this kind needs it
+        """Grown on first use, as SciPy can save a tree only by pickling it."""
+        from scipy.spatial import KDTree  # slow to import, and only this kind needs it
 
         firsts = self.groups.rows[self.groups.starts[:-1]]
-        points = self.vectors.geometry.transform_rows(self.full.data[firsts])
-        metric = "manhattan" if self.vectors.metric == "manhattan" else "euclidean"
-        return KDTree(points, LEAF_SIZE, metric)
+        return KDTree(self.vectors.geometry.transform_rows(self.full.data[firsts]), LEAF_SIZE)
+
+    @property
+    def power(self) -> int:
+        """The p of the Minkowski distance between points."""
+        return 1 if self.vectors.metric == "manhattan" else 2
 
     def exact_cost(self, queries: Array, k: int) -> float:
-        """Count the distances that the tree computes."""
-        self.tree.reset_n_calls()
+        """Count the points in the leaves that are too near a query to be skipped."""
         points = self.vectors.geometry.transform_queries(queries)
-        self.nearest_points(points, k + self.extra_rows(k))
-        measured = self.tree.get_n_calls() / len(queries)
+        radii = self.nearest_points(points, k + self.extra_rows(k)).distances[:, -1]
+        ordered = self.tree.data[self.tree.indices]
+        starts = np.arange(0, len(ordered), LEAF_SIZE)  # such runs of points stand in for leaves
+        lows, highs = np.minimum.reduceat(ordered, starts), np.maximum.reduceat(ordered, starts)
+        leaves = 0
+        for point, radius in zip(points, radii, strict=True):
+            gaps = np.linalg.norm(point - point.clip(lows, highs), self.power, axis=1)
+            leaves += int(np.count_nonzero(gaps <= radius))
+        measured = LEAF_SIZE * leaves / len(queries)
         per_row = costs.TREE_ROW + costs.TREE_DIMENSION * self.vectors.dimensions
         return float(costs.TREE_QUERY + costs.TREE_NEIGHBOR * k + measured * per_row)
 
@@ -89,7 +99,7 @@ class Tree(ExactKind):
     def nearest_points(self, points: Array, count: int) -> Neighbors:
         """Return groups in place of rows."""
         available = min(count, self.groups.distinct)
-        query = partial(self.tree.query, k=available)
+        query = partial(self.tree.query, k=np.arange(1, available + 1), p=self.power)
         pieces = np.array_split(points, max(1, len(points) // QUERIES_A_THREAD))
         parts = threads.mapped(query, pieces)
         groups, scores = Neighbors.concatenate([Neighbors(*part[::-1]) for part in parts])
@@ -108,7 +118,7 @@ class Tree(ExactKind):
         """Expand groups to their rows. Of equal rows, only the first k can be among k."""
         taken = np.minimum(self.groups.sizes[rows], k)
         # Queries go in bands of similar width, so that one long line does not pad all the others.
-        bands = np.ceil(np.log2(taken.sum(axis=1)))
+        bands = np.ceil(np.log2(taken.sum(axis=1).clip(NARROWEST_BAND)))
         for band in np.unique(bands):
             alike = np.flatnonzero(bands == band)
             for part in chunks(len(alike), int(2**band), cells=2 * MEDIUM_CELLS):
