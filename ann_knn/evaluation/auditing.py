@@ -28,6 +28,7 @@ SMOOTHING = 0.01  # added to each class's support, so that their ratio is define
 # A row is reported if the suggested label is this probable, or so many times as probable as its
 # own. The latter finds a wrong label among several likely ones.
 SURE_ENOUGH, LONG_ODDS = 0.8, 100
+FEWEST_OF_SUGGESTED = 3  # rows; a smaller class says too little about what belongs to it
 RADIUS_CELLS = 1000  # the rows that a radius is expected to hold, which sets the size of a batch
 NEAR_DEPTH, NEAR_SAMPLE = 10, 5000
 # A near-duplicate lies within a quarter of the usual distance to the tenth neighbour, and so near
@@ -196,6 +197,7 @@ def _wrong_labels(engine: QueryEngine, rows: Array, found: Neighbors) -> list[Fi
     calibrated = engine.calibrated_vote.tally(found, voters)
     suggested, given = calibrated.share_of(tally.winners()), calibrated.share_of(labels.codes[rows])
     doubted = (top > own) & ((suggested >= SURE_ENOUGH) | (suggested >= LONG_ODDS * given))
+    doubted &= voters.class_sizes[tally.winners()] >= FEWEST_OF_SUGGESTED
     scores = 1 - (own + SMOOTHING) / (top + SMOOTHING)
     values = (columns.ids_at(rows), labels.at(rows), scores, labels.classes[tally.winners()])
     listed = (column[doubted].tolist() for column in values)

@@ -121,6 +121,7 @@ class ModelSelector:
             asked = rows[is_held_out][: len(asked)]
             rows = rows[~is_held_out]
 
+        rows = np.sort(rows)  # the earlier row wins a tie, here as in the index
         sample = self.X[rows]
         scaler = Scaler.fit(sample) if standardize else None
         vectors = store(sample, metric, scaler, metric_params=self.metric_params)
@@ -130,7 +131,7 @@ class ModelSelector:
         if by_group:
             found = searcher.search_all(vectors.prepare_queries(self.X[asked]), depth, EXACT)
         else:
-            found = search_stored(searcher, np.arange(len(asked)), depth, EXACT)
+            found = search_stored(searcher, np.searchsorted(rows, asked), depth, EXACT)
         classes, codes = self.labels
         voters = WeightedLabels(Labels(classes, codes[rows]))
         return LeaveOneOutNeighbors(found, voters, codes[asked], metric)

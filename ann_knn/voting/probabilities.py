@@ -34,7 +34,7 @@ PRIOR_SPREAD = 0.5
 TOLERANCE = 1e-7
 
 LEVELS = 1000  # of coverage that have a threshold
-FEWEST_FOR_THRESHOLDS = 200  # a sort of query with fewer examples takes the thresholds of all
+FEWEST_FOR_THRESHOLDS = 200  # repeats with fewer examples take the thresholds of all
 
 
 def neighbors_for(rows: int, wanted: int = 1) -> int:
@@ -132,8 +132,10 @@ class ProbabilityModel:
         voters = replace(voters, weights=None)
         model = replace(model, coefficients=model._likeliest(found, answers, voters))
         scores, sorts = model.tally(found, voters).share_of(answers), model.sorts(found)
-        thresholds = [_thresholds(scores[sorts == sort], scores) for sort in (NEW, REPEAT)]
-        return replace(model, thresholds=np.stack(thresholds))
+        new, repeats = scores[sorts == NEW], scores[sorts == REPEAT]
+        # Repeats are easier, so they can borrow from new queries, but never the other way round.
+        repeats = repeats if len(repeats) >= FEWEST_FOR_THRESHOLDS else scores
+        return replace(model, thresholds=np.stack([_thresholds(new), _thresholds(repeats)]))
 
     def sorts(self, found: Neighbors) -> Array:
         """Say of each query whether it is `NEW`, or a `REPEAT` of a stored row."""
@@ -243,8 +245,9 @@ def _examples(
     return Neighbors.concatenate(parts), np.append(answers[is_new], answers[is_repeat])
 
 
-def _thresholds(own_scores: Array, all_scores: Array) -> Array:
+def _thresholds(scores: Array) -> Array:
     """A rate below one in n + 1 is more than n examples can show, and so excludes no class."""
-    scores = own_scores if len(own_scores) >= FEWEST_FOR_THRESHOLDS else all_scores
+    if not len(scores):
+        return np.zeros(LEVELS)
     rates = np.arange(LEVELS) / LEVELS
     return np.where(rates * (len(scores) + 1) >= 1, np.quantile(scores, rates, method="weibull"), 0)

@@ -74,6 +74,8 @@ class Voter:
         """
         k = self.vote.k
         available = len(self.among) if own_rows is None else len(self.among) - 1
+        if not len(self.searcher.live):
+            raise InputError("This index has no rows to vote. Add some.")
         if k > available:
             raise InputError(
                 f"k is {k}, but there are only {available} rows to vote, not counting any "

@@ -46,3 +46,9 @@ def test_duplicates_and_leaks_are_found_once_and_nothing_else(metric):
 def test_rows_that_crowd_two_dimensions_are_not_called_duplicates():
     X = np.random.default_rng(0).random((3000, 2))
     assert len(audit(Index.build(X, "euclidean")).duplicates) < 15
+
+
+def test_a_single_row_is_no_evidence_against_a_label():
+    rng = np.random.default_rng(0)
+    pairs = rng.normal(size=(40, 8)).repeat(2, axis=0) + 0.2 * rng.normal(size=(80, 8))
+    assert audit(Index.build(pairs, labels=np.arange(80))).labels == []

@@ -145,3 +145,21 @@ def test_a_tiny_index_grows_into_its_neighbours(rows):
     assert model.predict(X[:rows]).tolist() == y[:rows].tolist()
     assert model.partial_fit(X[rows:], y[rows:]).n_neighbors_ == 50
     check_trustworthy(model)
+
+
+def test_new_queries_never_take_the_thresholds_of_repeats():
+    rng = np.random.default_rng(0)
+    gallery = rng.normal(size=(80, 10))
+    model = KNNClassifier(weights="calibrated").fit(gallery.repeat(3, 0), np.arange(80).repeat(3))
+    sets = model.predict_set(gallery + rng.normal(size=gallery.shape), 0.95)
+    assert sets.diagonal().mean() >= 0.95
+
+
+def test_auto_judges_tied_rows_in_the_order_that_they_will_vote_in():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(0, 3, (8000, 3))
+    labels = rng.random(len(cells)) < (cells.sum(axis=1) + 1) / 8
+    by_class = np.argsort(labels[:5000], kind="stable")
+    model = KNNClassifier("auto").fit(cells[by_class], labels[by_class])
+    confidence = model.predict_proba(cells[5000:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(cells[5000:], labels[5000:]), abs=0.05)
