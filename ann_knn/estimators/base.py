@@ -198,7 +198,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             return nullcontext()
         if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
             raise InputError(f"n_jobs is {self.n_jobs!r}. Give a number of threads, -1 or None.")
-        return threads.at_most(effective_n_jobs(self.n_jobs))
+        return threads.at_most(effective_n_jobs(int(self.n_jobs)))
 
     def _build(self, X: Array, k: int | str, **options: Any) -> None:
         names = getattr(self, "feature_names_in_", None)
@@ -242,6 +242,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
         if options.get("reset", True):  # should this fit fail, the last must not half remain
             self.__dict__.pop("index_", None)
+        else:
+            X = named_columns.with_one_hot(X, self.index_.schema.features)
         with as_own_errors():
             X = X if is_sparse(X) else validation.unwrap(_as_table(X), "X")
             y = y.toarray() if is_sparse(y) else y
@@ -254,10 +256,9 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         is_plain = type(X) is np.ndarray and X.dtype in validation.NATIVE_DTYPES and X.size > 0
         if X is None or (is_plain and X.shape[1:] == (self.n_features_in_,)):
             return X
-        schema = self._index().schema
-        if schema.text_model is not None and texts.is_text(X):
+        if self._index().schema.text_model is not None and texts.is_text(X):
             return X
-        return self._validated(named_columns.with_one_hot(X, schema.features), reset=False)
+        return self._validated(X, reset=False)
 
 
 def _as_table(X: Any) -> Any:

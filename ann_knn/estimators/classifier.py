@@ -230,20 +230,19 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         ids: IdsLike | None = None,
     ) -> Self:
         """Add rows, of new classes too. `classes` get a column of probabilities from the start."""
-        if hasattr(self, "index_"):
-            rows, labels = self._labelled(X, y, reset=False)
+        is_first = not hasattr(self, "index_")
+        rows, labels = self._labelled(X, y, reset=is_first)
+        declared = None if is_first else self._declared
+        if classes is not None:
+            declared = _all_declared(classes, declared, labels)
+        if is_first:
+            self.fit(X, y, sample_weight, ids=ids)
+        else:
             with self._threads():
                 self.index_.add(rows, ids, labels, sample_weight=sample_weight)
             if isinstance(self.n_neighbors, str):  # it is worked out again when next needed
                 self._asked = ()
-        else:
-            self.fit(X, y, sample_weight, ids=ids)
-        if classes is not None:
-            known = self.index_.classes
-            if known.ndim > 1:
-                self._declared = list(map(_joined, self.classes_, classes))
-            else:
-                self._declared = _joined(self._with_declared(known), classes)
+        self._declared = declared
         return self
 
     def predict(self, X: VectorsLike | None) -> Array:
@@ -372,11 +371,18 @@ def _with_columns(values: Array, classes: Array, all_classes: Array) -> Array:
     return widened
 
 
-def _joined(known: Array, classes: ArrayLike) -> Array:
-    declared = np.array(np.asarray(classes).tolist())
-    if len(known) and isinstance(declared.item(0), str) != isinstance(known.item(0), str):
-        raise InputError("classes and y mix strings and numbers. Use one or the other.")
-    return np.union1d(known, declared)
+def _all_declared(classes: Any, earlier: Any, y: Array) -> Any:
+    """Check a user's classes against the labels, and join them to those declared earlier."""
+    if y.ndim == 1:
+        declared = np.array(np.asarray(classes).tolist()).ravel()
+        if not len(declared):
+            raise InputError("classes is empty. List the classes, or leave it out.")
+        if isinstance(declared.item(0), str) != isinstance(y.item(0), str):
+            raise InputError("classes and y mix strings and numbers. Use one or the other.")
+        return np.unique([*declared, *(() if earlier is None else earlier)])
+    if len(classes) != y.shape[1] or any(map(np.isscalar, classes)):
+        raise InputError(f"y has {y.shape[1]} outputs. Give a list of classes for each.")
+    return list(map(_all_declared, classes, earlier or [None] * len(classes), y.T))
 
 
 def _check_class_names(class_weight: dict[Any, float], y: Array) -> None:

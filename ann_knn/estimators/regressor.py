@@ -1,5 +1,6 @@
 """The mean of the neighbours' targets."""
 
+from itertools import count, takewhile
 from typing import Self
 
 import numpy as np
@@ -121,7 +122,7 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
             return self.fit(X, y, sample_weight, ids=ids)
         rows, targets = self._validated(X, y, multi_output=True, y_numeric=True, reset=False)
         columns = _as_columns(targets)
-        if list(columns) != self.index_.schema.metadata:
+        if list(columns) != self._targets():
             raise InputError(f"y has shape {targets.shape}. Give as many targets as fit was given.")
         with self._threads():
             self.index_.add(rows, ids, metadata=columns, sample_weight=sample_weight)
@@ -133,7 +134,7 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         With None, every training row is a query and leaves itself out.
         """
         index = self._index()
-        names = index.schema.metadata
+        names = self._targets()
         with self._threads():
             means = index.average(self._queries(X), names, self.n_neighbors_, self._weighting())
         return means[:, 0] if ONLY_TARGET in names else means
@@ -155,6 +156,12 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
             raise InputError("This file holds no regressor. Open it with Index.load.")
         super()._restore(notes)
 
+    def _targets(self) -> list[str]:
+        """The names of their columns, beside which the index may have been given others."""
+        columns = self._index().schema.metadata
+        numbered = takewhile(lambda name: name in columns, map(_target_name, count()))
+        return [ONLY_TARGET] if columns[0] == ONLY_TARGET else list(numbered)
+
     def _weighting(self) -> VoteOptions:
         return VoteOptions(self.weights, self.temperature)
 
@@ -163,4 +170,8 @@ def _as_columns(y: Array) -> dict[str, Array]:
     targets = validation.matrix(y.reshape(len(y), -1), "y").astype(np.float64)
     if y.ndim == 1:
         return {ONLY_TARGET: targets[:, 0]}
-    return {f"y{place}": column for place, column in enumerate(targets.T)}
+    return {_target_name(place): column for place, column in enumerate(targets.T)}
+
+
+def _target_name(place: int) -> str:
+    return f"y{place}"

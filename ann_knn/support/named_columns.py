@@ -1,11 +1,13 @@
 """Inputs whose columns have names: data frames, Arrow tables, Series, mappings and records."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ann_knn.errors import InputError
+from ann_knn.support.types import Array
 
 MOST_LISTED = 12  # names in one message
 
@@ -69,9 +71,17 @@ def with_one_hot(values: Any, features: list[str] | None) -> Any:
         column, _, category = name.partition("=")
         cells = np.asarray(values[column], object)
         is_gap = np.equal(cells, None) | (cells != cells)  # type: ignore[call-overload]
-        return np.where(is_gap, np.nan, np.strings.strip(cells.astype(str)) == category)
+        return np.where(is_gap, np.nan, _is_category(cells, category))
 
     return {name: feature(name) for name in features}
+
+
+def _is_category(cells: Array, category: str) -> Array:
+    """A table may hold the text 2 or 02 as the number 2.0."""
+    is_same = np.strings.strip(cells.astype(str)) == category
+    with suppress(ValueError):
+        is_same |= cells == float(category)
+    return np.asarray(is_same)
 
 
 def as_rows(values: Any) -> Any:

@@ -418,7 +418,7 @@ def test_filters_compare_values_exactly_whatever_their_type(tmp_path):
 
 
 def test_rows_that_would_not_fit_in_memory_are_refused_at_once():
-    index = Index.build(X[:2000], kind="tree", memory=2010 * (9 * 24 + 48))
+    index = Index.build(X[:2000], kind="tree", memory=2010 * (8 * 24 + 48))
     with pytest.raises(AnnKnnError, match="needs"):
         index.add(X[2000:2020])
 

@@ -179,3 +179,22 @@ def test_ids_name_the_rows_that_voted_and_declared_classes_are_saved(tmp_path):
 def test_a_small_job_is_not_calibrated():
     X, y, _, _ = clustered(5000, 300)
     assert KNNClassifier().fit(X, y).index_.kind == "flat"
+
+
+@pytest.mark.parametrize("targets", [X[:, 0], X[:, :2]])
+def test_a_regressor_takes_no_other_metadata_for_a_target(targets):
+    model = KNNRegressor(n_jobs=np.int64(1)).fit(X[:500], targets[:500])
+    model.index_.update(np.arange(500), metadata={"year": 2020, "tag": "a"})
+    model.partial_fit(X[500:], targets[500:])
+    expected = neighbors.KNeighborsRegressor().fit(X, targets).predict(Q)
+    np.testing.assert_allclose(model.predict(Q), expected)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"), [(y, ["a"]), (y, []), (np.c_[y, y, y], [0, 1]), (np.c_[y, y], [0, 1])]
+)
+def test_refused_classes_add_no_rows(labels, classes):
+    model = KNNClassifier().fit(X, labels)
+    with pytest.raises(AnnKnnError, match="classes"):
+        model.partial_fit(X[:5], labels[:5], classes=classes)
+    assert model.n_samples_fit_ == len(X)

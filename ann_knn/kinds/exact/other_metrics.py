@@ -34,9 +34,13 @@ class ScikitLearnScan:
             with self._lock if self._metric == NOT_THREAD_SAFE else nullcontext():
                 distances, rows = self._fitted.kneighbors(self._converted(queries), k)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"scikit-learn cannot use the metric {self._metric} here ({error}). "
+            remedy = (
                 "Check the rows, and in Python give its metric_params, such as V for seuclidean."
+            )
+            if isinstance(self._data, SparseRows):
+                remedy = "Give dense rows, or use cosine, euclidean or manhattan."
+            raise InputError(
+                f"scikit-learn cannot use the metric {self._metric} here ({error}). {remedy}"
             ) from None
         return Neighbors(rows.astype(np.int64), distances.astype(np.float64)).nearest(k)
 
