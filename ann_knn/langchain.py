@@ -26,6 +26,7 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa
 # A document's metadata that no column can hold, such as None or a dict, is JSON in this column.
 OTHER_METADATA = "other_metadata"
 NO_VALUE = "no_value"  # an empty column, which stands in for a key that no document has
+NESTED = "nested_metadata."  # before a key, it names an empty column that marks the key as nested
 
 
 class AnnKnnVectorStore(VectorStore):
@@ -218,6 +219,7 @@ class AnnKnnVectorStore(VectorStore):
             if str(key).startswith("$"):
                 parts.append({key: self._where(value)})
             else:
+                _check_not_nested(str(key), value, known)
                 parts.append({key if key in (*known, "id") else NO_VALUE: value})
         return {"$and": parts}
 
@@ -236,14 +238,29 @@ def _record(text: str, metadata: Json) -> Json:
         encoded = {OTHER_METADATA: json.dumps(others)} if others else {}
     except (TypeError, ValueError) as error:
         raise InputError(f"The metadata cannot be stored ({error}). Use plain values.") from None
-    return {text_values.COLUMN: text, NO_VALUE: None} | columns | encoded
+    marks = {f"{NESTED}{name}": None for name, value in others.items() if _is_nested(value)}
+    return {text_values.COLUMN: text, NO_VALUE: None} | columns | encoded | marks
 
 
 def _fits_column(name: str, value: object) -> bool:
-    if name in (text_values.COLUMN, OTHER_METADATA, NO_VALUE) or value is None:
-        return False
+    is_reserved = name in (text_values.COLUMN, OTHER_METADATA, NO_VALUE)
+    return not (is_reserved or value is None or _is_nested(value))
+
+
+def _is_nested(value: object) -> bool:
     items = value if isinstance(value, list | tuple) else [value]
-    return not any(isinstance(item, dict) for item in items)
+    return any(isinstance(item, dict) for item in items)
+
+
+def _check_not_nested(key: str, condition: object, columns: list[str]) -> None:
+    """A filter would take nested values for missing ones, and so match the wrong documents."""
+    nested = [name.removeprefix(NESTED) for name in columns if name.startswith(NESTED)]
+    has_keys = isinstance(condition, dict) and not all(str(k).startswith("$") for k in condition)
+    if has_keys or any(f"{key}.".startswith(f"{name}.") for name in nested):
+        raise InputError(
+            f"The filter on {key!r} reaches into nested metadata, which cannot be filtered on. "
+            "Store the value under a key of its own."
+        )
 
 
 def _documents(rows: Hits | Records) -> list[Document]:

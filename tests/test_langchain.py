@@ -79,3 +79,13 @@ def test_an_emptied_store_takes_documents_again():
     assert [each.id for each in store.get_by_ids(["1", "2", "12"])] == ["1", "2"]
     store.delete(["1", "2", *generated])
     assert store.add_texts(["e"], ids=["e"]) == ["e"]
+
+
+@pytest.mark.parametrize(
+    "condition", [{"src.keep": {"$ne": True}}, {"src": None}, {"$not": {"other": {"a": 1}}}]
+)
+def test_a_filter_on_nested_metadata_deletes_nothing(condition):
+    store = AnnKnnVectorStore.from_texts(["a", "b"], EMBEDDING, [{"src": {"keep": True}}, {}])
+    with pytest.raises(AnnKnnError, match="nested metadata"):
+        store.delete(filter=condition)
+    assert len(store.similarity_search("a", filter={"src2": None})) == 2
