@@ -9,6 +9,8 @@ from ann_knn.index import Index
 from ann_knn.server import schemas
 from ann_knn.support.types import Json
 
+OWN_NAMES = {"id", "label"}  # which a filter knows beside the metadata columns
+
 
 def search(index: Index, body: schemas.Search) -> Json:
     """Find the nearest rows."""
@@ -96,6 +98,11 @@ def _check_columns(index: Index, metadata: Any) -> None:
     known = set(index.schema.metadata)
     records = metadata if isinstance(metadata, list) else [metadata]
     names = known.union(*(record or () for record in records))
+    if len(index) and (taken := (names - known) & OWN_NAMES):
+        raise InputError(
+            f"A metadata column named {taken.pop()!r} would change what that name means in "
+            "everyone's filters. Give it another name."
+        )
     if len(names) > max(len(known), schemas.MOST_COLUMNS):
         raise InputError(
             f"That makes {len(names):,} metadata columns, and the limit is "

@@ -1,5 +1,6 @@
 """The routes, and their OpenAPI description."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -13,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ann_knn.errors import AnnKnnError, InputError
+from ann_knn.errors import AnnKnnError, InputError, Option
 from ann_knn.index import Index
 from ann_knn.server import answers, schemas
 from ann_knn.server.guard import (
@@ -164,6 +165,12 @@ def _add_route(
 async def _refused(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return error_response(error.status_code, error.detail, error.headers)
-    is_ours = isinstance(error, AnnKnnError) and not isinstance(error, InputError)
-    status = HTTPStatus.SERVICE_UNAVAILABLE if is_ours else HTTPStatus.BAD_REQUEST
-    return error_response(status, str(error))
+    if not isinstance(error, AnnKnnError):
+        return error_response(HTTPStatus.BAD_REQUEST, str(error))
+    is_input = isinstance(error, InputError)
+    status = HTTPStatus.BAD_REQUEST if is_input else HTTPStatus.SERVICE_UNAVAILABLE
+    return error_response(status, error.message(_as_field))
+
+
+def _as_field(option: Option) -> str:
+    return option.name if option.value is None else f'"{option.name}": {json.dumps(option.value)}'
