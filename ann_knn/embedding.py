@@ -89,7 +89,8 @@ class Embedder:
 
 
 def _load(name: str, revision: str | None) -> Any:
-    if os.path.isabs(name) and not os.path.isdir(name):
+    is_path = os.path.isabs(name) or name.startswith(".")  # no name on the Hub starts with a dot
+    if is_path and not os.path.isdir(name):
         raise FileError(f"The model's folder {name} does not exist. Put the model there.")
     with step("Loading the model"):
         library = extra("sentence_transformers", "text")

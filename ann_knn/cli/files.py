@@ -13,7 +13,7 @@ import numpy as np
 
 from ann_knn import readers
 from ann_knn.cli.output import counted, note
-from ann_knn.errors import FileError, InputError
+from ann_knn.errors import AnnKnnError, FileError, InputError
 from ann_knn.index import Index
 from ann_knn.readers import Layout, ReadOptions, Table
 from ann_knn.support import streams
@@ -82,7 +82,14 @@ def queries(
     with TemporaryDirectory() as folder:  # the readers look at a file more than once
         with open(copy := Path(folder, STANDARD_INPUT), "wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        yield from _batches(read(str(copy), reading, layout, STANDARD_INPUT), index, to_search)
+        try:
+            yield from _batches(read(str(copy), reading, layout, STANDARD_INPUT), index, to_search)
+        except AnnKnnError as error:  # the copy's path means nothing to the user
+            error.args = tuple(
+                part.replace(str(copy), STANDARD_INPUT) if isinstance(part, str) else part
+                for part in error.args
+            )
+            raise
 
 
 def _batches(table: Table, index: Index, to_search: bool) -> Iterator[tuple[Array, Array]]:

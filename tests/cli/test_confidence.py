@@ -57,7 +57,15 @@ def test_a_kept_text_column_is_one_hot_in_every_later_file(cli):
 
 def test_a_word_that_recurs_among_a_few_numbers_is_a_category(cli):
     Path("t.csv").write_text("x,doors,label\n" + "1.5,2,a\n2.5,3,a\n3.5,4+,b\n" * 2)
-    assert "in 3 features" in cli("build t.csv --keep doors").stderr
+    assert "in 3 features" in cli("build t.csv --keep doors --metric euclidean -o i.knn").stderr
+    as_numbers = pd.DataFrame({"x": [0.5], "doors": [3.0]})
+    model = KNNClassifier.load("i.knn").partial_fit(as_numbers, ["a"])
+    assert model.index_.get([6]).vectors.tolist() == [[0.5, 0, 1, 0]]
+
+
+def test_an_error_names_standard_input_and_no_temporary_file(cli):
+    cli("build iris -o i.knn")
+    assert cli("predict i.knn -", 2, typed="").stderr.startswith("Error: standard input")
 
 
 def test_labels_with_several_outputs_are_written_as_lists(cli):

@@ -40,7 +40,10 @@ def read_text_table(path: Path, options: ReadOptions, layout: Layout | None) -> 
 
     header = None
     rows = [record.cells for record in records]
-    if _is_header(rows[0], rows[1:], names) if options.header is None else options.header:
+    is_table = unpacked_name(path).suffix.lower() in (".csv", ".tsv")
+    names_only_column = is_table and width == 1 and cells.TEXT_NAME.fullmatch(rows[0][0])
+    has_header = bool(names_only_column) or _is_header(rows[0], rows[1:], names)
+    if has_header if options.header is None else options.header:
         header, rows, records = rows[0], rows[1:], records[1:]
     if not rows:
         raise InputError(f"{path} has a header but no rows. Add one text a line.")

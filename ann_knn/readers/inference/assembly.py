@@ -65,7 +65,8 @@ def _of_numbers(roles: Roles, options: ReadOptions, layout: Layout | None) -> Ta
     if layout and seen:
         places = dict(zip(roles.features, layout.features, strict=False))
         table.own_layout = replace(layout, categories={places[c]: each for c, each in seen.items()})
-    if layout is None and not roles.has_vectors and (prose := texts.find_prose(roles.metadata)):
+    unsearched = [*roles.metadata, *([roles.id] if roles.id else [])]
+    if layout is None and not roles.has_vectors and (prose := texts.find_prose(unsearched)):
         table.notes.append(f"Only the numbers are searched, and not {prose}. {EMBED_HINT}")
     return table
 

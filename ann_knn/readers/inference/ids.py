@@ -57,6 +57,13 @@ def is_id(column: Column) -> bool:
     return bool(is_crowded or is_ordered or SERIAL_NAME.fullmatch(column.name))
 
 
+def is_phrase(column: Column) -> bool:
+    """Whether it holds phrases, such as subject lines, and is not named as an id."""
+    if column.kind is not Kind.TEXT or is_named_id(column):
+        return False
+    return any(" " in str(cell).strip() for cell in column.sample.to_pylist())
+
+
 def counts_rows(column: Column) -> bool:
     """Whether it is a first column that runs 0, 1, 2 or 1, 2, 3."""
     if column.position != 0 or column.kind is not Kind.NUMBER or column.table.rows < 2:

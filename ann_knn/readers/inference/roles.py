@@ -79,6 +79,8 @@ class Roles:
             for column in self.unassigned
             if ids.is_id(column) or (may_repeat and ids.is_named_id(column))
         ]
+        if self.text is not None:
+            found = [column for column in found if not ids.is_phrase(column)]
         for column in sorted(found, key=ids.is_frame_index):
             self.take(column)
             if self.id is None:
@@ -115,6 +117,8 @@ class Roles:
             phrases.append(f"group from {self.group}")
         if self.metadata and not options.queries:
             phrases.append(f"metadata from {listed(self.metadata)}")
+        elif self.text and not self.table.header:  # a comma in the text may have split it
+            left_out |= dict.fromkeys(self.metadata, "in a .txt file, each line is one text")
         for reason in dict.fromkeys(left_out.values()):
             columns = [column for column in left_out if left_out[column] == reason]
             phrases.append(f"left out {listed(columns)} ({reason})")

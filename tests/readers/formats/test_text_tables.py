@@ -106,3 +106,21 @@ def test_a_header_alone_is_no_row(tmp_path):
     (tmp_path / "t.csv").write_text("text,label\n")
     with pytest.raises(AnnKnnError, match="a header but no rows"):
         read(str(tmp_path / "t.csv"), EMBED)
+
+
+def test_subject_lines_are_no_ids_and_sentences_beside_a_number_suggest_a_model(tmp_path):
+    lines = "".join(
+        f"about card {n},{n % 3}.5,my card {n} was lost,{'ab'[n % 2]}\n" for n in range(30)
+    )
+    (tmp_path / "t.csv").write_text("subject,priority,body,label\n" + lines)
+    table = read(str(tmp_path / "t.csv"), EMBED)
+    assert (table.ids, list(table.other_metadata)) == (None, ["subject", "priority"])
+    assert "--embed" in read(str(tmp_path / "t.csv"), ReadOptions(ignore=("body",))).notes[-1]
+
+
+def test_queries_in_a_csv_file_lose_no_words_unannounced(tmp_path):
+    path, options = tmp_path / "q.csv", ReadOptions(queries=True)
+    path.write_text("message\nwhere is my card\n")
+    assert read(str(path), options, Layout.of_texts()).rows == ["where is my card"]
+    path.write_text("my card is lost, thanks\nthe rate is wrong, please help\n")
+    assert "left out column 2" in read(str(path), options, Layout.of_texts()).roles[-1]
