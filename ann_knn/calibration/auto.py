@@ -12,6 +12,7 @@ from ann_knn.config import IndexConfig
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
+from ann_knn.kinds import costs
 from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import EXACT
 from ann_knn.kinds.registry import KINDS, RULES, check_kind
@@ -30,6 +31,9 @@ MANY_ROWS, LONG_ROWS = 10_000, 100  # under this many, exact search will do unle
 # A one-off job asks a quarter as many queries as there are rows. Calibration does not repay itself
 # on fewer queries than it asks itself, nor the training of `pruned` on fewer than this.
 ROWS_A_QUERY, QUERIES_TO_REPAY_TRAINING = 4, 3000
+# Calibration takes about as long for short rows as for long ones. So brute force must also cost
+# this many nanoseconds for the whole job.
+WORK_TO_REPAY_CALIBRATION = 1e10
 
 PILOT_QUERIES = 64  # on which an exact kind's work is counted
 # An exact kind is tried if approximating costs this share of exact search, and is taken if it
@@ -127,7 +131,9 @@ def _chosen(training: TrainingSet) -> str:
     if config.kind not in ("auto", "one-off"):
         return config.kind
     queries = len(vectors) // ROWS_A_QUERY
-    if config.kind == "auto" or queries >= MOST_HELD_OUT or config.compact or config.memory:
+    work = queries * costs.scan(vectors)
+    repays_calibration = queries >= MOST_HELD_OUT and work >= WORK_TO_REPAY_CALIBRATION
+    if config.kind == "auto" or repays_calibration or config.compact or config.memory:
         return _most_promising(training)
     if queries >= QUERIES_TO_REPAY_TRAINING:
         return "exact"
