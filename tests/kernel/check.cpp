@@ -8,6 +8,7 @@
 #include <numeric>
 #include <random>
 
+#include "brute_force.hpp"
 #include "byte_lists.hpp"
 #include "sign_lists.hpp"
 
@@ -105,6 +106,32 @@ void cut_keeps_the_lowest(const Isa& isa, size_t count, size_t keep, float grain
     isa.cut(scores.data(), ids.data(), count, keep, keep);
     ids.resize(count);
     expect(ids == expected, isa, "cut");
+}
+
+// Small whole numbers make every score exact, and many of them equal.
+void products_find_the_lowest(const Isa& isa, size_t count, size_t width, bool with_norms) {
+    const size_t asked = 2 * TILE + 3, k = 20;
+    vector<float> values((count + asked) * width), scores(asked * k);
+    for (float& value : values) value = std::round(2 * gauss());
+    const float* queries = &values[count * width];
+    vector<int64_t> rows(asked * k);
+    brute_force({isa, 2}, {values.data(), count, width}, {queries, asked, width}, with_norms, k,
+                rows.data(), scores.data());
+    for (size_t q = 0; q < asked; ++q) {
+        vector<std::pair<float, int64_t>> all(k, {HUGE_VALF, -1});
+        for (size_t row = 0; row < count; ++row) {
+            float score = 0;
+            for (size_t i = 0; i < width; ++i) {
+                const float value = values[row * width + i], query = queries[q * width + i];
+                score += with_norms ? value * (value - 2 * query) : -value * query;
+            }
+            all.push_back({score, row});
+        }
+        std::sort(all.begin(), all.end());
+        for (size_t i = 0; i < k; ++i) {
+            expect(all[i] == std::pair{scores[q * k + i], rows[q * k + i]}, isa, "brute force");
+        }
+    }
 }
 
 struct Recorded {
@@ -361,6 +388,10 @@ int main(int count, char** arguments) {
                     cut_keeps_the_lowest(**isa, size, keep, grain);
             }
         }
+        for (size_t rows : {7, 100, 1100}) {
+            for (size_t width : {1, 130}) products_find_the_lowest(**isa, rows, width, width > 1);
+        }
+        products_find_the_lowest(**isa, 70, 1100, false);
         for (size_t columns : {5, 16, 131}) {
             searches_match_brute_force<uint8_t>(**isa, columns, columns > 80);
             searches_match_brute_force<float>(**isa, columns, columns > 80);

@@ -9,6 +9,7 @@ import pytest
 
 from ann_knn import Index, kernel
 from ann_knn.data.metrics import METRICS
+from ann_knn.kinds.exact.flat import FEWEST_FOR_PRODUCT
 from ann_knn.kinds.int8.index import Int8
 from tests.reference import check_hits, clustered, needs_kernel
 
@@ -29,6 +30,14 @@ def test_every_instruction_set_reads_the_same_index_as_the_portable_one(use, kin
     use()
     assert (index.search(Q).ids == expected.ids).mean() >= (0.999 if kind == "int8" else 1)
     check_hits(Index.build(X, "cosine", kind).search(Q), X, Q, "cosine", 0.98)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "dot"])
+def test_a_batch_by_brute_force_is_exact_on_every_instruction_set(use, metric):
+    use()
+    rows = 1000 + np.vstack([X[:1500], X[:30]])
+    queries = 1000 + X[-FEWEST_FOR_PRODUCT - 3 :]
+    check_hits(Index.build(rows, metric, "flat").search(queries), rows, queries, metric)
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -1,4 +1,5 @@
 // The Python module.
+#include "brute_force.hpp"
 #include "search.hpp"
 
 using namespace knn;
@@ -29,6 +30,22 @@ NB_MODULE(_ann_knn_kernel, module) {
                  answers_in(rows, distances, matrix(queries), matrix(data)));
         },
         nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), Unlocked());
+
+    module.def(
+        "brute_force",
+        [](const Array<const float, -1, -1>& points, const Array<const float, -1, -1>& queries,
+           bool with_norms, const RowsOut& rows, const Array<float, -1, -1>& scores,
+           size_t threads) {
+            const size_t count = queries.shape(0), width = points.shape(1), k = rows.shape(1);
+            require(points.shape(0) <= INT32_MAX && width > 0, "too many rows, or no columns");
+            require(queries.shape(1) == width, "queries and rows differ in width");
+            require(
+                k > 0 && rows.shape(0) == count && scores.shape(0) == count && scores.shape(1) == k,
+                "the answers need a line for each query");
+            brute_force({*chosen, threads}, {points.data(), points.shape(0), width},
+                        {queries.data(), count, width}, with_norms, k, rows.data(), scores.data());
+        },
+        nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), Unlocked());
 
     nb::class_<Points>(module, "Points")
         .def(nb::new_([](const Rows& data, std::string_view metric,

@@ -12,7 +12,7 @@ from ann_knn.kinds import costs
 from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.exact.base import TINY, ExactKind
 from ann_knn.support import threads
-from ann_knn.support.batching import LARGE_CELLS, ceil_divide, chunks
+from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
@@ -21,7 +21,7 @@ FLOAT32_ROUNDING = 2.0**-24
 # Queries for which re-ranking every row costs less than making points. It is more where the points
 # cannot be kept for the next call.
 FEW_QUERIES, FEW_QUERIES_WITHOUT_CACHE = 4, 24
-PRODUCT_SPEEDUP, FEWEST_DIMENSIONS_TO_PAD = 2.5, 32
+FEWEST_FOR_PRODUCT = 64  # queries, which repay laying the points out for a matrix product
 
 
 class Flat(ExactKind):
@@ -46,16 +46,26 @@ class Flat(ExactKind):
         return Attempt(BlockScan(self.full, np.arange(len(self.vectors))).search(queries, k))
 
     def nearest_points(self, points: Array, count: int) -> Neighbors:
-        """Use the routine behind Faiss's flat indexes, which need not copy the points."""
+        """A batch goes to the kernel. Faiss's own BLAS is slow on processors newer than itself."""
         geometry = self.vectors.geometry
         if geometry.metric == "cosine":  # an inner product needs the query unshifted
             centre = np.pad(geometry.centre, (0, geometry.width - geometry.dimensions))
             points = (points + centre).astype(np.float32)
+        has_product = kernel.native and geometry.metric != "manhattan"
+        if has_product and len(points) >= FEWEST_FOR_PRODUCT:
+            return self._nearest_by_product(points, count)
         metric = FAISS_METRICS.get(geometry.metric, faiss.METRIC_INNER_PRODUCT)
         with threads.for_faiss(len(points), costs.scan(self.vectors)):
-            scores, rows = faiss.knn(_padded(points, metric), self.points, count, metric)
-        scores, rows = scores[: len(points)], rows[: len(points)]
+            scores, rows = faiss.knn(points, self.points, count, metric)
         return Neighbors(rows, scores if geometry.metric in FAISS_METRICS else -scores)
+
+    def _nearest_by_product(self, points: Array, count: int) -> Neighbors:
+        shape = len(points), count
+        rows, scores = np.empty(shape, np.int64), np.empty(shape, np.float32)
+        is_euclidean = self.vectors.geometry.metric == "euclidean"
+        workers = threads.count(len(points) * costs.scan(self.vectors))
+        kernel.native.brute_force(self.points, points, is_euclidean, rows, scores, workers)
+        return Neighbors(rows, scores + squared_norms(points)[:, None] if is_euclidean else scores)
 
     def rounding_bound(self, points: Array, scores: Array) -> Array:
         """Bound the error of a float32 sum by the size of its terms."""
@@ -68,15 +78,6 @@ class Flat(ExactKind):
         # Queries are at most 1 long, and points 2. Under a huge offset, float64 rounds visibly too.
         offset = geometry.scale * np.sqrt(squared_norms(geometry.centre))
         return np.full(len(points), 2 * relative * (1 + offset * 2.0**-27))
-
-
-def _padded(points: Array, metric: int) -> Array:
-    """Faiss uses a matrix product only from a set number of cells, and that can repay padding."""
-    enough = ceil_divide(faiss.cvar.distance_compute_blas_threshold, points.shape[1])
-    has_product = metric != faiss.METRIC_L1 and points.shape[1] >= FEWEST_DIMENSIONS_TO_PAD
-    if has_product and len(points) < enough <= PRODUCT_SPEEDUP * len(points):
-        return np.resize(points, (enough, points.shape[1]))
-    return points
 
 
 class BlockScan:
