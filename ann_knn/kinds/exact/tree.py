@@ -17,7 +17,7 @@ from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
 LEAF_SIZE = 32
-QUERIES_A_THREAD = 256
+VALUES_A_THREAD = 3000  # of the queries; starting a thread outlasts a search for fewer
 NARROWEST_BAND = 32  # of candidates; padding to this width costs less than another call
 BYTES_A_COORDINATE, BYTES_A_ROW = 8, 48  # float64 points; nodes and row numbers
 COSINE_BLUR = 1e-14  # 1 - similarity cannot tell squared angles apart that differ by less
@@ -100,7 +100,7 @@ class Tree(ExactKind):
         """Return groups in place of rows."""
         available = min(count, self.groups.distinct)
         query = partial(self.tree.query, k=np.arange(1, available + 1), p=self.power)
-        pieces = np.array_split(points, max(1, len(points) // QUERIES_A_THREAD))
+        pieces = np.array_split(points, max(1, min(len(points), points.size // VALUES_A_THREAD)))
         parts = threads.mapped(query, pieces)
         groups, scores = Neighbors.concatenate([Neighbors(*part[::-1]) for part in parts])
         if available < count:  # that was every point, as the empty group shows
