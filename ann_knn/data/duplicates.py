@@ -17,7 +17,10 @@ FOLD_BITS = 37  # the low bits of a round number are all zero, so high bits are 
 
 def first_equal(data: Array) -> Array:
     """Return for each row the first row that equals it, which may be itself."""
-    _, firsts, groups = np.unique(_hashes(data), return_index=True, return_inverse=True)
+    # Asking `unique` for the first rows would make it sort stably, which is several times slower.
+    distinct, groups = np.unique(_hashes(data), return_inverse=True)
+    firsts = np.full(len(distinct), len(data))
+    np.minimum.at(firsts, groups, np.arange(len(data)))
     originals = firsts[groups]
     later = np.flatnonzero(originals != np.arange(len(data)))
     collisions = later[~_are_equal(data, later, data, originals[later])]

@@ -32,7 +32,8 @@ def without_outliers(X: Array) -> Array:
 def is_usual(X: Array) -> Array:
     """Return a mask of the rows that `without_outliers` keeps."""
     median = np.median(X[spaced(len(X), MEDIAN_SAMPLE)], axis=0)
-    squared = squared_norms(X - median)
+    parts = chunks(len(X), X.shape[1], cells=CACHE_CELLS)
+    squared = np.concatenate([squared_norms(X[part] - median) for part in parts])
     usual = np.quantile(squared[squared > 0], 0.95, method="higher") if squared.any() else 0
     return np.asarray(squared <= OUTLIER_RADII**2 * usual)
 
