@@ -112,6 +112,10 @@ class Labels(NamedTuple):
         if known.dtype.kind in "iu" and new.dtype.kind == "f" and not (new % 1).any():
             new = new.astype(np.int64)
         new = safe_to_append(known.ravel(), new.ravel()).reshape(new.shape)
+        if not self.has_outputs and np.result_type(known, new) == known.dtype:
+            places = np.searchsorted(known, new).clip(max=len(known) - 1)
+            if (known[places] == new).all():  # as is usual, which spares sorting all the classes
+                return known, self.codes, places.astype(self.codes.dtype)[other.codes]
         classes, places = _distinct(np.concatenate([known, new]))
         old_codes = self.codes if len(classes) == len(known) else places[self.codes]
         return classes, old_codes, places[len(known) :][other.codes]
