@@ -28,18 +28,18 @@ def first_equal(data: Array) -> Array:
     return np.asarray(originals)
 
 
-def has_common_row(data: Array) -> bool:
-    """Say whether a sample shows that some row has many copies."""
+def has_common_row(data: Array, copies: int = COMMON) -> bool:
+    """Say whether some row has so many copies in a sample of `SAMPLE` rows."""
     picks = np.random.default_rng(0).choice(len(data), min(len(data), SAMPLE), replace=False)
     if not isinstance(data, SparseRows) and data.shape[1] > 2 * SCREENED_COLUMNS:
         screened = data[picks, spaced(data.shape[1], SCREENED_COLUMNS)]
-        picks = picks[_has_many_copies(screened)]
-    return bool(len(picks) and _has_many_copies(data[picks]).any())
+        picks = picks[_has_copies(screened, copies)]
+    return bool(len(picks) and _has_copies(data[picks], copies).any())
 
 
-def _has_many_copies(data: Array) -> Array:
+def _has_copies(data: Array, copies: int) -> Array:
     originals = first_equal(data)
-    return np.asarray(np.bincount(originals)[originals] >= COMMON)
+    return np.asarray(np.bincount(originals)[originals] >= copies)
 
 
 def count_earlier_copies(data: Array) -> Array:

@@ -84,3 +84,10 @@ def test_arrays_that_do_not_fit_together_are_refused(index, name, spoil):
     kind, name = index.snapshot.segments.kind, f"signs/{name}"
     with pytest.raises(ValueError):
         Int8(kind.vectors, kind.arrays() | {name: spoil(kind.arrays()[name])})
+
+
+def test_many_copies_of_one_row_get_no_first_stage():
+    rows = np.random.default_rng(0).normal(size=(1500, 160))
+    assert Index.build(rows, kind="int8").info()["settings"]["bits"] == 1
+    rows[::5] = rows[0]
+    assert Index.build(rows, kind="int8").info()["settings"]["bits"] == 8

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ann_knn.data import duplicates
 from ann_knn.kinds import clustering
 from ann_knn.kinds.int8 import byte_codes, pruned, replicas, sign_codes, sign_partition
 from ann_knn.kinds.int8.byte_partition import Partition
@@ -17,6 +18,8 @@ SIGNS_FROM = 128  # components; fewer bits rule out too few rows
 MOST_PROJECTED = 0.5  # of the coordinates; for signs, keeping more costs more than keeping all
 # Room for codes, as a share of the float32 rows. The rest of 0.75 is for padding and centroids.
 CODES_SHARE = 0.68
+# Signs cannot rule out any copy of a near row, so every query near it would refine them all.
+CROWDING_COPIES = duplicates.SAMPLE // 20
 
 
 def byte_footprint(rows: int, dimensions: int, components: int) -> int:
@@ -41,7 +44,8 @@ def train(training: TrainingSet) -> dict[str, Array]:
     """Return all the arrays of an index."""
     rows, dimensions = len(training.vectors), training.vectors.dimensions
     fits = training.fits(byte_footprint(rows, dimensions, training.components))
-    suits_signs = training.components >= SIGNS_FROM
+    is_crowded = duplicates.has_common_row(training.vectors.data, CROWDING_COPIES)
+    suits_signs = training.components >= SIGNS_FROM and not is_crowded
     if training.vectors.geometry.width > sign_codes.WIDEST or (fits and not suits_signs):
         return _byte_lists(training)
     first_stage = _sign_lists(training)
