@@ -198,3 +198,10 @@ def test_refused_classes_add_no_rows(labels, classes):
     with pytest.raises(AnnKnnError, match="classes"):
         model.partial_fit(X[:5], labels[:5], classes=classes)
     assert model.n_samples_fit_ == len(X)
+
+
+def test_our_class_can_take_the_name_of_scikit_learns(monkeypatch):
+    expected = neighbors.NearestNeighbors(metric="chebyshev").fit(X).kneighbors(Q)[0]
+    monkeypatch.setattr(neighbors, "NearestNeighbors", NearestNeighbors)
+    found = NearestNeighbors(metric="chebyshev").fit(X).kneighbors(Q)[0]
+    np.testing.assert_allclose(found, expected)

@@ -46,7 +46,8 @@ class ScikitLearnScan:
 
     @lazy
     def _fitted(self) -> Any:
-        from sklearn.neighbors import NearestNeighbors  # slow to import
+        # It is slow to import, and a user may have put our own class under its public name.
+        from sklearn.neighbors._unsupervised import NearestNeighbors
 
         params = {
             name: np.array(value, np.float64) if isinstance(value, list) else value
