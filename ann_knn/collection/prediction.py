@@ -22,7 +22,7 @@ from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 from ann_knn.voting.model_selection import ModelSelector
 from ann_knn.voting.vote import Vote
-from ann_knn.voting.voters import WeightedLabels
+from ann_knn.voting.voters import NO_VOTERS, WeightedLabels
 
 
 def predict(
@@ -113,7 +113,7 @@ def _label_sets(
         raise InputError("Sets of labels need distances that are not negative. Use cosine.")
     vote, voters = engine.calibrated_vote, WeightedLabels(labels, among=among.mask)
     if vote.model is None or not len(among):
-        raise InputError("This index has no rows to vote. Add some.")
+        raise InputError(NO_VOTERS)
     sets = []
     for part in chunks(len(queries), vote.k + len(labels.classes), cells=LARGE_CELLS):
         if own_rows is None:

@@ -194,12 +194,13 @@ def _wrong_labels(engine: QueryEngine, rows: Array, found: Neighbors) -> list[Fi
     voters = WeightedLabels(labels)
     tally = Vote(min(WITNESSES, found.rows.shape[1]), _fading_weights).tally(found, voters)
     own, top = tally.share_of(labels.codes[rows]), tally.shares.max(axis=1)
+    winners = tally.winners()
     calibrated = engine.calibrated_vote.tally(found, voters)
-    suggested, given = calibrated.share_of(tally.winners()), calibrated.share_of(labels.codes[rows])
+    suggested, given = calibrated.share_of(winners), calibrated.share_of(labels.codes[rows])
     doubted = (top > own) & ((suggested >= SURE_ENOUGH) | (suggested >= LONG_ODDS * given))
-    doubted &= voters.class_sizes[tally.winners()] >= FEWEST_OF_SUGGESTED
+    doubted &= voters.class_sizes[winners] >= FEWEST_OF_SUGGESTED
     scores = 1 - (own + SMOOTHING) / (top + SMOOTHING)
-    values = (columns.ids_at(rows), labels.at(rows), scores, labels.classes[tally.winners()])
+    values = (columns.ids_at(rows), labels.at(rows), scores, labels.classes[winners])
     listed = (column[doubted].tolist() for column in values)
     return [Finding("label", *row) for row in zip(*listed, strict=True)]
 

@@ -17,7 +17,7 @@ from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array
 from ann_knn.voting.tally import SPARSE_FROM
 from ann_knn.voting.vote import Vote
-from ann_knn.voting.voters import WeightedLabels
+from ann_knn.voting.voters import NO_VOTERS, WeightedLabels
 
 
 class FirstPass(NamedTuple):
@@ -75,7 +75,7 @@ class Voter:
         k = self.vote.k
         available = len(self.among) if own_rows is None else len(self.among) - 1
         if not len(self.searcher.live):
-            raise InputError("This index has no rows to vote. Add some.")
+            raise InputError(NO_VOTERS)
         if k > available:
             raise InputError(
                 f"k is {k}, but there are only {available} rows to vote, not counting any "

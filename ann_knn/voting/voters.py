@@ -8,6 +8,8 @@ from ann_knn.data.labels import Labels
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
+NO_VOTERS = "This index has no rows to vote. Add some."
+
 
 @dataclass(frozen=True, eq=False)
 class WeightedLabels:

@@ -44,14 +44,17 @@ def train(training: TrainingSet) -> dict[str, Array]:
     """Return all the arrays of an index."""
     rows, dimensions = len(training.vectors), training.vectors.dimensions
     fits = training.fits(byte_footprint(rows, dimensions, training.components))
-    is_crowded = duplicates.has_common_row(training.vectors.data, CROWDING_COPIES)
-    suits_signs = training.components >= SIGNS_FROM and not is_crowded
+    suits_signs = training.components >= SIGNS_FROM and not _is_crowded(training)
     if training.vectors.geometry.width > sign_codes.WIDEST or (fits and not suits_signs):
         return _byte_lists(training)
     first_stage = _sign_lists(training)
     return pruned.exact_codes(training, training.components) | {
         FIRST_STAGE + name: array for name, array in first_stage.items()
     }
+
+
+def _is_crowded(training: TrainingSet) -> bool:
+    return duplicates.has_common_row(training.vectors.data, CROWDING_COPIES)
 
 
 def _byte_lists(training: TrainingSet) -> dict[str, Array]:
