@@ -3,8 +3,9 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from ann_knn.errors import AnnKnnError, FileError, InputError, TruncationWarning
 from ann_knn.support import texts as text_values
+from ann_knn.support import threads
 from ann_knn.support.batching import chunks
 from ann_knn.support.extras import extra
 from ann_knn.support.progress import step
@@ -25,18 +27,30 @@ TOLERANCE = 1e-3  # of the probes' length; another processor moves them a thousa
 SPECIAL_TOKENS = 8  # more than any tokenizer adds to a text
 QUIET = {"disable": True}  # for a progress bar
 DEFAULT_OWNER = "sentence-transformers"  # of a model whose name has none
+MEDIA = {"image", "audio", "video"}
+PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
+
+_tokenizing = threads.ForkSafeLock()
 
 
 class Embedder:
     """A text model by name and revision. It is loaded when it is first needed.
 
-    Any number of threads may share it.
+    Any number of threads may use it at once.
+
+    Attributes
+    ----------
+    prompts : dict or None
+        What goes before a "query" and before a "document". None leaves that to the library.
     """
 
-    def __init__(self, name: str, revision: str | None, fingerprint: list[float]) -> None:
+    def __init__(
+        self, name: str, revision: str | None, fingerprint: list[float], prompts: Json | None = None
+    ) -> None:
         self.name, self.revision, self.fingerprint = name, revision, fingerprint
+        self.prompts = prompts
         self._model: Any = None
-        self._lock = threading.Lock()  # a tokenizer serves one thread at a time
+        self._loading = threading.Lock()
 
     @classmethod
     def load(cls, model: PathLike) -> Self:
@@ -46,25 +60,41 @@ class Embedder:
         is_folder = os.path.isdir(model)
         name = os.path.abspath(model) if is_folder else os.fspath(model)
         loaded = _load(name, revision=None)
-        embedder = cls(name, None if is_folder else _revision(name), _fingerprint(loaded).tolist())
+        prompts = _declared_prompts(loaded)
+        fingerprint = _fingerprint(loaded, prompts).tolist()
+        embedder = cls(name, None if is_folder else _revision(name), fingerprint, prompts)
         embedder._model = loaded
         return embedder
+
+    @property
+    def metric(self) -> str:
+        """The metric that the model declares. On unit vectors, dot ranks as cosine does."""
+        declared = str(self._checked_model().similarity_fn_name)
+        if declared not in ("dot", "euclidean", "manhattan"):
+            return "cosine"
+        lengths = np.linalg.norm(self.embed(PROBES[:2]), axis=1)
+        is_normalized = np.allclose(lengths, 1, atol=TOLERANCE)
+        return "cosine" if declared == "dot" and is_normalized else declared
 
     def describe(self) -> Json:
         """Return the model's name and revision."""
         return {"model": self.name, "revision": self.revision}
 
+    def reuse(self, other: Self) -> None:
+        """Take over the model that another has loaded, if it is the same."""
+        if (self.name, self.fingerprint) == (other.name, other.fingerprint):
+            self._model = other._model
+
     def embed(self, values: Any, as_queries: bool = False) -> Array:
         """Return a float32 row for each text, with the model's prompt for queries or documents."""
-        texts = text_values.listed(values)
+        texts, model = text_values.listed(values), self._checked_model()
         order = np.argsort(list(map(len, texts)), kind="stable")  # texts of one length pad least
+        prompt = _prompt(self.prompts, as_queries)
         parts, truncated = [], 0
         for part in chunks(len(texts), 1, "Embedding", cells=BATCH):
             batch = [texts[row] for row in order[part]]
-            with self._lock:
-                model = self._checked_model()
-                parts.append(_encode(model, batch, as_queries))
-                truncated += _count_truncated(model, batch, as_queries)
+            parts.append(_encode(model, batch, as_queries, prompt))
+            truncated += _count_truncated(model, batch, prompt or "")
         if truncated:
             warnings.warn(
                 f"{truncated:,} of {len(texts):,} texts were truncated to the model's "
@@ -75,37 +105,52 @@ class Embedder:
         return np.asarray(np.vstack(parts)[np.argsort(order)])
 
     def _checked_model(self) -> Any:
-        if self._model is None:
-            model = _load(self.name, self.revision)
-            expected, found = np.array(self.fingerprint), _fingerprint(model)
-            error = np.linalg.norm(found - expected) if found.shape == expected.shape else np.inf
-            if not error <= TOLERANCE * np.linalg.norm(expected):
-                raise FileError(
-                    f"The model {self.name} gives other vectors than when this index was built. "
-                    "Restore that model, or build the index again."
-                )
-            self._model = model
-        return self._model
+        with self._loading:
+            if self._model is None:
+                model = _load(self.name, self.revision)
+                if not self._is_own(model):
+                    if self.revision is not None:  # the cache may hold only some of its files
+                        model = _constructed(self.name, self.revision)
+                    if not self._is_own(model):
+                        raise FileError(
+                            f"The model {self.name} gives other vectors than when this index was "
+                            "built. Restore that model, or build the index again."
+                        )
+                self._model = model
+            return self._model
+
+    def _is_own(self, model: Any) -> bool:
+        expected, found = np.array(self.fingerprint), _fingerprint(model, self.prompts)
+        error = np.linalg.norm(found - expected) if found.shape == expected.shape else np.inf
+        return bool(error <= TOLERANCE * np.linalg.norm(expected))
 
 
 def _load(name: str, revision: str | None) -> Any:
     is_path = os.path.isabs(name) or name.startswith(".")  # no name on the Hub starts with a dot
     if is_path and not os.path.isdir(name):
         raise FileError(f"The model's folder {name} does not exist. Put the model there.")
+    if revision is not None:
+        with suppress(FileError):  # a revision never changes, so a copy needs no network
+            return _constructed(name, revision, local_files_only=True)
+    return _constructed(name, revision)
+
+
+def _constructed(name: str, revision: str | None, **options: Any) -> Any:
     with step("Loading the model"):
         library = extra("sentence_transformers", "text")
-
-        def load(**options: Any) -> Any:
+        with _without_bars(), _reported(name):
             model = library.SentenceTransformer(
                 name, revision=revision, trust_remote_code=False, **options
             )
-            return model.float()  # half precision would give other vectors on other hardware
+    if hasattr(model, "preprocess"):
+        model.preprocess = partial(_in_turn, model.preprocess)
+    return model.float()  # half precision would give other vectors on other hardware
 
-        with _without_bars(), _reported(name):
-            if revision is not None:
-                with suppress(OSError):  # a revision never changes, so a copy needs no network
-                    return load(local_files_only=True)
-            return load()
+
+def _in_turn(tokenize: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """A tokenizer serves one thread at a time. The model itself, far slower, serves all."""
+    with _tokenizing:
+        return tokenize(*arguments, **options)
 
 
 @contextmanager
@@ -149,27 +194,44 @@ def _revision(name: str) -> str | None:
     return None
 
 
-def _encode(model: Any, texts: list[str], as_queries: bool) -> Array:
+def _declared_prompts(model: Any) -> Json:
+    """The library gives every model an empty "document" prompt, which hides one of another name."""
+    return {
+        role: next(filter(None, map(model.prompts.get, [*names, model.default_prompt_name])), "")
+        for role, names in PROMPT_NAMES.items()
+    }
+
+
+def _prompt(prompts: Json | None, as_queries: bool) -> str | None:
+    return None if prompts is None else str(prompts["query" if as_queries else "document"])
+
+
+def _encode(model: Any, texts: list[str], as_queries: bool, prompt: str | None) -> Array:
     encode = model.encode_query if as_queries else model.encode_document
-    return np.asarray(encode(texts, batch_size=BATCH, show_progress_bar=False), np.float32)
+    # A model of images or sound would open a bare text that looks like a path or an address.
+    takes_media = MEDIA.intersection(getattr(model, "modalities", ()))
+    inputs = [{"text": text} for text in texts] if takes_media else texts
+    vectors = encode(inputs, prompt=prompt, batch_size=BATCH, show_progress_bar=False)
+    return np.asarray(vectors, np.float32)
 
 
-def _fingerprint(model: Any) -> Array:
+def _fingerprint(model: Any, prompts: Json | None = None) -> Array:
     """The first coordinates of each probe, as a document and as a query."""
-    vectors = np.vstack([_encode(model, [text], role) for role in (False, True) for text in PROBES])
-    return vectors[:, :PROBED_DIMENSIONS].ravel().astype(np.float64)
+    vectors = [
+        _encode(model, [text], as_query, _prompt(prompts, as_query))
+        for as_query in (False, True)
+        for text in PROBES
+    ]
+    return np.vstack(vectors)[:, :PROBED_DIMENSIONS].ravel().astype(np.float64)
 
 
-def _count_truncated(model: Any, texts: list[str], as_queries: bool) -> int:
+def _count_truncated(model: Any, texts: list[str], prompt: str) -> int:
     most = model.max_seq_length or np.inf
-    names = ["query"] if as_queries else ["document", "passage", "corpus"]
-    prompts = (model.prompts[name] for name in names if name in model.prompts)
-    prompt = next(prompts, None) or ""
     # A token holds a byte or more, so short texts need no counting.
     long = [
         prompt + text for text in texts if len((prompt + text).encode()) + SPECIAL_TOKENS > most
     ]
     if not long:
         return 0
-    tokens = model.tokenizer(long, truncation=True, max_length=most + 1)["input_ids"]
+    tokens = _in_turn(model.tokenizer, long, truncation=True, max_length=most + 1)["input_ids"]
     return len([each for each in tokens if len(each) > most])

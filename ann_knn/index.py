@@ -1,27 +1,26 @@
 """The public index: vectors with ids, labels and metadata, whatever the kind."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ann_knn import sharding
-from ann_knn.collection import maintenance, prediction
+from ann_knn.collection import intake, maintenance, prediction
 from ann_knn.collection.build import build, empty
-from ann_knn.collection.changes import Add, Remove, Update
-from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.request import BuildRequest, checked_config
 from ann_knn.collection.schema import Schema
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
 from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, VoteOptions
-from ann_knn.data.columns import Columns, is_one_record
+from ann_knn.data.columns import Columns
 from ann_knn.data.scanned import ScannedVectors, empty_store
-from ann_knn.errors import InputError, Option
+from ann_knn.errors import InputError
 from ann_knn.kinds.registry import check_kind, may_scan
 from ann_knn.results import Hits, Predictions, RadiusHits, Records
 from ann_knn.storage import container, files, info, journal, manifest
@@ -55,6 +54,7 @@ class Index:
 
     def __init__(self, snapshot: Snapshot | State) -> None:
         self._state = snapshot if isinstance(snapshot, State) else State(snapshot)
+        weakref.finalize(self, self._state.abandon_maintenance).atexit = False
         self._mapped_file: Path | None = None
         self._session: Session | None = None
 
@@ -64,7 +64,7 @@ class Index:
     def build(
         cls,
         X: VectorsLike,
-        metric: str = "cosine",
+        metric: str | None = None,
         kind: str = "auto",
         ids: IdsLike | None = None,
         labels: ArrayLike | None = None,
@@ -89,9 +89,10 @@ class Index:
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, dimensions)
-        metric : {"cosine", "euclidean", "manhattan", "dot", "auto"}
-            "auto" is cosine, unless the labels show Euclidean to be clearly more accurate. Any
-            other metric of scikit-learn's works too, by exact search.
+        metric : {"cosine", "euclidean", "manhattan", "dot", "auto"}, optional
+            By default cosine, or the one that a text model declares. "auto" is cosine, unless the
+            labels show Euclidean to be clearly more accurate. Any other metric of scikit-learn's
+            works too, by exact search.
         kind : str
             The kind of index; "auto", "exact" and "one-off" choose one.
         ids : array-like of shape (n_rows,), optional
@@ -213,17 +214,17 @@ class Index:
         ----------
         Q : array-like of shape (n_queries, dimensions) or (dimensions,)
         k : int, optional
-            By default, the index's own.
+            By default, the index's own. If there are fewer rows, the result has them all.
         where : mapping, optional
             Conditions on "label", "id" or metadata columns, such as `{"year": {"$gte": 2020}}`. If
             fewer than `k` rows match, the result is as wide as the number that do.
         exact : bool
             Find the true neighbours, in place of keeping the promised recall.
         """
-        engine = self._state.engine
+        engine = self._state.serving()
         found = None if where is not None or exact else engine.search_directly(Q, k)
         if found is None:
-            k = engine.checked_k(k, engine.rows)
+            k = engine.checked_k(k)
             found = engine.search(engine.prepare_queries(Q), k, engine.select(where), exact)
         return Hits(found, engine.snapshot.columns)
 
@@ -247,10 +248,9 @@ class Index:
         exact: bool = False,
     ) -> Hits:
         """Find the nearest other rows to each of these stored rows. See `search`."""
-        engine = self._state.engine
+        engine = self._state.serving()
         rows = engine.rows_with(ids).ravel()
-        k = engine.checked_k(k, engine.rows - 1)
-        found = engine.search_stored(rows, k, engine.select(where), exact)
+        found = engine.search_stored(rows, engine.checked_k(k), engine.select(where), exact)
         return Hits(found, engine.snapshot.columns)
 
     def search_radius_by_id(
@@ -268,7 +268,7 @@ class Index:
 
         With no `Q`, every stored row is a query and leaves itself out.
         """
-        engine = self._state.engine
+        engine = self._state.serving()
         return Hits(engine.search_voters(Q, k), engine.snapshot.columns)
 
     def ids(self, where: Filter | None = None) -> Array:
@@ -284,9 +284,8 @@ class Index:
         engine = self._state.engine
         rows, columns = engine.rows_with(ids, missing), engine.snapshot.columns
         vectors = engine.snapshot.vectors.full("give them back").originals(rows)
-        return Records(
-            columns.ids_at(rows), vectors, columns.labels_at(rows), columns.metadata_at(rows)
-        )
+        metadata = columns.metadata_at(rows), columns.metadata_at(rows, private=True)
+        return Records(columns.ids_at(rows), vectors, columns.labels_at(rows), *metadata)
 
     def embed(self, values: str | Sequence[str], as_queries: bool = False) -> Array:
         """Return the vectors of texts, with the model's prompt for documents or for queries."""
@@ -325,7 +324,7 @@ class Index:
             Also return those shares and the rows that voted.
         """
         return prediction.predict(
-            self._state.engine,
+            self._state.serving(),
             Q,
             where,
             abstain=abstain,
@@ -346,7 +345,7 @@ class Index:
 
         The result has shape (n_queries, n_columns). Of `vote`, the weights and temperature apply.
         """
-        engine = self._state.engine
+        engine = self._state.serving()
         vote.check_for_averaging(self.metric)
         weighting = Vote.from_options(vote, 1, self.metric)
         return prediction.average(engine, engine.search_voters(Q, k), weighting, columns)
@@ -354,11 +353,12 @@ class Index:
     def novelty(self, Q: VectorsLike) -> Array:
         """Return each query's mean distance to its two nearest rows, of shape (n_queries,)."""
         engine = self._state.engine
-        return engine.novelty(engine.prepare_queries(Q, as_rows=True))
+        return engine.novelty(engine.prepare_queries(Q, as_rows=True), engine.weighted)
 
     def novelty_threshold(self, rate: float) -> float:
         """Return the novelty that this share of ordinary queries exceeds."""
-        return self._state.engine.novelty_threshold(rate)
+        engine = self._state.engine
+        return engine.novelty_threshold(rate, engine.weighted)
 
     def set_vote(self, k: int | str | None = None, vote: VoteOptions | None = None) -> None:
         """Change how `predict` votes, and calibrate that. What is not given stays as it is."""
@@ -381,16 +381,11 @@ class Index:
         The arguments are as for `build`. Without `ids`, rows get numbers that no row has had. An
         id that is there already needs `replace`.
         """
-        rows = self.snapshot.vectors.checked(self.snapshot.source.vectors_of(X), "X")
-        if len(rows) == 1 and is_one_record(metadata):
-            metadata = [cast(Json, metadata)]
-        added = Columns.from_values(
-            len(rows), _listed(ids), _listed(labels), metadata, sample_weight
-        )
-        if self.schema.text_model is not None and texts.is_text(X):
-            added = added.with_texts(texts.listed(X))
-        columns = self._state.change(lambda _: Add(rows, added, replace))[1].columns
-        return columns.ids_at(np.arange(columns.rows - len(rows), columns.rows))
+        if intake.is_nothing(X):
+            return self.snapshot.columns.ids_at(np.arange(0))
+        added = intake.addition(self.snapshot, X, ids, labels, metadata, sample_weight, replace)
+        columns = self._state.change(lambda _: added)[1].columns
+        return columns.ids_at(np.arange(columns.rows - len(added.vectors), columns.rows))
 
     def remove(
         self, ids: IdsLike | None = None, *, where: Filter | None = None, missing: str = "error"
@@ -400,21 +395,8 @@ class Index:
         If an id is unknown none is removed, unless `missing="ignore"`. A saved file holds nothing
         of a removed row.
         """
-        if (ids is None) == (where is None):
-            raise InputError("Say which rows to remove: by their ids, or else with where.")
-
-        def removal(engine: QueryEngine) -> Remove:
-            if ids is not None:
-                rows = np.unique(engine.rows_with(ids, missing))
-            elif (selection := engine.select(where)) is not engine.searcher.live:
-                rows = np.flatnonzero(selection.mask)
-            else:
-                raise InputError(
-                    "where is empty, which would remove every row. Give a condition, or ids."
-                )
-            return Remove(engine.snapshot.columns.stored_ids(rows))
-
-        return len(self._state.change(removal)[0].ids)
+        removal, _ = self._state.change(lambda engine: intake.removal(engine, ids, where, missing))
+        return len(removal.ids)
 
     def update(
         self, ids: IdsLike, labels: ArrayLike | None = None, metadata: Metadata | None = None
@@ -429,21 +411,7 @@ class Index:
             A record changes only the columns that it names, and None makes a value missing. A
             mapping of single values, with no lists among them, is a record for all the rows.
         """
-        if labels is None and metadata is None:
-            raise InputError("There is nothing to update. Give labels or metadata.")
-
-        def change(engine: QueryEngine) -> Update:
-            stored = engine.snapshot.columns.stored_ids(engine.rows_with(ids).ravel())
-            update = Update.from_values(stored, labels, metadata)
-            if engine.snapshot.source.embedder is not None and texts.COLUMN in update.given:
-                raise InputError(
-                    "A new text needs a new vector. Add the row again, with ",
-                    Option("replace", True),
-                    ".",
-                )
-            return update
-
-        self._state.change(change)
+        self._state.change(lambda engine: intake.update(engine, ids, labels, metadata))
 
     def relabel(self, ids: IdsLike, labels: ArrayLike) -> None:
         """Give rows a label each, or one for all, as `update` does."""
@@ -461,6 +429,12 @@ class Index:
     def wait_for_maintenance(self) -> None:
         """Return once any training or calibration that changes have set off has taken effect."""
         self._state.wait_for_maintenance()
+
+    def reuse_model(self, other: "Index") -> None:
+        """Take over the text model that another index has loaded, if both have the same."""
+        own, loaded = self.snapshot.source.embedder, other.snapshot.source.embedder
+        if own is not None and loaded is not None:
+            own.reuse(loaded)
 
     def set_notes(self, notes: Json) -> None:
         """Keep plain data with the index, which is saved with it and which `schema` gives back."""
@@ -558,9 +532,11 @@ class Index:
     def save(self, path: PathLike) -> None:
         """Write one file. If that fails, whatever was at `path` is left whole."""
         if self._session is not None and self._session.holds(path):
+            self._state.settled()
             self._session.fold()
             return
         if self._mapped_file == Path(path).resolve():  # Windows cannot replace a mapped file
+            self._state.settled()
             self._state.advance(lambda engine: files.detached(engine.snapshot))
             self._mapped_file = None
         with allocation.spilling_beside(Path(path)):
@@ -648,20 +624,12 @@ class Index:
     def _purged(self, only_to_save: bool = False) -> Snapshot:
         if self.is_sharded:
             raise InputError("A sharded index is saved as it is built. Copy its file and folder.")
-        snapshot = self.snapshot
-        if self._session is not None or maintenance.purges_without_training(snapshot):
-            return maintenance.purge_tombstones(snapshot, only_to_save)
-        # What is trained again is kept, so that this index answers as its file does.
-        return self._state.advance(lambda engine: maintenance.purge_tombstones(engine.snapshot))
+        return maintenance.purge_tombstones(self._state.settled(), only_to_save)
 
     @classmethod
     def _restore(cls, saved_manifest: Json, arrays: dict[str, Array]) -> Self:
         """Users' pickles hold this method's name."""
         return cls(manifest.decode(upgrade(container.Contents(saved_manifest, arrays))))
-
-
-def _listed(values: Any) -> Any:
-    return [values] if np.isscalar(values) or isinstance(values, UUID) else values
 
 
 def _check_not_editing(path: PathLike) -> None:

@@ -1,7 +1,7 @@
 """What an index gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Hits:
 
     __slots__ = ("_columns", "_rows", "distances", "ids")
 
-    def __init__(self, found: tuple[Array, Array], columns: Columns) -> None:
+    def __init__(self, found: tuple[Array, Array], columns: "Columns | _Gathered") -> None:
         self._rows, self.distances = found
         self._columns = columns
         self.ids = columns.ids_at(self._rows)
@@ -45,13 +45,62 @@ class Hits:
         return self._columns.metadata_at(self._rows)
 
     @property
+    def private(self) -> dict[str, Array]:
+        """The same for the columns that a front end keeps for itself."""
+        return self._columns.metadata_at(self._rows, private=True)
+
+    @property
     def positions(self) -> Array:
         """Where the neighbours are in `Index.ids()`, of shape (n_queries, k)."""
-        live = self._columns.live
-        return self._rows if live is None else np.cumsum(live)[self._rows] - 1
+        return self._columns.positions_of(self._rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hits, ((_Gathered.places(self._rows), self.distances), _Gathered.of(self))
 
     def __repr__(self) -> str:
         return f"Hits(ids={self.ids!r}, distances={self.distances!r})"
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    """The values of some hits, one after another.
+
+    `Hits` reads an index's columns only when it is asked. A copy or a pickle gets these in their
+    place, and so carries nothing of the other rows.
+    """
+
+    ids: Array
+    positions: Array
+    labels: Array | None
+    metadata: dict[str, Array]
+
+    @classmethod
+    def of(cls, hits: Hits) -> "_Gathered":
+        """Read all the values of some hits."""
+        rows, columns = hits._rows.ravel(), hits._columns
+        values = columns.labels_at(rows), columns.metadata_at(rows)
+        return cls(hits.ids.ravel(), columns.positions_of(rows), *values)
+
+    @staticmethod
+    def places(rows: Array) -> Array:
+        """Return what stands for these rows here."""
+        return np.arange(rows.size).reshape(rows.shape)
+
+    def ids_at(self, places: Array) -> Array:
+        """Return the ids at some places."""
+        return np.asarray(self.ids[places])
+
+    def positions_of(self, places: Array) -> Array:
+        """Return where those rows are in `Index.ids()`."""
+        return np.asarray(self.positions[places])
+
+    def labels_at(self, places: Array) -> Array | None:
+        """Return their labels, if there are any."""
+        return None if self.labels is None else self.labels[places]
+
+    def metadata_at(self, places: Array, private: bool = False) -> dict[str, Array]:
+        """Return their metadata. A front end's own is not kept."""
+        return {} if private else {name: values[places] for name, values in self.metadata.items()}
 
 
 class RadiusHits(Sequence[Hits]):
@@ -74,7 +123,9 @@ class RadiusHits(Sequence[Hits]):
     [[1, 0], []]
     """
 
-    def __init__(self, rows: Array, distances: Array, offsets: Array, columns: Columns) -> None:
+    def __init__(
+        self, rows: Array, distances: Array, offsets: Array, columns: Columns | _Gathered
+    ) -> None:
         self.all = Hits((rows, distances), columns)
         self.ids, self.distances, self.offsets = self.all.ids, distances, offsets
         self._rows, self._columns = rows, columns
@@ -88,6 +139,10 @@ class RadiusHits(Sequence[Hits]):
         place = range(len(self))[query]
         part = slice(self.offsets[place], self.offsets[place + 1])
         return Hits((self._rows[part], self.distances[part]), self._columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        places = _Gathered.places(self._rows)
+        return RadiusHits, (places, self.distances, self.offsets, _Gathered.of(self.all))
 
     def __repr__(self) -> str:
         return f"<RadiusHits: {len(self.ids):,} rows near {len(self):,} queries>"
@@ -116,6 +171,7 @@ class Records:
     vectors: Array
     labels: Array | None
     metadata: dict[str, Array]
+    private: dict[str, Array] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import fetch_openml
+from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import normalize
 from sklearn.utils import shuffle
@@ -24,6 +25,8 @@ CACHE = Path(os.environ.get("ANN_KNN_CACHE", Path.home() / ".cache" / "ann-knn")
 LOCAL = Path(os.environ.get("ANN_KNN_DATA", CACHE))
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
+MANUAL = Path("/usr/share/doc/python3.11/html/_sources")
+PHOTOGRAPHS = Path("/usr/share/backgrounds")
 BANKING = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data"
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 ENCODER_WIDTH = 384
@@ -155,6 +158,44 @@ def more_wordnet_tokens():
         return more["X"], more["y"]
 
 
+def manual_paragraphs():
+    """The paragraphs of Python's manual, cut to a length that the encoder reads whole."""
+    if not MANUAL.exists():
+        sys.exit("Python's manual is missing: install python3.11-doc.")
+    pages = (path.read_text() for path in sorted(MANUAL.rglob("*.txt")))
+    paragraphs = (" ".join(part.split()) for page in pages for part in page.split("\n\n"))
+    return [text[:300] for text in paragraphs if len(text.split()) >= 5]
+
+
+def short_tokens():
+    """Four million tokens of definitions and of a manual, on their first 128 components."""
+    texts = shuffle(glosses()[0] + manual_paragraphs(), random_state=0)
+    queries = shuffle(embed_tokens(texts[:10_000], 100_000)[0], random_state=0)
+    components = PCA(128, random_state=0).fit(queries[5000:])
+    X = embed_tokens(texts[10_000:], 4_000_000)[0]
+    X = np.vstack([components.transform(part) for part in np.array_split(X, 40)])
+    y = np.zeros(len(X), np.uint8)
+    return X, y, components.transform(queries[:5000]), y[:5000]
+
+
+def sift():
+    """SIFT descriptors of the photographs among some desktop backgrounds, which have no labels."""
+    import cv2
+
+    paths = sorted(PHOTOGRAPHS.rglob("*.jpg"))
+    if not paths:
+        sys.exit(
+            "The photographs are missing: install mate-backgrounds and lomiri-wallpapers-16.04."
+        )
+    finder = cv2.SIFT_create(nfeatures=60_000, contrastThreshold=0.01)
+    images = (cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in paths)
+    found = [finder.detectAndCompute(image, None)[1] for image in images]
+    X = np.vstack([descriptors for descriptors in found if descriptors is not None])
+    X = shuffle(X.astype(np.uint8), random_state=0)[:555_000]
+    y = np.zeros(len(X), np.uint8)
+    return X[5000:], y[5000:], X[:5000], y[:5000]
+
+
 def word_vectors():
     """The vectors of spaCy's large English model, which have no labels."""
     if not (path := Path(os.environ.get("SPACY_VECTORS", LOCAL / "vectors"))).exists():
@@ -249,6 +290,8 @@ SETS = {
     "wordnet": ("cosine", wordnet),
     "word-vectors": ("cosine", word_vectors),
     "wordnet-tokens": ("cosine", wordnet_tokens),
+    "sift": ("euclidean", sift),
+    "short-tokens": ("euclidean", short_tokens),
 }
 
 

@@ -12,7 +12,7 @@ FRONT_ENDS = [
     *PACKAGE.glob("cli/**/*.py"),
     *PACKAGE.glob("estimators/*.py"),
     *PACKAGE.glob("server/*.py"),
-    PACKAGE / "langchain.py",
+    *PACKAGE.glob("langchain/*.py"),
 ]
 
 

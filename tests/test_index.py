@@ -97,7 +97,7 @@ def test_bad_queries_are_refused():
     for attempt, message in [
         (lambda: index.search(np.eye(3), 0), "at least 1"),
         (lambda: index.search(np.eye(3), 1.5), "whole number"),
-        (lambda: index.search(np.eye(3), 4), "only 3 rows"),
+        (lambda: index.search(np.eye(3), 10**7), "the limit is"),
         (lambda: index.search(np.eye(4)), "4 dimensions and the index has 3"),
         (lambda: index.search(np.empty((0, 3))), "is empty"),
         (lambda: index.get([3]), "No row has the id 3"),
@@ -122,8 +122,9 @@ def test_standardizing_applies_to_queries_and_is_saved(tmp_path):
     Index.build(rows, "euclidean", standardize=True).save(tmp_path / "i")
     index, scaler = Index.load(tmp_path / "i"), StandardScaler().fit(rows)
     expected = Index.build(scaler.transform(rows), "euclidean").search(scaler.transform(queries))
-    np.testing.assert_array_equal(index.search(queries).ids, expected.ids)
-    np.testing.assert_allclose(index.get([4]).vectors, rows[[4]], rtol=1e-5)
+    # The scale is rounded, and the furthest values are drawn in, so that it gives no row away.
+    np.testing.assert_allclose(index.search(queries).distances, expected.distances, rtol=0.01)
+    np.testing.assert_array_equal(index.get([4]).vectors, rows[[4]])
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -1,5 +1,7 @@
 """Choosing the queries to calibrate on, and finding their true neighbours."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ann_knn.calibration import hard_queries
@@ -26,6 +28,8 @@ HARD_QUERIES = 400  # of each sort
 # that it must then find are also the last, and the hardest, of a search for that many more.
 HIDDEN_GROUPS = (32, 128)
 DEEPEST_GROUP, DEEP_QUERIES = 1024, 40
+# A later row is of a new source if this share of its nearest rows came later too.
+NEW_SHARE, NEW_SAMPLE, MIN_NEW_QUERIES = 0.8, 1000, 10
 ROWS_A_HIDDEN_ROW = 8  # no more than an eighth of the rows are hidden
 ROWS_A_HARD_QUERY = 10  # so that a small index is calibrated quickly
 
@@ -121,7 +125,23 @@ class GroundTruth:
             queries = self._vectors.round_like_rows(queries)
             # The nearest row is the one that the query was made from.
             sets.append(self._queries(searcher, queries, k + 1).hiding(1, k))
-        return sets
+        return sets + self._of_new_sources(searcher, k)
+
+    def _of_new_sources(self, searcher: Searcher, k: int) -> list[ValidationSet]:
+        """Rows that came after training, and lie among their own like.
+
+        What the kind learnt does not describe them, and a mean over all rows would hide that.
+        """
+        first, total = self._segments.trained_rows, len(self._vectors)
+        if total - first < MIN_NEW_QUERIES:
+            return []
+        rows = np.random.default_rng(self.seed).permutation(np.arange(first, total))[:NEW_SAMPLE]
+        truth = search_stored(searcher, rows, max(k, TWIN_DEPTH), EXACT)
+        new = np.flatnonzero((truth.rows[:, :TWIN_DEPTH] >= first).mean(axis=1) >= NEW_SHARE)
+        if len(new) < MIN_NEW_QUERIES:
+            return []
+        queries = ValidationSet(self._vectors, self._vectors.data[rows], truth.first(k), rows)
+        return [replace(queries.subset(new[:HARD_QUERIES]), is_real=True)]
 
     def _as_compared(self, rows: Array) -> Array:
         return normalize(rows) if self._vectors.metric == "cosine" else rows.astype(np.float64)

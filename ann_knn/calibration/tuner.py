@@ -33,7 +33,9 @@ HARD_SHARE = 0.7
 # They overstate how wrong estimates can be, though. So where each query measures its own errors,
 # that share is for rows never reached, and in all they may miss twice the allowance, or 0.01 more.
 HARD_FACTOR, HARD_EXCESS = 2, 0.01
+REAL_SHARE = 0.7  # of the allowance, for rows of a new source, of which there may be few
 GUARD_PRICE = 1.04  # a guard is tightened while ordinary queries cost at most this much more
+NEARLY_ALL = 0.85
 TINY = 1e-9
 
 
@@ -77,6 +79,8 @@ def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> 
 
     tuner = _Tuner(segments, ordinary, recall)
     trial = tuner.tune_on_ordinary()
+    if tuner.gives_up(trial.params):
+        return Calibration(queries=len(ordinary))
     if trial.excess > 1 and (more := segments.kind.fallback_ranges()):
         tuner.ranges |= more
         trial = tuner.tune_on_ordinary()
@@ -144,6 +148,12 @@ class _Tuner:
             self._costs[params] = self.ordinary.cost(self.kind, params)
         return self._costs[params]
 
+    def gives_up(self, params: SearchParams) -> bool:
+        """Say whether nearly every query is left to exact search, so that tuning on is futile."""
+        if not 0 < self.kind.exact_cost_among(len(self.ordinary)) <= self.cost(params):
+            return False
+        return self.ordinary.share_unanswered(self.kind, params) > NEARLY_ALL
+
     def try_ordinary(self, params: SearchParams, last: Trial | None = None) -> Trial:
         """Measure parameters on the ordinary queries, by the lower bound on their recall."""
         params = self.ordinary.fitted(self.kind, params)
@@ -158,7 +168,7 @@ class _Tuner:
         least = {name: least for name, (least, _) in self.ranges.items()}
         start = self.try_ordinary(SearchParams(self.ordinary.k).with_values(least))
         trial = self.climb(start, self.try_ordinary, self.ranges)
-        if trial.excess > 1:
+        if trial.excess > 1 or self.gives_up(trial.params):
             return trial
         for name, limits in self.ranges.items():
             stride = SHORTEST_STRIDE ** STRIDE_POWERS.get(name, 1)
@@ -215,8 +225,12 @@ class _Tuner:
                 if len(missing):
                     known[missing] = queries.subset(missing).recalls(self.searcher, params)
                 recalls.append(known)
-            misses = max(1 - float(each.mean()) for each in recalls)
-            return Trial(params, misses / allowed_misses, recalls)
+            allowed = [
+                REAL_SHARE * self.allowed_misses if each.is_real else allowed_misses
+                for each in hard
+            ]
+            excess = np.max([1 - each.mean() for each in recalls] / np.array(allowed))
+            return Trial(params, float(excess), recalls)
 
         return self.climb(try_hard(params, None), try_hard, ranges, until_plateau)
 
@@ -233,7 +247,8 @@ class _Tuner:
             open_ = {
                 name: each for name, each in ranges.items() if getattr(params, name) < each.most
             }
-            if trial.excess <= 1 or not open_ or self.cost(params) > self.hopeless:
+            is_futile = self.cost(params) > self.hopeless or self.gives_up(params)
+            if trial.excess <= 1 or not open_ or is_futile:
                 break
             stride = next((s for excess, s in STRIDES if trial.excess > excess), SHORTEST_STRIDE)
             options = [

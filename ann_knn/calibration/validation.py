@@ -40,6 +40,8 @@ class ValidationSet:
         Each query must do without this many of its nearest rows, and find the k after them.
     hidden_radius : ndarray of shape (n_queries, 1) or None
         The distance to the last of those.
+    is_real : bool
+        For hard queries, that they are no imitations, and so must reach the target itself.
     """
 
     vectors: FullVectors
@@ -49,6 +51,7 @@ class ValidationSet:
     twins: Array | None = None
     hidden: int = 0
     hidden_radius: Array | None = None
+    is_real: bool = False
 
     @property
     def has_twin(self) -> Array:

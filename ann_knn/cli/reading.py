@@ -57,7 +57,7 @@ ALWAYS = {
     ),
     "encoding": _value("NAME", "Of text; UTF-8 by default."),
     "decimal": _value(".|,", "The decimal mark, where 1,234 could be read in two ways."),
-    "sheet": _value("NAME", "Of a workbook with several."),
+    "sheet": _value("NAME", "Of a workbook with several, or the key of the rows in a JSON file."),
 }
 
 

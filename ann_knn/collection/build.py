@@ -80,7 +80,7 @@ def fitted(snapshot: Snapshot, vote: Vote) -> Vote:
     searcher, seed = Searcher(snapshot.segments), snapshot.config.seed
     voters = replace(voters, among=among.mask)
     model = fit_probabilities(searcher, among, voters, vote.k, snapshot.params, seed)
-    return replace(vote, model=model)
+    return replace(vote, model=model, shuffles_ties=True)
 
 
 def with_plan(snapshot: Snapshot, vote: Vote, truth: GroundTruth | None = None) -> Snapshot:

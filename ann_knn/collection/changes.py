@@ -13,9 +13,14 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns, are_records, is_one_record, metadata_columns
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
+from ann_knn.data.scanned import empty_sparse_store
+from ann_knn.data.values import Origin
 from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
+from ann_knn.kinds.exact.flat import Flat
+from ann_knn.search.segments import Segments
 from ann_knn.support.allocation import SpareCapacity
+from ann_knn.support.sparse import SparseRows
 from ann_knn.support.types import Array
 
 
@@ -26,6 +31,7 @@ class Add:
     vectors: Array
     columns: Columns
     replace: bool = False
+    features: list[str] | None = None  # the names of their dimensions, for an index with no rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +52,7 @@ class Update:
     given: dict[str, Array]
 
     @classmethod
-    def from_values(cls, ids: Array, labels: Any, metadata: Any) -> Self:
+    def from_values(cls, ids: Array, labels: Any, metadata: Any, stored: Columns) -> Self:
         """Check a user's values. One label or one record may stand for all the rows."""
         count = len(ids)
         if np.isscalar(labels):
@@ -58,7 +64,7 @@ class Update:
         if are_records(metadata):
             given = {name: np.array([name in (each or ()) for each in metadata]) for name in values}
         encoded = None if labels is None else Labels.encode(labels, count)
-        return cls(Columns(count, ids, encoded, values), given)
+        return cls(stored.coerced(Columns(count, ids, encoded, values), Origin.PYTHON), given)
 
 
 Change = Add | Remove | Update
@@ -117,11 +123,24 @@ def _add(
         rows_after = len(snapshot.segments.select_live()) + added.rows - len(replaced)
         check_memory(snapshot.config, rows_after, vectors.dimensions)
 
+    if columns.is_untouched:
+        snapshot = _shaped_like(change, snapshot)
+        vectors = changeable_rows(snapshot)
     columns = columns.append(added, spare)
     if len(replaced):
         columns = columns.remove(replaced)
     vectors = vectors.append(change.vectors)
     return _changed(snapshot, vectors, columns, added.rows + len(replaced))
+
+
+def _shaped_like(first: Add, snapshot: Snapshot) -> Snapshot:
+    """An index that started empty takes the names of its first rows, and keeps sparse ones so."""
+    source = snapshot.source._replace(features=snapshot.source.features or first.features)
+    snapshot = replace(snapshot, source=source)
+    if not isinstance(first.vectors, SparseRows):
+        return snapshot
+    vectors = empty_sparse_store(snapshot.vectors.dimensions, snapshot.vectors.metric)
+    return replace(snapshot, segments=Segments.of(Flat(vectors, {})))
 
 
 def _changed(snapshot: Snapshot, vectors: FullVectors, columns: Columns, count: int) -> Snapshot:

@@ -1,12 +1,15 @@
 """Querying one snapshot, with the caches that make that quick."""
 
 from dataclasses import replace
+from functools import partial
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from ann_knn.collection.build import fitted, with_vote
-from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
+from ann_knn.collection.fits import Fits
+from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import CALIBRATED
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.neighbors import Neighbors
@@ -23,7 +26,8 @@ from ann_knn.search.segments import Selection
 from ann_knn.support import threads, validation
 from ann_knn.support.cache import BoundedCache, lazy
 from ann_knn.support.types import Array
-from ann_knn.voting import novelty
+from ann_knn.voting import filtered, novelty
+from ann_knn.voting.probabilities import neighbors_for
 from ann_knn.voting.two_pass import TwoPassPlan, Voter
 from ann_knn.voting.vote import Vote
 
@@ -40,17 +44,17 @@ class QueryEngine:
     def __init__(self, snapshot: Snapshot, previous: "QueryEngine | None" = None) -> None:
         self.snapshot = snapshot
         self.id_lookup: IdLookup = IdLookup()
-        self._implicit_vote: Snapshot | None = None
-        self._calibrated: tuple[int, Vote] | None = None  # with the changes that it has seen
+        self._fits = Fits()
         kind_cache = None
         if previous is not None and previous.snapshot.segments.kind is snapshot.segments.kind:
             kind_cache = previous.searcher.kind_cache
             self.id_lookup = previous.id_lookup.for_longer_column()
-            self._implicit_vote = previous._implicit_vote
-            self._calibrated = previous._calibrated
+            if previous.snapshot.vote is snapshot.vote:
+                self._fits = previous._fits
         self.searcher: Searcher = Searcher(snapshot.segments, kind_cache)
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
+        self._voters: BoundedCache[Selection, Voter] = BoundedCache(FILTERS_CACHED)
         self._direct_searches: dict[int | None, DirectSearch | None] = {}
 
     def __len__(self) -> int:
@@ -96,10 +100,12 @@ class QueryEngine:
             self.snapshot.vectors.full("search exactly")
         return EXACT if exact else self.snapshot.params(k)
 
-    def checked_k(self, k: object, available: int) -> int:
+    def checked_k(self, k: object) -> int:
         """Return a user's k, or by default the index's own."""
-        if k is None and not self.rows:
-            return 0
+        return self.snapshot.config.k if k is None else validation.neighbor_count(k)
+
+    def _voter_count(self, k: object, available: int) -> int:
+        """As in scikit-learn, a k that was asked for must be met."""
         if k is None:
             k = max(1, min(self.snapshot.config.k, available))
         return validation.neighbor_count(k, available)
@@ -112,27 +118,40 @@ class QueryEngine:
         if k not in searches:
             if len(searches) >= DIRECT_SEARCHES_CACHED:
                 searches = self._direct_searches = {}
-            count = self.checked_k(k, self.rows)
+            count = min(self.checked_k(k), self.rows)
             searches[k] = self.searcher.direct_search(count, self.snapshot.params(count))
         search = searches[k]
         if search is None:
             return None
         return search(query, threads.count() if query.ndim > 1 and len(query) > 1 else 1)
 
-    def search(self, queries: Array, k: int, among: Selection, exact: bool = False) -> Neighbors:
+    def search(
+        self,
+        queries: Array,
+        k: int,
+        among: Selection,
+        exact: bool = False,
+        shuffles_ties: bool = False,
+    ) -> Neighbors:
         """Find the k nearest selected rows to prepared queries, or all if they are fewer."""
         k = min(k, among.indexed + among.added)
         params = self._params(k, exact)
-        return self.searcher.search(SearchRequest(queries, k, params, among))
+        request = SearchRequest(queries, k, params, among, shuffles_ties=shuffles_ties)
+        return self.searcher.search(request)
 
     def search_stored(
-        self, rows: Array, k: int, among: Selection, exact: bool = False
+        self,
+        rows: Array,
+        k: int,
+        among: Selection,
+        exact: bool = False,
+        shuffles_ties: bool = False,
     ) -> Neighbors:
         """Do the same for stored rows, each leaving itself out."""
         others = len(among) - 1 if among.mask[rows].any() else len(among)
         k = min(k, others)
         params = self._params(k, exact)
-        return search_stored(self.searcher, rows, k, params, among)
+        return search_stored(self.searcher, rows, k, params, among, shuffles_ties)
 
     def search_radius(self, queries: Array, radius: object, among: Selection) -> Ranges:
         """Find all the selected rows within a user's radius of prepared queries."""
@@ -145,40 +164,37 @@ class QueryEngine:
         among = self.weighted
         if queries is None:
             rows = self.snapshot.columns.live_rows()
-            return self.search_stored(rows, self.checked_k(k, len(among) - 1), among)
+            return self.search_stored(rows, self._voter_count(k, len(among) - 1), among)
         prepared = self.prepare_queries(queries, as_rows=True)
-        return self.search(prepared, self.checked_k(k, len(among)), among)
+        return self.search(prepared, self._voter_count(k, len(among)), among)
 
     # Voting
 
     @lazy
     def voting_snapshot(self) -> Snapshot:
-        """The snapshot with its vote. One is calibrated now if it was built without."""
-        snapshot = self.snapshot
-        if snapshot.vote is not None:
+        """The snapshot with its vote, which is calibrated now if it has none that is."""
+        snapshot, vote = self.snapshot, self.snapshot.vote
+        if vote is not None and (vote.model or not vote.is_calibrated):
             return snapshot
         snapshot.columns.require_labels()
-        vote, earlier = Vote(max(1, min(snapshot.config.k, len(self)))), self._implicit_vote
-        if earlier is None or earlier.vote != vote or self._has_outgrown(earlier.changes):
-            earlier = self._implicit_vote = with_vote(snapshot, vote)
-        return replace(snapshot, vote=vote, plan=earlier.plan)
+        wanted = vote or Vote(max(1, min(snapshot.config.k, len(self))), shuffles_ties=True)
 
-    def _has_outgrown(self, changes: int) -> bool:
-        """Whether much has changed since a snapshot that had seen so many changes."""
-        return (
-            self.snapshot.changes - changes > MOST_UNCHECKED * self.snapshot.segments.indexed_rows
-        )
+        def fit() -> tuple[Vote | None, TwoPassPlan]:
+            voting = with_vote(snapshot, wanted)
+            return voting.vote, voting.plan
+
+        vote, plan = self._fits.get(("vote", wanted.k), snapshot, fit)
+        return replace(snapshot, vote=vote, plan=plan)
 
     @lazy
     def calibrated_vote(self) -> Vote:
         """The index's own vote if it is calibrated, and otherwise one that is fitted now."""
-        snapshot = self.snapshot
-        has_every_class = len(self.weighted) == len(self.whatever_class_weight)
-        if snapshot.vote and snapshot.vote.model and has_every_class:
-            return snapshot.vote
-        if self._calibrated is None or self._has_outgrown(self._calibrated[0]):
-            self._calibrated = snapshot.changes, fitted(snapshot, Vote(1, CALIBRATED))
-        return self._calibrated[1]
+        own = self.snapshot.vote
+        if own and own.is_calibrated and len(self.weighted) == len(self.whatever_class_weight):
+            return self.voter.vote
+        return self._fits.get(
+            "sets", self.snapshot, lambda: fitted(self.snapshot, Vote(1, CALIBRATED))
+        )
 
     @lazy
     def voter(self) -> Voter:
@@ -188,49 +204,77 @@ class QueryEngine:
         voters = snapshot.vote.weighted_labels(snapshot.columns)
         return Voter(self.searcher, self.weighted, voters, snapshot.vote, snapshot.plan)
 
-    def voter_among(self, where: object) -> Voter:
-        """Return the same vote among the rows that match a filter."""
-        voter, among = self.voter, self.select(where)
+    def voting_rows(self, where: object) -> Selection:
+        """Select the rows that have a say and match a user's filter."""
+        among = self.select(where)
         if among is self.searcher.live:
-            return voter
+            return self.weighted
         if len(self.weighted) < len(self):
             among = self.snapshot.segments.select(among.mask & self.weighted.mask)
         if not len(among):
             raise InputError("No row matches the filter, so none can vote. Check its values.")
+        return among
+
+    def voter_among(self, among: Selection) -> Voter:
+        """Return the index's vote among some of the rows that have a say."""
+        if among is self.weighted:
+            return self.voter
+        return self._voters.get(among, lambda: self._filtered_voter(among))
+
+    def _filtered_voter(self, among: Selection) -> Voter:
+        voter, snapshot = self.voter, self.snapshot
         vote = replace(voter.vote, k=min(voter.vote.k, len(among)))
-        plan = TwoPassPlan() if isinstance(self.snapshot.vectors, FullVectors) else voter.plan
-        voters = replace(voter.voters, among=among.mask)
-        return Voter(self.searcher, among, voters, vote, plan)
+        if vote.is_calibrated and len(among) <= min(filtered.MAX_ROWS, len(self.weighted) - 1):
+            k = neighbors_for(len(among), voter.vote.k)
+            fit = partial(
+                filtered.fit_among, self.searcher, among, voter.voters, k, snapshot.config.seed
+            )
+            model = self._fits.get(("filter", self._identity(among)), snapshot, fit)
+            vote = replace(vote, k=k, model=model)
+        plan = TwoPassPlan() if isinstance(snapshot.vectors, FullVectors) else voter.plan
+        return Voter(self.searcher, among, replace(voter.voters, among=among.mask), vote, plan)
+
+    def _identity(self, among: Selection) -> bytes | None:
+        """What changes with the selected rows or their labels. All the rows need none."""
+        if among is self.weighted:
+            return None
+        rows, labels = np.flatnonzero(among.mask), self.snapshot.columns.labels
+        codes = rows[:0] if labels is None else labels.codes[rows]
+        return blake2b(rows.tobytes() + codes.tobytes()).digest()
 
     # Novelty
 
-    def novelty(self, queries: Array) -> Array:
-        """Return each prepared query's mean distance to its nearest rows."""
-        rows = len(self.weighted)
-        k = validation.neighbor_count(max(1, min(novelty.NEIGHBORS, rows - 1)), rows)
-        return np.asarray(self.search(queries, k, self.weighted).distances.mean(axis=1))
+    def novelty(self, queries: Array, among: Selection) -> Array:
+        """Return each prepared query's mean distance to its nearest selected rows."""
+        k = validation.neighbor_count(max(1, min(novelty.NEIGHBORS, len(among) - 1)), len(among))
+        return np.asarray(self.search(queries, k, among).distances.mean(axis=1))
 
-    def novelty_threshold(self, rate: float) -> float:
+    def novelty_threshold(self, rate: float, among: Selection) -> float:
         """Return the novelty that this share of ordinary queries exceeds."""
         if validation.share(rate, "The rate", example=0.05) == 1:
             raise InputError("The rate is 1, which turns every query away. Use less, such as 0.05.")
-        return float(np.quantile(self._ordinary_novelty, 1 - rate, method="weibull"))
+        key = "novelty", self._identity(among)
+        ordinary = self._fits.get(key, self.snapshot, lambda: self._ordinary_novelty(among))
+        return float(np.quantile(ordinary, 1 - rate, method="weibull"))
 
-    @lazy
-    def _ordinary_novelty(self) -> Array:
-        snapshot = self.snapshot
-        if snapshot.config.queries is not None:
-            return self.novelty(snapshot.config.queries)
-        if len(self.weighted) < 2:
+    def _ordinary_novelty(self, among: Selection) -> Array:
+        """Supplied queries stand for those of the whole index, and not for those of a filter."""
+        snapshot, is_whole = self.snapshot, among is self.weighted
+        if snapshot.config.queries is not None and is_whole:
+            return self.novelty(snapshot.config.queries, among)
+        if len(among) < 2 and not is_whole:
+            raise InputError(
+                "Only one row matches the filter, which is too few to tell an outlier by. "
+                "Leave out ",
+                Option("abstain"),
+                ".",
+            )
+        if len(among) < 2:
             raise InputError(
                 "This index has too few rows to find a threshold on. Build it with ",
                 Option("queries"),
                 ".",
             )
-        return novelty.novelty_of_stored_rows(
-            self.searcher,
-            self.weighted,
-            snapshot.calibration.params,
-            snapshot.columns.labels,
-            snapshot.config.seed,
-        )
+        params = snapshot.calibration.params if is_whole else EXACT
+        labels, seed = snapshot.columns.labels, snapshot.config.seed
+        return novelty.novelty_of_stored_rows(self.searcher, among, params, labels, seed)

@@ -1,10 +1,12 @@
 """The slow work that keeps a changing index fast and its promise true."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
 from ann_knn.calibration.auto import check_memory
+from ann_knn.calibration.tuner import Calibration
 from ann_knn.collection import build, changes
 from ann_knn.collection.request import checked_config
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
@@ -13,17 +15,36 @@ from ann_knn.data import duplicates
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError
+from ann_knn.kinds.params import EXACT
 from ann_knn.kinds.registry import check_kind, may_scan
 from ann_knn.search.segments import Segments
 from ann_knn.support import threads
 from ann_knn.support.types import Array
+from ann_knn.voting.two_pass import TwoPassPlan
 
 MOST_GROWTH = 2  # times the rows that a kind was trained on
+
+log = logging.getLogger("ann_knn")
 
 
 def is_due(snapshot: Snapshot) -> bool:
     """Say whether there are too many pending changes for the promise to cover."""
     return snapshot.unchecked > MOST_UNCHECKED * snapshot.segments.indexed_rows
+
+
+def uncalibrated(snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot with exact search, and with a vote that is fitted when it is needed."""
+    vote = snapshot.vote
+    if snapshot.calibration.params is EXACT and not (vote and vote.model):
+        return snapshot
+    vote = vote and replace(vote, model=None)
+    return replace(snapshot, calibration=Calibration(), plan=TwoPassPlan(), vote=vote)
+
+
+def scale_shows_removed_rows(snapshot: Snapshot) -> bool:
+    """Say whether a removed row could be solved from the means of standardised columns."""
+    scaler = snapshot.vectors.scaler
+    return scaler is not None and not scaler.is_coarse and snapshot.columns.live is not None
 
 
 def merge_pending(snapshot: Snapshot) -> Snapshot:
@@ -49,16 +70,14 @@ def merge_pending(snapshot: Snapshot) -> Snapshot:
 
 
 def purges_without_training(snapshot: Snapshot) -> bool:
-    """Say whether the removed rows, if there are any, can be taken out of what has been learnt.
-
-    Faiss cannot remove rows safely, and the means of standardised columns would give them back.
-    """
+    """Say whether the removed rows, if there are any, can be taken out of what has been learnt."""
     segments = snapshot.segments
     if segments.live is None:
         return True
     survivors = np.count_nonzero(segments.live[: segments.trained_rows])
     is_representative = MOST_GROWTH * survivors > segments.trained_rows
-    return segments.kind.can_forget and segments.vectors.scaler is None and bool(is_representative)
+    can_forget = segments.kind.can_forget and not scale_shows_removed_rows(snapshot)
+    return can_forget and bool(is_representative)
 
 
 def purge_tombstones(snapshot: Snapshot, only_to_save: bool = False) -> Snapshot:
@@ -67,7 +86,7 @@ def purge_tombstones(snapshot: Snapshot, only_to_save: bool = False) -> Snapshot
     if live is None:
         return snapshot
     if not purges_without_training(snapshot):
-        return retrain(snapshot, config)
+        return _retrained_with_same_vote(snapshot)
     old, kind = _rows(snapshot), segments.kind
     on_disk = config.memory is not None
     if not kind.arrays():  # no codes depend on the geometry
@@ -93,6 +112,15 @@ def purge_tombstones(snapshot: Snapshot, only_to_save: bool = False) -> Snapshot
     )
 
 
+def _retrained_with_same_vote(snapshot: Snapshot) -> Snapshot:
+    """So that a file gives the probabilities of the index that saved it."""
+    vote = snapshot.vote
+    if vote is None or vote.model is None or is_due(snapshot):
+        return retrain(snapshot, snapshot.config)
+    trained = retrain(replace(snapshot, vote=None), snapshot.config)
+    return replace(build.with_plan(trained, vote), unchecked=snapshot.unchecked)
+
+
 def with_room(snapshot: Snapshot) -> Snapshot:
     """Return the snapshot over a copy of its rows that can grow, so that no change copies them."""
     rows = _rows(snapshot)
@@ -113,6 +141,7 @@ def caught_up(merged: Snapshot, base: Snapshot, current: Snapshot) -> Snapshot:
         changes.with_rows(merged, vectors, columns),
         unchecked=current.unchecked - base.unchecked,
         changes=current.changes,
+        edited=current.edited,
     )
 
 
@@ -131,10 +160,7 @@ def rebuilt(snapshot: Snapshot, kind: str | None, recall: object, memory: object
 
 
 def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False) -> Snapshot:
-    """Train afresh on the live rows. Standardising anew changes the distances.
-
-    A removal standardises anew in any case, since the old means would give the removed row back.
-    """
+    """Train afresh on the live rows. Standardising anew changes the distances."""
     old, columns, queries = _rows(snapshot), snapshot.columns, config.queries
     rows = columns.live_rows()
     check_memory(config, max(1, len(rows)), old.dimensions)
@@ -144,7 +170,9 @@ def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False
             queries = _without_copies(queries, old.data[~columns.live])
         columns = columns.take(rows)
 
-    scale_is_stale = len(rows) < len(old) or not snapshot.segments.indexed_rows
+    log.info("Training the index again, on %d rows.", len(rows))
+    is_or_was_empty = not (len(rows) and snapshot.segments.indexed_rows)
+    scale_is_stale = is_or_was_empty or scale_shows_removed_rows(snapshot)
     if vectors.scaler is not None and (restandardize or scale_is_stale):
         vectors = vectors.restandardize(columns.weights)
         if queries is not None:

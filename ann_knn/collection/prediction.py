@@ -16,6 +16,7 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.errors import InputError
 from ann_knn.results import Hits, Predictions
+from ann_knn.search.segments import Selection
 from ann_knn.support import validation
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.streams import Stream
@@ -49,14 +50,15 @@ def predict(
     if min_confidence is not None:
         validation.share(min_confidence, "The least confidence", example=0.8)
     sets = None if coverage is None else _label_sets(engine, queries, own_rows, where, coverage)
-    threshold = None if abstain is None else engine.novelty_threshold(abstain)
+    among = engine.voting_rows(where)
+    threshold = None if abstain is None else engine.novelty_threshold(abstain, among)
 
-    predictions = _voted(engine, queries, own_rows, where, probabilities or explain, explain)
+    predictions = _voted(engine, queries, own_rows, among, probabilities or explain, explain)
     labels, confidence, novelty = predictions.labels, predictions.confidence, None
     if min_confidence is not None:
         labels = _masked(labels, confidence < min_confidence)
     if threshold is not None:
-        novelty = engine.novelty(queries)
+        novelty = engine.novelty(queries, among)
         labels = _masked(labels, novelty > threshold)
         confidence = _masked(confidence, novelty > threshold)
     if labels is predictions.labels and sets is None:
@@ -68,11 +70,11 @@ def _voted(
     engine: QueryEngine,
     queries: Array,
     own_rows: Array | None,
-    where: object,
+    among: Selection,
     with_shares: bool,
     with_neighbors: bool,
 ) -> Predictions:
-    voter = engine.voter_among(where)
+    voter = engine.voter_among(among)
     voters, has_outputs = voter.voters, voter.voters.labels.has_outputs
     classes = [output.classes for output in voters.outputs] if has_outputs else [voter.classes]
     winners, confidences, shares, neighbors = [], [], [], []
@@ -83,7 +85,7 @@ def _voted(
             pairs = zip(tally.outputs if has_outputs else [tally], classes, strict=True)
             shares.append([each.dense(len(names)) for each, names in pairs])
         if with_neighbors:
-            neighbors.append(found)
+            neighbors.append(found.nearest(voter.vote.k))
     probabilities = [np.vstack(parts) for parts in zip(*shares, strict=True)]
     return Predictions(
         voters.decode(np.concatenate(winners)),
@@ -117,9 +119,11 @@ def _label_sets(
     sets = []
     for part in chunks(len(queries), vote.k + len(labels.classes), cells=LARGE_CELLS):
         if own_rows is None:
-            found = engine.search(queries[part], vote.k, among)
+            found = engine.search(queries[part], vote.k, among, shuffles_ties=vote.shuffles_ties)
         else:
-            found = engine.search_stored(own_rows[part], vote.k, among)
+            found = engine.search_stored(
+                own_rows[part], vote.k, among, shuffles_ties=vote.shuffles_ties
+            )
         sets.append(vote.model.sets(found, voters, coverage))
     return np.vstack(sets)
 
@@ -129,6 +133,7 @@ def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | Non
     if k is None and options is None:
         return engine.voting_snapshot
     snapshot = engine.snapshot
+    shuffles_ties = k is None and engine.voter.vote.shuffles_ties
     k = engine.voter.vote.k if k is None else k
     options = engine.voter.vote.to_options() if options is None else options
     vectors, labels = snapshot.vectors, snapshot.columns.require_labels()
@@ -141,10 +146,11 @@ def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | Non
     labels = Labels(labels.classes, labels.codes[rows])
     training = ModelSelector(X, labels, snapshot.config.seed, compact=snapshot.config.compact)
     if isinstance(vectors, ScannedVectors):
-        stored = vectors.in_user_units(vectors.data[rows])
+        stored = (vectors.data if vectors.given is None else vectors.given)[rows]
         training = replace(training, X=stored, metric_params=vectors.metric_params)
     standardize = vectors.scaler is not None
-    return with_vote(snapshot, choose_vote(options, k, vectors.metric, standardize, training))
+    vote = choose_vote(options, k, vectors.metric, standardize, training)
+    return with_vote(snapshot, replace(vote, shuffles_ties=vote.shuffles_ties or shuffles_ties))
 
 
 def average(engine: QueryEngine, found: Neighbors, vote: Vote, names: Sequence[str]) -> Array:

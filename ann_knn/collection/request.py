@@ -76,7 +76,7 @@ class BuildRequest:
         cls,
         X: Any,
         *,
-        metric: str = "cosine",
+        metric: str | None = None,
         kind: str = "auto",
         ids: Any = None,
         labels: Any = None,
@@ -98,6 +98,11 @@ class BuildRequest:
     ) -> Self:
         """Check the arguments of `Index.build`, and then make the choices that need the rows."""
         config = checked_config(kind, 1 if isinstance(k, str) else k, recall, seed, compact, memory)
+        embedder = None
+        if embed is not None:
+            X, embedder = texts.listed(X), Embedder.load(embed)
+        if metric is None or (embedder and is_auto(metric)):
+            metric = embedder.metric if embedder else "cosine"
         params: Json = {}
         if not is_auto(metric):
             metric, params = metrics.resolve(metric, metric_params)
@@ -109,18 +114,18 @@ class BuildRequest:
                 Option("memory"),
                 " and shards, or use another metric.",
             )
+        if standardize not in (True, False, None):
+            raise InputError(f"standardize is {standardize!r}. Give True or False.")
         if vote is not None:
             _check_vote(vote, metric, config)
 
         if embed is None:
             source = Source(features or named_columns.feature_names(X), layout)
             X = _checked_vectors(X, metric, may_be_scanned, standardize)
-        else:
-            X = texts.listed(X)
         columns = Columns.from_values(len(X), ids, labels, metadata, sample_weight)
         if embed is not None:  # it is slow, so it comes after the checks
             columns = columns.with_texts(X)
-            source = Source(None, layout, embedder=Embedder.load(embed))
+            source = Source(None, layout, embedder=embedder)
             X = checked_rows(source.vectors_of(X), "X")
         weighted_rows = columns.weighted_rows()
         if not len(weighted_rows):
@@ -186,7 +191,7 @@ def _checked_vectors(X: Any, metric: str, may_be_scanned: bool, standardize: boo
     if isinstance(X, str | list | tuple) and texts.is_text(X):
         raise InputError("The rows are texts. Name a model for them with ", Option("embed"), ".")
     may_be_sparse = may_be_scanned and not standardize
-    return checked_rows(X, "X", may_be_sparse, metric == metrics.WITH_GAPS and not standardize)
+    return checked_rows(X, "X", may_be_sparse, metric == metrics.WITH_GAPS)
 
 
 def _sampled_queries(values: Any, metric: str, seed: int) -> Array:

@@ -1,21 +1,24 @@
-"""The columns of an index, for front ends that read values from text."""
+"""The columns of an index, and the gate for values that come from files and from JSON."""
 
+import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from operator import length_hint
+from typing import Any
 
 import numpy as np
 
-from ann_knn.data.columns import Columns
+from ann_knn.data.columns import Columns, are_records, is_one_record
 from ann_knn.data.ids import text_as_uuids
-from ann_knn.data.values import is_text
+from ann_knn.data.values import Origin, is_text
+from ann_knn.search import filters
+from ann_knn.search.filters import Condition
 from ann_knn.support.types import Array, Json
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+INTEGER = re.compile(r"0|-?[1-9]\d{0,30}")
+BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -61,45 +64,111 @@ class Schema:
         return self._columns.has_uuid_ids
 
     @property
+    def has_integer_ids(self) -> bool:
+        """Whether the ids are integers. An index that has never had a row takes any."""
+        return not (self._columns.is_untouched or self._columns.has_text_ids)
+
+    @property
     def metadata(self) -> list[str]:
         """The names of the metadata columns."""
-        return list(self._columns.metadata)
+        return self._columns.names()
+
+    @property
+    def private_metadata(self) -> list[str]:
+        """The names of the columns that a front end keeps for itself, which results leave out."""
+        return self._columns.names(private=True)
+
+    @property
+    def text_metadata(self) -> list[str]:
+        """The names of those that hold only text."""
+        return [name for name, column in self._columns.metadata.items() if column.holds_only_text]
 
     def parse_ids(self, texts: list[str]) -> list[Any]:
         """Return the ids that typed words stand for."""
         return list(texts) if self._columns.has_text_ids else list(map(_parse_number, texts))
 
-    def convert_ids(self, ids: Array | None) -> Array | None:
-        """Return a file's ids as text or as UUIDs, if the index's are."""
-        if ids is None or not self._columns.has_text_ids:
+    def convert_ids(self, ids: Any) -> Any:
+        """Return ids from a file or from JSON as text, UUIDs or integers, as the index has them."""
+        columns = self._columns
+        if ids is None or columns.is_untouched:
             return ids
-        if self._columns.has_uuid_ids:
+        ids = ids if isinstance(ids, np.ndarray) else np.array(ids, object)
+        if columns.has_uuid_ids:
             with suppress(ValueError):  # or `add` says that they should be UUIDs
                 return text_as_uuids(_as_text(ids))
-        return _as_text(ids)
+        return _as_text(ids) if columns.has_text_ids else _each_text(ids, _integer)
 
-    def convert_labels(self, labels: Array | None) -> Array | None:
-        """Return a file's labels as text, if the index's are text."""
+    def convert_labels(self, labels: Any) -> Any:
+        """Return labels from a file or from JSON as text or as numbers, as the index has them."""
+        if labels is None:
+            return None
+        labels = labels if isinstance(labels, np.ndarray) else np.array(labels, object)
         known = self._columns.labels
-        if labels is None or known is None or not is_text(known.classes):
-            return labels
-        return _as_text(labels)
+        if known is not None and known.classes.size:
+            if is_text(known.classes.ravel()):
+                labels = _as_text(labels)
+            elif known.classes.dtype == bool:
+                labels = _each_text(labels, lambda text: BOOLEANS.get(text.lower(), text))
+            else:
+                labels = _each_text(labels, _integer)
+        labels = _each_text(labels, lambda text: text or None)
+        return labels if labels.ndim else labels.item()
 
-    def convert_metadata(self, columns: dict[str, "pa.Array"]) -> dict[str, Any]:
-        """Return a file's metadata in the types of the index's columns, where it fits them."""
-        from ann_knn.data.metadata.conversion import is_number, is_string, parsed_as
+    def convert_metadata(self, columns: Any, from_json: bool = False) -> Any:
+        """Return a file's metadata in the types of the index's columns, or refuse a value.
 
-        converted: dict[str, Any] = dict(columns)
-        for name, values in columns.items():
-            known = self._columns.metadata.get(name)
-            if known is None:
-                continue
-            if is_string(values.type) and any(map(is_number, known.types)):
-                # One stray word must not turn its column's numbers into text.
-                converted[name] = [_plain_number(text) for text in values.to_pylist()]
-            elif len(known.types) == 1:
-                converted[name] = parsed_as(values, known.types[0])
-        return converted
+        With `from_json`, it may be records, and text is read as the server writes it.
+        """
+        if not columns:
+            return columns
+        if is_one_record(columns):
+            return self.convert_metadata([columns], from_json)[0]
+        is_records = are_records(columns)
+        rows = len(columns) if is_records else max(map(length_hint, columns.values()))
+        given = Columns.from_values(rows, metadata=columns)
+        typed = self._columns.coerced(given, Origin.JSON if from_json else Origin.FILE)
+        if not is_records:
+            return typed.metadata
+        values = {name: each.values_at(np.arange(rows)) for name, each in typed.metadata.items()}
+        return [
+            {name: values[name][row] for name in record or ()} for row, record in enumerate(columns)
+        ]
+
+    def convert_filter(self, where: Any) -> Any:
+        """Return a filter from JSON, which has bytes and large integers as text."""
+
+        def convert(condition: Condition) -> Condition:
+            values = (self._filtered_value(condition.column, each) for each in condition.values)
+            return condition._replace(values=tuple(values))
+
+        return filters.with_conditions(where, convert)
+
+    def allow_unknown_columns(self, where: Any) -> Any:
+        """Return a filter in which a column that no row has yet is missing from every row."""
+
+        def convert(condition: Condition) -> filters.ParsedFilter:
+            name = condition.column
+            is_own = name == "id" or (name == "label" and self.has_labels)
+            if (
+                is_own
+                or str(name).startswith("$")
+                or self._columns.filtered_column(name) is not None
+            ):
+                return condition
+            return filters.EVERYTHING if None in condition.values else filters.NOTHING
+
+        return filters.with_conditions(where, convert)
+
+    def _filtered_value(self, name: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        column = self._columns.filtered_column(name)
+        if column is None:
+            convert = self.convert_ids if name == "id" else self.convert_labels
+            return convert([value])[0] if INTEGER.fullmatch(value) else value
+        from ann_knn.data.metadata.coercion import filtered_value
+
+        return filtered_value(value, column)
 
 
 def _parse_number(text: str) -> object:
@@ -110,9 +179,16 @@ def _parse_number(text: str) -> object:
     return text
 
 
-def _plain_number(text: str | None) -> object:
-    """Return the number that text spells, unless it is a code such as 007."""
-    return _parse_number(text) if text and PLAIN_NUMBER.fullmatch(text) else text
+def _integer(text: str) -> object:
+    """Return the integer that text spells, unless it is a code such as 007."""
+    return int(text) if INTEGER.fullmatch(text) else text
+
+
+def _each_text(values: Array, convert: Callable[[str], object]) -> Array:
+    if values.dtype.kind not in "OU":
+        return values
+    items = (convert(item) if isinstance(item, str) else item for item in values.ravel().tolist())
+    return np.fromiter(items, object, values.size).reshape(values.shape)
 
 
 def _as_text(values: Array) -> Array:
@@ -120,8 +196,11 @@ def _as_text(values: Array) -> Array:
         return values
 
     def text(value: object) -> object:
-        if value is None or isinstance(value, str):
+        if isinstance(value, bool) or not isinstance(value, int | float):
             return value
-        return None if value != value else str(value).removesuffix(".0")
+        is_gap = isinstance(value, float) and not math.isfinite(value)
+        return None if is_gap else str(value).removesuffix(".0")
 
-    return np.array([text(value) for value in values.tolist()], object)
+    return np.fromiter(map(text, values.ravel().tolist()), object, values.size).reshape(
+        values.shape
+    )

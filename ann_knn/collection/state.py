@@ -1,10 +1,24 @@
-"""The present snapshot of an index, and the turns that writers and maintenance take at it."""
+"""The present snapshot of an index, and the turns that writers and maintenance take at it.
 
+An index whose calibration is stale is being maintained, or answers exactly. Every index, however
+it was made, has a `State`, and that holds the rule:
+
+- A snapshot that arrives stale, from a file or a pickle, loses its calibration at once. So does one
+  whose maintenance failed, or was lost in a fork. Its next query or change starts maintenance.
+- A change that makes it stale starts maintenance, and writers wait if they get far ahead of that.
+
+Searches read `engine` and never wait. Only the holder of `lock` replaces it.
+"""
+
+import logging
 import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
+from time import monotonic
 from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
@@ -14,22 +28,30 @@ from ann_knn.collection.changes import Change
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
 from ann_knn.data.ids import IdLookup
-from ann_knn.support import progress, threads
+from ann_knn.support import allocation, progress, threads
 from ann_knn.support.allocation import SpareCapacity
 
 FEW_ROWS = 64  # that maintenance may have left to code, once writers wait for it
 MOST_CATCH_UPS = 10
+MAX_LEAD = 1 / 2  # of the indexed rows, which may change before writers wait for maintenance
+FIRST_PAUSE, MAX_PAUSE = 1.0, 600.0  # seconds after a failure; each in a row doubles it
 
 SomeChange = TypeVar("SomeChange", bound=Change)
 
+log = logging.getLogger("ann_knn")
 _all_states: "WeakSet[State]" = WeakSet()
 
 
 class Recorder(Protocol):
     """Makes each new snapshot durable before any search sees it."""
 
+    path: Path
+
     def record(self, change: Change | None, before: Snapshot, after: Snapshot) -> None:
         """Store a change, or the whole of `after` if no change describes it."""
+
+    def fold_soon(self) -> None:
+        """Store the result of maintenance, so that readers need not repeat it."""
 
 
 class _AbandonedError(Exception):
@@ -37,10 +59,7 @@ class _AbandonedError(Exception):
 
 
 class State:
-    """Searches read `engine` and never wait. Writers take turns at replacing it.
-
-    Maintenance runs on a thread of its own, and then catches up with the changes made meanwhile.
-    """
+    """Maintenance runs on a thread of its own, and then catches up with the changes meanwhile."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.engine = QueryEngine(_coded(snapshot))
@@ -48,25 +67,39 @@ class State:
         self.lock = threading.RLock()
         self._spare = SpareCapacity()
         self._maintainer: threading.Thread | None = None
-        self._failed_at = 0  # the pending changes when maintenance last failed
+        self._is_unattended = False  # maintenance is due, and not under way
+        self._pause, self._resume_at = FIRST_PAUSE, 0.0
+        self._answer_exactly_if_due()
         _all_states.add(self)
+
+    def serving(self) -> QueryEngine:
+        """Return the engine for a query."""
+        engine = self.engine
+        if self._is_unattended and self.lock.acquire(blocking=False):
+            try:
+                self.maintain_if_due()
+            finally:
+                self.lock.release()
+        return engine
 
     def change(
         self, make_change: Callable[[QueryEngine], SomeChange]
     ) -> tuple[SomeChange, Snapshot]:
         """Apply a change that is worked out from the present state. Return it and its result."""
+        snapshot = self.engine.snapshot
+        if snapshot.unchecked > MAX_LEAD * snapshot.segments.indexed_rows:
+            self._join_maintainer()
         with self.lock:
             engine = self.engine
             change, before = make_change(engine), engine.snapshot
             after = changes.apply(before, change, engine.id_lookup, self._spare)
             if after is before:
                 return change, after
-            # Merging now takes no longer than the size of the change, or of the index, suggests.
-            rows = before.segments.indexed_rows
-            is_large = after.unchecked - before.unchecked > MOST_UNCHECKED * rows
-            merges_now = maintenance.is_due(after) and (is_large or rows < FEWEST_TO_TRAIN)
-            after = maintenance.merge_pending(after) if merges_now else _coded(after)
-            self._install(change, after, renews=merges_now)
+            if _merges_at_once(before, after):
+                after = maintenance.merge_pending(after)
+                self._install(None, after)
+            else:
+                self._install(change, _coded(after))
             self.maintain_if_due()
             return change, after
 
@@ -75,55 +108,92 @@ class State:
         with self.lock:
             snapshot = make_next(self.engine)
             if snapshot is not self.engine.snapshot:
-                self._install(None, _coded(snapshot), renews=True)
+                self._install(None, _coded(snapshot))
+                self.maintain_if_due()
             return snapshot
 
-    def _install(self, change: Change | None, snapshot: Snapshot, renews: bool) -> None:
+    def _install(self, change: Change | None, snapshot: Snapshot) -> None:
         if self.recorder is not None:
             self.recorder.record(change, self.engine.snapshot, snapshot)
-        if renews:
-            self._maintainer = None
+        if change is None:
+            self.abandon_maintenance()
         self.engine = QueryEngine(snapshot, self.engine)
 
     def maintain_if_due(self) -> None:
         """Start maintenance if it is due, unless it is under way or has only just failed."""
         with self.lock:
             base = self.engine.snapshot
-            is_worth_trying = base.unchecked > 2 * self._failed_at
-            if maintenance.is_due(base) and is_worth_trying and self._maintainer is None:
+            if self._maintainer is None and maintenance.is_due(base):
+                if monotonic() < self._resume_at or threads.is_exiting():
+                    self._answer_exactly_if_due()
+                    return
                 self._maintainer = threads.background(lambda: self._maintain(base))
                 self._maintainer.start()
+            self._is_unattended = False
 
     def wait_for_maintenance(self) -> None:
-        """Return once no maintenance is due or under way."""
+        """Return once no maintenance is due or under way, or it has failed again."""
+        self._resume_at = 0.0
         self.maintain_if_due()
-        while True:
-            with self.lock:
-                maintainer = self._maintainer
-            if maintainer is None:
-                return
+        while self._join_maintainer():
+            pass
+
+    def settled(self) -> Snapshot:
+        """Return the snapshot, once any maintenance under way covers the changes so far."""
+        if self._join_maintainer():
+            self._join_maintainer()  # the next round, for the changes during that one
+        return self.engine.snapshot
+
+    def abandon_maintenance(self) -> None:
+        """Have any maintenance under way stop at its next step."""
+        self._maintainer = None
+
+    def _join_maintainer(self) -> bool:
+        with self.lock:
+            maintainer = self._maintainer
+        if maintainer is not None:
             maintainer.join()
+        return maintainer is not None
+
+    def _answer_exactly_if_due(self) -> None:
+        self._is_unattended = maintenance.is_due(self.engine.snapshot)
+        if self._is_unattended:
+            snapshot = maintenance.uncalibrated(self.engine.snapshot)
+            if snapshot is not self.engine.snapshot:
+                log.info("The calibration is stale, so searches are exact until it is renewed.")
+                self.engine = QueryEngine(snapshot, self.engine)
 
     def _maintain(self, base: Snapshot) -> None:
+        recorder = self.recorder
+        spilling = allocation.spilling_beside(recorder.path) if recorder else nullcontext()
         try:
-            with progress.watched_by(self._unless_abandoned):
-                merged = maintenance.merge_pending(base)
-                if merged.vectors is base.vectors:
-                    merged = maintenance.with_room(merged)
-                merged, lookup = self._nearly_caught_up(merged, base)
-            with self.lock:
-                self._check_wanted()
-                current = self.engine.snapshot
-                engine = QueryEngine(_coded(maintenance.caught_up(merged, base, current)))
-                engine.id_lookup = lookup
-                self.engine, self._maintainer, self._failed_at = engine, None, 0
-                self.maintain_if_due()
+            with spilling:
+                self._merge(base)
         except Exception as error:
+            has_failed = not isinstance(error, _AbandonedError)
             with self.lock:
                 if self._maintainer is threading.current_thread():
-                    self._maintainer, self._failed_at = None, base.unchecked
-            if not isinstance(error, _AbandonedError):
+                    self._maintainer, self._resume_at = None, monotonic() + self._pause
+                    self._pause = min(2 * self._pause, MAX_PAUSE)
+                    self._answer_exactly_if_due()
+            if has_failed:
                 warnings.warn(f"The index could not take in its changes: {error}", stacklevel=1)
+
+    def _merge(self, base: Snapshot) -> None:
+        with progress.watched_by(self._unless_abandoned):
+            merged = maintenance.merge_pending(base)
+            if merged.vectors is base.vectors:
+                merged = maintenance.with_room(merged)
+            merged, lookup = self._nearly_caught_up(merged, base)
+        with self.lock:
+            self._check_wanted()
+            current = self.engine.snapshot
+            engine = QueryEngine(_coded(maintenance.caught_up(merged, base, current)))
+            engine.id_lookup = lookup
+            self.engine, self._maintainer, self._pause = engine, None, FIRST_PAUSE
+            if self.recorder is not None:
+                self.recorder.fold_soon()
+            self.maintain_if_due()
 
     def _nearly_caught_up(self, merged: Snapshot, base: Snapshot) -> tuple[Snapshot, IdLookup]:
         """Do the slow part of catching up while writers go on."""
@@ -152,6 +222,15 @@ class State:
         """Forget the parent's threads, which do not live on in a child."""
         self.lock = threading.RLock()
         self._maintainer = None
+        self._answer_exactly_if_due()
+
+
+def _merges_at_once(before: Snapshot, after: Snapshot) -> bool:
+    """It does where that takes no longer than the size of the change, or of the index, suggests."""
+    rows = before.segments.indexed_rows
+    is_large = after.unchecked - before.unchecked > MOST_UNCHECKED * rows
+    is_prompt = is_large or rows < FEWEST_TO_TRAIN
+    return (maintenance.is_due(after) and is_prompt) or maintenance.scale_shows_removed_rows(after)
 
 
 def _coded(snapshot: Snapshot) -> Snapshot:

@@ -1,5 +1,6 @@
 """What an index knows about its rows besides their vectors: ids, labels, weights and metadata."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -9,16 +10,21 @@ import numpy as np
 from ann_knn.data import ids as id_values
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
-from ann_knn.data.values import is_text, safe_to_append, to_array, to_weights
+from ann_knn.data.values import Origin, is_text, safe_to_append, to_array, to_weights
 from ann_knn.errors import InputError
 from ann_knn.support import named_columns, texts, validation
 from ann_knn.support.allocation import SpareCapacity
+from ann_knn.support.batching import round_up
+from ann_knn.support.named_columns import METADATA_PREFIX, PRIVATE_PREFIX
 from ann_knn.support.types import Array
 
 if TYPE_CHECKING:
     from ann_knn.data.metadata import MetadataColumn
 
 ID_LIMIT = 2**63  # generated ids are int64
+# So few above the highest id, `next_id` tells no more than the neighbouring ids do.
+MAX_COUNTED_ID = 1000
+SAVED_ID_BITS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,11 @@ class Columns:
         )
 
     @property
+    def is_untouched(self) -> bool:
+        """Whether it has never had a row, so that the first ones set its types."""
+        return not (self.rows or self.next_id or self.ids is not None)
+
+    @property
     def has_text_ids(self) -> bool:
         """Whether the ids are strings."""
         return self.ids is not None and is_text(self.ids)
@@ -87,13 +98,27 @@ class Columns:
             return np.arange(self.rows) if self.ids is None else self.ids
         return rows if self.ids is None else self.ids[rows]
 
+    def next_id_to_save(self) -> int:
+        """Return `next_id`, rounded up where it would tell of a large id that was removed."""
+        if self.ids is None or self.next_id <= MAX_COUNTED_ID + id_values.first_unused(self.ids):
+            return self.next_id
+        return round_up(self.next_id, 2 ** (self.next_id.bit_length() - SAVED_ID_BITS))
+
+    def positions_of(self, rows: Array) -> Array:
+        """Return where these rows come among the live ones."""
+        return rows if self.live is None else np.cumsum(self.live)[rows] - 1
+
     def labels_at(self, rows: Array) -> Array | None:
         """Return the labels of these rows, if there are labels."""
         return None if self.labels is None else self.labels.at(rows)
 
-    def metadata_at(self, rows: Array) -> dict[str, Array]:
-        """Return each metadata column's values for these rows."""
-        return {name: column.values_at(rows) for name, column in self.metadata.items()}
+    def names(self, private: bool = False) -> list[str]:
+        """Return those of the user's metadata columns, or else of a front end's own."""
+        return [name for name in self.metadata if name.startswith(PRIVATE_PREFIX) == private]
+
+    def metadata_at(self, rows: Array, private: bool = False) -> dict[str, Array]:
+        """Return each of those columns' values for these rows."""
+        return {name: self.metadata[name].values_at(rows) for name in self.names(private)}
 
     def live_mask(self) -> Array:
         """Return a new mask of the rows that are not removed."""
@@ -141,7 +166,7 @@ class Columns:
 
     def append(self, more: Self, spare: SpareCapacity) -> Self:
         """Return columns with more rows. Rows without ids get numbers that no row has had."""
-        if not (self.rows or self.next_id or self.ids is not None):  # the first rows set the types
+        if self.is_untouched:
             return more
         if self.labels is None and more.labels is not None:
             raise InputError("This index has no labels. Leave them out for the new rows too.")
@@ -190,6 +215,39 @@ class Columns:
             new = more.metadata.get(name, type(either)(more.rows))
             joined[name] = old.append(new)
         return joined
+
+    def coerced(self, new: Self, origin: Origin) -> Self:
+        """Return new rows with their metadata in the types of these columns, or refuse them."""
+        metadata = dict(new.metadata)
+        for name in new.metadata.keys() & self.metadata.keys():
+            from ann_knn.data.metadata.coercion import coerced  # slow to import
+
+            metadata[name] = coerced(metadata[name], self.metadata[name], name, origin)
+        return replace(new, metadata=metadata)
+
+    def of_one_row(self, metadata: Any) -> Any:
+        """Return one row's metadata as columns or records. A list stays whole in a list column."""
+        if not isinstance(metadata, Mapping):
+            return metadata
+
+        def as_column(name: str, value: Any) -> Any:
+            takes_lists = name in self.metadata and self.metadata[name].holds_only_lists
+            is_flat_list = isinstance(value, list | tuple) and is_one_record(dict(enumerate(value)))
+            return (
+                [value] if is_one_record({name: value}) or (takes_lists and is_flat_list) else value
+            )
+
+        return {name: as_column(name, value) for name, value in metadata.items()}
+
+    def filtered_column(self, name: str) -> "MetadataColumn | None":
+        """Return the metadata column that a filter means by a name.
+
+        "id" and "label" are the row's own, and `metadata.` before any name means the metadata.
+        """
+        if name == "id" or (name == "label" and self.labels is not None):
+            return None
+        bare = str(name).removeprefix(METADATA_PREFIX)
+        return self.metadata.get(name, self.metadata.get(bare))
 
     def with_texts(self, values: list[str]) -> Self:
         """Return columns that also hold each row's text."""
@@ -271,19 +329,39 @@ def metadata_columns(metadata: Any, rows: int) -> dict[str, "MetadataColumn"]:
             raise InputError(
                 f"There are {len(metadata)} records for {rows} rows. Give one for each row."
             )
-        records = [record or {} for record in metadata]
-        keys = dict.fromkeys(name for record in records for name in record)
-        metadata = {name: [record.get(name) for record in records] for name in keys}
+        return _from_records(metadata)
     names = None if isinstance(metadata, list | tuple) else named_columns.names_of(metadata)
     if names is None:
         raise InputError(
             'metadata is not a mapping. Give columns by name, as in {"lang": [...]}, '
             'or a record for each row, as in [{"lang": "en"}, ...].'
         )
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError("The metadata columns' names are not distinct strings. Make them so.")
+    _check_names(names)
     if not names:
         return {}
     from ann_knn.data.metadata import MetadataColumn
 
     return {name: MetadataColumn.from_values(metadata[name], name, rows) for name in names}
+
+
+def _from_records(records: Any) -> dict[str, "MetadataColumn"]:
+    """Records may differ in their keys, so a column is made of only the rows that have it."""
+    by_name: dict[str, dict[int, Any]] = defaultdict(dict)
+    for row, record in enumerate(records):
+        for name, value in (record or {}).items():
+            by_name[name][row] = value
+    _check_names(list(by_name))
+    columns = {}
+    for name, values in by_name.items():
+        from ann_knn.data.metadata import MetadataColumn
+
+        column = MetadataColumn.from_values(list(values.values()), name, len(values))
+        if len(values) < len(records):
+            column = column.renumbered(len(records), np.array(list(values)).__getitem__)
+        columns[name] = column
+    return columns
+
+
+def _check_names(names: list[Any]) -> None:
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("The metadata columns' names are not distinct strings. Make them so.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ann_knn.support.batching import CACHE_CELLS, chunks, spaced
 from ann_knn.support.sparse import SparseRows
+from ann_knn.support.streams import Rows, batches
 from ann_knn.support.types import Array
 
 # Copies of one row slow an exact search down once they make up about one row in a hundred.
@@ -26,6 +27,11 @@ def first_equal(data: Array) -> Array:
     collisions = later[~_are_equal(data, later, data, originals[later])]
     originals[collisions] = collisions
     return np.asarray(originals)
+
+
+def count_distinct(data: Rows) -> int:
+    """Return how many different rows there are, by their hashes."""
+    return len(np.unique(np.concatenate(list(map(_hashes, batches(data))))))
 
 
 def has_common_row(data: Array, copies: int = COMMON) -> bool:
@@ -76,9 +82,14 @@ def _sparse_hashes(data: SparseRows) -> Array:
     values, columns, starts = data.arrays()
     bits = values.astype(np.float64).view(np.uint64)
     bits ^= (columns.astype(np.uint64) + 1) * GOLDEN_RATIO
+    return np.diff(np.append(np.uint64(0), np.cumsum(scrambled(bits)))[starts])
+
+
+def scrambled(bits: Array) -> Array:
+    """Return a hash of each uint64."""
     for _ in range(2):
         bits = (bits ^ (bits >> FOLD_BITS)) * GOLDEN_RATIO
-    return np.diff(np.append(np.uint64(0), np.cumsum(bits))[starts])
+    return bits
 
 
 def _are_equal(left: Any, left_rows: Array, right: Any, right_rows: Array) -> Array:

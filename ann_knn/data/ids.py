@@ -60,7 +60,7 @@ def text_as_uuids(texts: Array) -> Array:
 
 def first_unused(ids: Array) -> int:
     """Return a whole number above all of these ids."""
-    return 0 if is_text(ids) else max(0, int(ids.max()) + 1)
+    return 0 if is_text(ids) or not len(ids) else max(0, int(ids.max()) + 1)
 
 
 def as_wanted(ids: Any) -> Array:

@@ -26,6 +26,8 @@ class Labels(NamedTuple):
         missing = values != values  # NaN
         if values.dtype == object:
             missing |= np.equal(values, None)  # type: ignore[call-overload]
+        if values.dtype.kind in "fO":
+            missing |= (values == np.inf) | (values == -np.inf)
         missing = missing.any(axis=tuple(range(1, values.ndim)))
         if missing.any():
             raise InputError(
@@ -110,7 +112,7 @@ class Labels(NamedTuple):
             sort = "strings" if is_text(known.ravel()) else "numbers"
             raise InputError(f"This index's labels are {sort}. Give the new labels as {sort} too.")
         if known.dtype.kind in "iu" and new.dtype.kind == "f" and not (new % 1).any():
-            new = new.astype(np.int64)
+            new = to_array(list(map(int, new.ravel())), "labels", new.size).reshape(new.shape)
         new = safe_to_append(known.ravel(), new.ravel()).reshape(new.shape)
         if not self.has_outputs and np.result_type(known, new) == known.dtype:
             places = np.searchsorted(known, new).clip(max=len(known) - 1)

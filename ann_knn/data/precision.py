@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ann_knn.data import duplicates
 from ann_knn.data.metrics import normalize, squared_norms
 from ann_knn.support.batching import chunks, spaced
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 FEWEST_ROWS_TO_ROUND = 1000  # fewer say too little of how near later rows will lie
@@ -43,6 +45,8 @@ def _in_float32_range(X: Array) -> Array:
 def rounding_is_harmless(X: Array, metric: str) -> bool:
     """Say whether float32 moves sampled rows by under a millionth of the way to their neighbours.
 
+    No two different rows may become equal, either.
+
     That holds for embeddings and images. It fails for timestamps, map coordinates and most tables.
     """
     if not _in_float32_range(X).all():
@@ -58,4 +62,9 @@ def rounding_is_harmless(X: Array, metric: str) -> bool:
         for pairs in chunks(len(near), X.shape[1]):
             if (X[picks[sampled[pairs]]] != X[part][near[pairs]]).any():  # copies round alike
                 return False
-    return True
+    return _rows_stay_distinct(X)
+
+
+def _rows_stay_distinct(X: Array) -> bool:
+    rounded = Stream.of(X.shape, np.float32, lambda part: X[part].astype(np.float32))
+    return duplicates.count_distinct(rounded) == duplicates.count_distinct(X)

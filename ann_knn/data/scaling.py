@@ -1,56 +1,84 @@
-"""Standardising columns to mean 0 and deviation 1."""
+"""Standardising columns to mean 0 and deviation 1, by a scale that gives no row away."""
 
-from collections.abc import Iterator
+import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ann_knn.support.streams import Rows, batches
+from ann_knn.support.batching import spaced
+from ann_knn.support.streams import Rows
 from ann_knn.support.types import Array
+
+MAX_SAMPLED_CELLS, MIN_SAMPLED_ROWS = 2**23, 256
+MIN_ROWS_TO_HIDE_ONE = 64
+# A row moves the mean by its own deviations over the row count. Steps this many times that long
+# leave its value open by as many deviations.
+HIDDEN_DEVIATIONS = 4
+ROWS_AN_EXTREME, MAX_EXTREMES = 1000, 4
 
 
 class Scaler(NamedTuple):
-    """Each column's mean and standard deviation."""
+    """Each column's mean and standard deviation.
+
+    Attributes
+    ----------
+    is_coarse : bool
+        Whether no single row can be solved from them, so that they may outlast a removal.
+    """
 
     mean: Array
     deviation: Array
+    is_coarse: bool = False
 
     @classmethod
     def fit(cls, X: Rows, weights: Array | None = None) -> Self:
-        """Measure the columns in one pass, leaving out rows of weight zero.
+        """Measure the columns on a sample, leaving out gaps and rows of weight zero.
 
         A constant column is left unscaled.
         """
-        count = 0
-        origin, mean, squared_deviations = np.zeros((3, X.shape[1]))
-        for batch in _weighted_batches(X, weights):
-            if not count:
-                origin = batch[0].astype(np.float64)  # makes a constant column exactly zero
-            shifted = batch - origin
-            total = count + len(batch)
-            # Chan's update for the mean and the variance of two sets together.
-            step = shifted.mean(axis=0) - mean
-            squared_deviations += len(batch) * (shifted.var(axis=0) + step**2 * count / total)
-            mean = mean + step * len(batch) / total
-            count = total
-        deviation = np.sqrt(squared_deviations / max(count, 1))
-        return cls(origin + mean, np.where(deviation > 0, deviation, 1))
+        rows = (
+            np.arange(len(X)) if weights is None or not weights.any() else np.flatnonzero(weights)
+        )
+        if not len(rows):
+            return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
+        rows = rows[spaced(len(rows), max(MIN_SAMPLED_ROWS, MAX_SAMPLED_CELLS // X.shape[1]))]
+        sample = np.asarray(X[rows])
+        if len(sample) < MIN_ROWS_TO_HIDE_ONE:
+            mean, deviation = _moments(sample)
+            return cls(mean, np.where(deviation > 0, deviation, 1))
+        return cls._coarse(*_moments(_winsorized(sample)), len(sample))
+
+    @classmethod
+    def _coarse(cls, mean: Array, deviation: Array, rows: int) -> Self:
+        steps = 2.0 ** np.floor(np.log2(rows / HIDDEN_DEVIATIONS))
+        varies = deviation > 0
+        rounded = 2 ** (np.round(np.log2(np.where(varies, deviation, 1)) * steps) / steps)
+        rounded_mean = np.round(mean / rounded * steps) / steps * rounded
+        return cls(np.where(varies, rounded_mean, mean), rounded, is_coarse=True)
 
     def transform(self, rows: Array) -> Array:
         """Return standardised rows, in float64."""
         return np.asarray((rows - self.mean) / self.deviation)
 
     def inverse_transform(self, rows: Array) -> Array:
-        """Return rows in the user's units."""
+        """Return rows in the user's units, to within rounding."""
         return np.asarray(rows * self.deviation + self.mean)
 
 
-def _weighted_batches(X: Rows, weights: Array | None) -> Iterator[Array]:
-    start = 0
-    for batch in batches(X):
-        kept = batch
-        if weights is not None and weights.any():
-            kept = batch[weights[start : start + len(batch)] > 0]
-        start += len(batch)
-        if len(kept):
-            yield kept
+def _winsorized(sample: Array) -> Array:
+    """An outlier would set its column's deviation by itself, so the few furthest are drawn in."""
+    ordered = np.sort(np.ascontiguousarray(sample.T))  # gaps come last
+    last = np.count_nonzero(ordered == ordered, axis=1) - 1
+    extremes = np.minimum(1 + len(sample) // ROWS_AN_EXTREME, MAX_EXTREMES).clip(max=last // 2)
+    each = np.arange(len(ordered))
+    return np.asarray(sample.clip(ordered[each, extremes], ordered[each, last - extremes]))
+
+
+def _moments(sample: Array) -> tuple[Array, Array]:
+    origin = np.fmax.reduce(sample).astype(np.float64)  # makes a constant column exactly zero
+    shifted = sample - origin
+    if not np.isnan(shifted).any():
+        return origin + shifted.mean(axis=0), shifted.std(axis=0)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of empty columns
+        mean, deviation = origin + np.nanmean(shifted, axis=0), np.nanstd(shifted, axis=0)
+    return np.nan_to_num(mean), np.nan_to_num(deviation)

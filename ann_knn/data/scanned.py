@@ -24,11 +24,12 @@ class ScannedVectors(FullVectors):
     metric_params: Json = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Any, metric: str, params: Json, scaler: Scaler | None = None) -> Self:
-        """Hold rows that are checked and scaled already."""
+    def of(cls, rows: Any, metric: str, params: Json, scaler: Scaler | None = None) -> Self:
+        """Hold rows that are checked already."""
+        data, given = (rows, None) if scaler is None else (scaler.transform(rows), rows)
         origin = np.broadcast_to(0.0, data.shape[1])
         geometry = Geometry(metric, origin, 1.0, augmented=False)
-        return cls(data=data, geometry=geometry, metric_params=params, scaler=scaler)
+        return cls(data=data, given=given, geometry=geometry, metric_params=params, scaler=scaler)
 
     @property
     def is_sparse(self) -> bool:
@@ -46,14 +47,15 @@ class ScannedVectors(FullVectors):
         """Return a user's rows in the form of the stored ones."""
         if self.is_sparse:
             return SparseRows.from_values(values, name)
-        allow_nan = self.metric == metrics.WITH_GAPS and self.scaler is None
+        allow_nan = self.metric == metrics.WITH_GAPS
         return validation.matrix(values, name, allow_vector=True, allow_nan=allow_nan)
 
     def append(self, values: Array) -> Self:
         """Return a store with more rows."""
         rows: Any = self.prepare_queries(values, "new rows")
         if not self.is_sparse:
-            return replace(self, data=self.spare.append(ROWS, self.data, rows))
+            data = self.spare.append(ROWS, self.data, rows)
+            return replace(self, data=data, given=self._given_with(values))
         return replace(self, data=stacked([self.data, rows]))
 
     def shares_rows_with(self, other: FullVectors) -> bool:
@@ -66,7 +68,7 @@ class ScannedVectors(FullVectors):
 
     def compress(self, mask: Array, on_disk: bool = False) -> Self:
         """Return a copy of the rows that a mask marks."""
-        return replace(self, data=self.data[np.flatnonzero(mask)], shared=False)
+        return self._with_each(lambda _, rows: rows[np.flatnonzero(mask)], shared=False)
 
     def streamed(self, mask: Array) -> Self:
         """Return a copy, as `compress` does."""
@@ -78,9 +80,8 @@ class ScannedVectors(FullVectors):
 
     def restandardize(self, weights: Array | None) -> Self:
         """Standardise by the rows as they are now."""
-        originals = self.in_user_units(self.data)
-        scaler = Scaler.fit(originals, weights)
-        return replace(self, data=scaler.transform(originals), scaler=scaler)
+        assert self.given is not None
+        return self.of(self.given, self.metric, self.metric_params, Scaler.fit(self.given, weights))
 
     def originals(self, rows: Array) -> Any:
         """Return some rows in the user's units. Sparse ones come as a SciPy array."""
@@ -107,8 +108,7 @@ def store(
         return ScannedVectors.of(X, metric, metric_params or {})
     if metric in metrics.METRICS:
         return FullVectors.from_values(X, metric, scaler, on_disk)
-    data = np.array(X) if scaler is None else scaler.transform(np.asarray(X))
-    return ScannedVectors.of(data, metric, metric_params or {}, scaler)
+    return ScannedVectors.of(np.array(X), metric, metric_params or {}, scaler)
 
 
 def empty_store(dimensions: int, metric: str, on_disk: bool, may_be_sparse: bool) -> FullVectors:
@@ -117,6 +117,11 @@ def empty_store(dimensions: int, metric: str, on_disk: bool, may_be_sparse: bool
     is_long = validation.whole_number(dimensions, "dimensions") > validation.MOST_DIMENSIONS
     if not (is_long and may_be_sparse):
         return FullVectors.empty(dimensions, metric, on_disk)
+    return empty_sparse_store(dimensions, metric)
+
+
+def empty_sparse_store(dimensions: int, metric: str) -> FullVectors:
+    """Return a store for sparse rows."""
     values, columns, starts = np.empty(0, np.float32), np.empty(0, int), np.zeros(1, int)
     return ScannedVectors.of(
         SparseRows.from_arrays(values, columns, starts, dimensions), metric, {}

@@ -2,9 +2,11 @@
 
 import math
 import operator
+from enum import Enum
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ann_knn.errors import InputError
 from ann_knn.support import validation
@@ -14,11 +16,16 @@ PLAIN_TYPES = (str, int, float, bool, type(None))
 # Text of one width can be mapped from a file, and so opens at once. It is used while padding at
 # most doubles the text, with this many characters a row for free.
 FREE_PADDING = 16
-# Added text may widen the stored text by this factor and this many bytes, or it becomes objects.
-WIDENING, FREE_WIDENING = 4, 64
-
 ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 FEW_MARKS = 8  # comparing codes with each beats looking them up
+
+
+class Origin(Enum):
+    """Where new values come from, which says how much their own types mean."""
+
+    PYTHON = "python"  # every type can be given, so a column may mix them on purpose
+    JSON = "json"  # times, decimals, bytes and large integers come as text
+    FILE = "file"  # anything may come as text
 
 
 def to_array(values: Any, name: str, rows: int) -> Array:
@@ -35,7 +42,7 @@ def to_array(values: Any, name: str, rows: int) -> Array:
             array = np.strings.decode(array)
         except UnicodeError:
             raise InputError(f"The {name} are bytes that are not UTF-8. Give strings.") from None
-    if array.dtype.kind in "biufU":
+    if array.dtype.kind in "biuf" or (array.dtype.kind == "U" and _is_even([array])):
         return array
 
     items = [item.item() if isinstance(item, np.generic) else item for item in array.tolist()]
@@ -52,7 +59,7 @@ def _packed(items: list[Any], name: str) -> Array:
             raise InputError(
                 f"The {name} include a {type_.__name__}. Use strings, numbers or booleans."
             )
-    if types in ({int}, {float}, {bool}) or (types == {str} and _is_even(items)):
+    if types in ({int}, {float}, {bool}) or (types == {str} and _are_even(list(map(len, items)))):
         packed = np.array(items)
         became_floats = packed.dtype.kind == "f" and types != {float}
         if not became_floats and packed.tolist() == items:
@@ -60,9 +67,14 @@ def _packed(items: list[Any], name: str) -> Array:
     return np.array(items, object)
 
 
-def _is_even(texts: list[str]) -> bool:
-    lengths = list(map(len, texts))
-    return max(lengths) * len(texts) <= 2 * sum(lengths) + FREE_PADDING * len(texts)
+def _is_even(arrays: list[Array]) -> bool:
+    return _are_even(np.concatenate([np.strings.str_len(array) for array in arrays]))
+
+
+def _are_even(lengths: ArrayLike) -> bool:
+    return bool(
+        np.max(lengths, initial=0) <= 2 * np.sum(lengths) / max(1, np.size(lengths)) + FREE_PADDING
+    )
 
 
 def is_text(values: Array) -> bool:
@@ -79,7 +91,8 @@ def safe_to_append(old: Array, new: Array) -> Array:
     if kinds == {"i", "f"}:
         are_exact = all(float(value) == value for value in [*old.tolist(), *new.tolist()])
         return new if are_exact else new.astype(object)
-    if len(kinds) > 1 or new.itemsize > WIDENING * old.itemsize + FREE_WIDENING:
+    widens = kinds == {"U"} and new.itemsize > old.itemsize
+    if len(kinds) > 1 or (widens and not _is_even([old, new])):
         return new.astype(object)
     return new
 
@@ -102,9 +115,13 @@ def compare(values: Array, ordering: str, bound: Any) -> Array:
         values = values.view(np.uint8) if values.dtype == bool else values
     elif values.dtype.kind == "f":  # the float32 nearest to 9.99 stands for 9.99
         largest = float(np.finfo(values.dtype).max)
-        bound = values.dtype.type(
+        rounded = values.dtype.type(
             bound if abs(bound) <= largest else math.inf if bound > 0 else -math.inf
         )
+        if isinstance(bound, int) and float(rounded) != bound:  # but 2.0**53 is not 2**53 + 1
+            is_above, wants_above = float(rounded) > bound, ordering in ("$gt", "$gte")
+            ordering = ("$gt" if wants_above else "$lt") + ("e" if is_above == wants_above else "")
+        bound = rounded
     return np.asarray(ORDERINGS[ordering](values, bound), bool)
 
 

@@ -2,13 +2,14 @@
 
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from ann_knn import kernel
-from ann_knn.data import metrics, precision
+from ann_knn.data import duplicates, metrics, precision
 from ann_knn.data.geometry import Geometry
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scaling import Scaler
@@ -19,7 +20,7 @@ from ann_knn.support.batching import CACHE_CELLS, chunks
 from ann_knn.support.streams import Stream, batches
 from ann_knn.support.types import Array
 
-ROWS = "rows"  # their name in a `SpareCapacity`
+ROWS, GIVEN = "rows", "given"  # their names in a `SpareCapacity`
 ROUNDING_CONTEXT = 256  # stored rows, spread out and recent, beside which added rows are judged
 # Part of the cost model in kinds/costs.py: nanoseconds to wait for a row, and bytes a nanosecond.
 RERANK_WAIT, RERANK_BYTES = 25, 40
@@ -73,7 +74,7 @@ class VectorStore(ABC):
                 f"{self.dimensions}. Give {name} with the columns that it was built from."
             )
         if self.scaler is not None:
-            queries = validation.matrix(self.scaler.transform(queries), "The query data")
+            queries = self.checked(self.scaler.transform(queries), "The query data")
         return self.round_like_rows(queries) if self.rounded else queries
 
     def round_like_rows(self, queries: Array) -> Array:
@@ -83,15 +84,24 @@ class VectorStore(ABC):
         return queries
 
     def in_user_units(self, rows: Array) -> Array:
-        """Undo the standardising of stored rows or prepared queries."""
+        """Undo the standardising of prepared queries."""
         return rows if self.scaler is None else self.scaler.inverse_transform(rows)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FullVectors(VectorStore):
-    """Rows as a read-only matrix of uint8, float32 or float64."""
+    """Rows as a read-only matrix of uint8, float32 or float64.
+
+    Attributes
+    ----------
+    data : ndarray of shape (n_rows, dimensions)
+        What is searched.
+    given : ndarray of shape (n_rows, dimensions) or None
+        The user's own rows, where `data` is derived from them by a scale.
+    """
 
     data: Array
+    given: Array | None = None
     on_disk: bool = False  # too large for memory, or for the limit that was set
     shared: bool = False  # mapped from the index file, whose pages other processes share
     spare: SpareCapacity = field(default_factory=SpareCapacity)  # room for more rows
@@ -104,7 +114,10 @@ class FullVectors(VectorStore):
         validation.choice(metric, "metric", metrics.METRICS)
         X = validation.matrix(values, "X")
         is_ours = isinstance(values, Stream)  # otherwise the caller's array may change
+        spare, given = SpareCapacity(), None
         if scaler is not None:
+            dtype = precision.narrowest_dtype(X)
+            given = spare.concatenate(GIVEN, X.shape, dtype, batches(X), on_disk)
             X = allocation.concatenate(X.shape, np.float64, map(scaler.transform, batches(X)))
             is_ours = True
 
@@ -115,12 +128,12 @@ class FullVectors(VectorStore):
             dtype = np.dtype(np.float32)
 
         is_in_place = not on_disk or X.nbytes >= allocation.SPILL_BYTES
-        spare = SpareCapacity()
         if not (is_ours and X.dtype == dtype and is_in_place):
             X = spare.concatenate(ROWS, X.shape, dtype, batches(X), on_disk)
         X.flags.writeable = False
         return cls(
             data=X,
+            given=given,
             geometry=Geometry.fit(X, metric),
             scaler=scaler,
             rounded=rounded,
@@ -163,14 +176,29 @@ class FullVectors(VectorStore):
             if rounded:
                 dtype = self.data.dtype
         data = self.spare.append(ROWS, self.data, rows.astype(dtype, copy=False), self.on_disk)
-        return replace(self, data=data, rounded=rounded)
+        return replace(self, data=data, given=self._given_with(values), rounded=rounded)
+
+    def _given_with(self, values: Array) -> Array | None:
+        if self.given is None:
+            return None
+        rows = self.checked(values, "X")
+        rows = rows.astype(precision.narrowest_dtype(rows))
+        return self.spare.append(GIVEN, self.given, rows, self.on_disk)
+
+    def _with_each(self, change: Callable[[str, Array], Any], **others: Any) -> Self:
+        """The same change to the searched rows and to the given ones."""
+        given = None if self.given is None else change(GIVEN, self.given)
+        return replace(self, data=change(ROWS, self.data), given=given, **others)
 
     def _may_round(self, added: Array) -> bool:
         if len(self) < precision.FEWEST_ROWS_TO_ROUND:
             return False
         spread_out = self.data[:: 1 + len(self) // ROUNDING_CONTEXT]
         recent = self.data[-ROUNDING_CONTEXT:]
-        return precision.rounding_is_harmless(np.vstack([added, spread_out, recent]), self.metric)
+        if not precision.rounding_is_harmless(np.vstack([added, spread_out, recent]), self.metric):
+            return False
+        # Among rows that were rounded themselves, an equal one may well be the same.
+        return self.rounded or not duplicates.find_in(added.astype(np.float32), self.data)[0].any()
 
     def shares_rows_with(self, other: "FullVectors") -> bool:
         """Say whether both stores lie in the same memory."""
@@ -182,22 +210,26 @@ class FullVectors(VectorStore):
 
     def head(self, count: int) -> Self:
         """Return a view of the first rows, in the same geometry."""
-        return self if count == len(self) else replace(self, data=self.data[:count])
+        return self if count == len(self) else self._with_each(lambda _, rows: rows[:count])
 
     def subset(self, rows: slice | Array) -> Self:
         """Return a few rows to work on, in memory and in the same geometry."""
-        return replace(self, data=self.data[rows], on_disk=False)
+        return replace(self, data=self.data[rows], given=None, on_disk=False)
 
     def compress(self, mask: Array, on_disk: bool = False) -> Self:
         """Return a copy of the rows that a mask marks, in the same geometry, with room to grow."""
-        rows, spare = Stream.of_marked(self.data, mask), SpareCapacity()
-        data = spare.concatenate(ROWS, rows.shape, rows.dtype, rows, on_disk)
-        on_disk = on_disk or data.nbytes >= allocation.SPILL_BYTES
-        return replace(self, data=data, on_disk=on_disk, shared=False, spare=spare)
+        spare = SpareCapacity()
+
+        def copy(name: str, rows: Array) -> Array:
+            kept = Stream.of_marked(rows, mask)
+            return spare.concatenate(name, kept.shape, kept.dtype, kept, on_disk)
+
+        copied = self._with_each(copy, shared=False, spare=spare)
+        return replace(copied, on_disk=on_disk or copied.data.nbytes >= allocation.SPILL_BYTES)
 
     def streamed(self, mask: Array) -> Self:
         """Return the rows that a mask marks, with no copy. They can be saved, but not searched."""
-        return replace(self, data=cast(Array, Stream.of_marked(self.data, mask)))
+        return self._with_each(lambda _, rows: Stream.of_marked(rows, mask))
 
     def refitted(self) -> Self:
         """Return the same rows, in a geometry that is fitted to them alone."""
@@ -209,12 +241,11 @@ class FullVectors(VectorStore):
 
     def restandardize(self, weights: Array | None) -> Self:
         """Standardise by the rows as they are now, with no trace of any that have gone."""
-        shape = len(self), self.dimensions
-        originals = Stream.of(shape, np.float64, lambda rows: self.in_user_units(self.data[rows]))
-        scaler = Scaler.fit(originals, weights)
+        assert self.given is not None
+        scaler = Scaler.fit(self.given, weights)
         if not len(self):
             return replace(self, scaler=scaler)
-        return self.from_values(originals, self.metric, scaler, self.on_disk)
+        return self.from_values(self.given, self.metric, scaler, self.on_disk)
 
     def without_rows(self) -> "CodesOnly":
         """Return the store of a compact index of these rows."""
@@ -228,8 +259,9 @@ class FullVectors(VectorStore):
 
     def originals(self, rows: Array) -> Array:
         """Return some rows as floats in the user's units."""
-        stored = self.data[rows.ravel()].reshape(*rows.shape, self.dimensions)
-        return self.in_user_units(stored.astype(np.result_type(stored, np.float32)))
+        own = self.data if self.given is None else self.given
+        stored = own[rows.ravel()].reshape(*rows.shape, self.dimensions)
+        return np.asarray(stored, np.result_type(stored, np.float32))
 
     def rerank(self, queries: Array, candidates: Array, k: int) -> Neighbors:
         """Return the k nearest of each query's candidates, by true distance.

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy.sparse import csr_matrix
-from sklearn import exceptions
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import exceptions, get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
@@ -191,7 +191,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
 
     def _graph(self, distances: Array, positions: Array, starts: Array, mode: str) -> csr_matrix:
         values = distances if mode == "distance" else np.ones(len(positions))
-        return csr_matrix((values, positions, starts), (len(starts) - 1, self.n_samples_fit_))
+        sparse = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        return sparse((values, positions, starts), (len(starts) - 1, self.n_samples_fit_))
 
     def _threads(self) -> AbstractContextManager[None]:
         if self.n_jobs is None:

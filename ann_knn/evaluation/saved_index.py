@@ -5,7 +5,6 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from ann_knn.collection.engine import QueryEngine
-from ann_knn.collection.maintenance import merge_pending
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data.vectors import CodesOnly, FullVectors, VectorStore
@@ -27,13 +26,15 @@ def evaluate_index(
     train: VectorsLike | None = None,
 ) -> Report:
     """Measure an index as it stands. A compact one needs its original rows, as `train`."""
-    engine = QueryEngine(merge_pending(index.snapshot))
+    engine = QueryEngine(index.snapshot)
     snapshot = replace(engine.snapshot, vote=None) if y_test is None else engine.voting_snapshot
     config, kind, vote = snapshot.config, snapshot.segments.kind, snapshot.vote
     k = vote.k if vote else min(config.k, len(engine))
 
     train = None if train is None else snapshot.source.vectors_of(train)
-    segments = Segments.of(Flat(_rows(snapshot.vectors, train), {}))
+    segments = replace(
+        Segments.of(Flat(_rows(snapshot.vectors, train), {})), live=snapshot.columns.live
+    )
     flat = Snapshot(segments, snapshot.columns, IndexConfig("flat", k), vote=vote)
     exact = replace(flat, segments=snapshot.segments) if kind.has_exact_search else flat
     test = TestSet(exact, snapshot.source.vectors_of(X_test, as_queries=not vote), y_test)

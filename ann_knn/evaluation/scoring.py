@@ -58,7 +58,9 @@ class TestSet:
         self.queries = self.vectors.prepare_queries(self.X)
         among = engine.weighted if self.vote else engine.searcher.live
         request = SearchRequest(self.queries, max(self.k, depth), EXACT, among)
-        self.truth = engine.searcher.search(request)
+        shuffles_ties = self.vote is not None and self.vote.shuffles_ties
+        self.truth = engine.searcher.search(request._replace(shuffles_ties=shuffles_ties))
+        self._rows = len(engine)
         self.exact_winners = NO_VOTES
         if self.vote:
             self.voters = engine.voter.voters
@@ -88,7 +90,7 @@ class TestSet:
             k=self.k,
             weights=weights,
             standardize=self.vectors.scaler is not None,
-            train_rows=len(self.vectors),
+            train_rows=self._rows,
             test_rows=len(self.X),
             repeats=repeats,
             goal=goal,

@@ -77,6 +77,7 @@ void scan(const Isa& isa, FloatRows points, FloatRows queries, bool with_norms,
     const Buffer<int32_t> low_rows(slab.length + BLOCK);
     for (size_t first = 0; first < points.count; first += slab.length) {
         const size_t places = slab.load(first);
+        checkpoint();
         for (size_t tile = 0; tile < queries.count; tile += TILE) {
             const size_t count = std::min(TILE, queries.count - tile);
             isa.project(extended + tile * width, count, width, slab.basis, places, scores);

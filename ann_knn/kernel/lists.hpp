@@ -57,6 +57,15 @@ struct Shortlisting {
     float margin;
 };
 
+// The rows that a search may return.
+struct Visible {
+    Visible(const bool* allowed = nullptr, const int64_t* hidden = nullptr)
+        : allowed(allowed), hidden(hidden) {}
+
+    const bool* allowed;    // if set, only those that it marks
+    const int64_t* hidden;  // if set, a row for each query that it is searched without
+};
+
 // Totals over all the queries.
 struct Work {
     size_t passes = 0, lists = 0, scanned = 0, refined = 0, reranked = 0;
@@ -65,10 +74,9 @@ struct Work {
 };
 
 // Approximate search. A query for which exact search would be faster is left unanswered.
-// If `allowed` is given, only the rows that it marks count.
 Work search(Machine machine, const ByteLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const bool* allowed, const Answers& answers);
+            Shortlisting shortlisting, Visible visible, const Answers& answers);
 Work search(Machine machine, const SignLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const bool* allowed, const Answers& answers);
+            Shortlisting shortlisting, Visible visible, const Answers& answers);
 
 }  // namespace knn

@@ -15,6 +15,7 @@ namespace knn {
 namespace {
 
 constexpr std::chrono::microseconds WAKEFUL{200};  // before a thread that waits goes to sleep
+constexpr std::chrono::milliseconds BETWEEN_CHECKS{100};
 
 template <class Condition>
 void wait_briefly(Condition holds) {
@@ -26,7 +27,12 @@ struct Task {
     const std::function<void()>& work;
     std::atomic<size_t> helping{0};
     std::exception_ptr error{};
+    std::atomic<bool> is_cancelled{false};
 };
+
+struct Cancelled {};
+
+thread_local const Task* helped = nullptr;  // by this thread
 
 class Pool {
   public:
@@ -64,6 +70,7 @@ class Pool {
             ++task.helping;
             lock.unlock();
             std::exception_ptr error;
+            helped = &task;
             try {
                 task.work();
             } catch (...) {
@@ -93,12 +100,27 @@ Pool* pool = [] {
 
 }  // namespace
 
+void (*check_for_interrupt)() = nullptr;
+
+void checkpoint() {
+    if (helped) {
+        if (helped->is_cancelled) throw Cancelled{};
+        return;
+    }
+    thread_local std::chrono::steady_clock::time_point next_check;
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_check || !check_for_interrupt) return;
+    next_check = now + BETWEEN_CHECKS;
+    check_for_interrupt();
+}
+
 void work_together(size_t helpers, const std::function<void()>& work) {
     Task task{work};
     pool->offer(task, helpers);
     try {
         work();
     } catch (...) {
+        task.is_cancelled = true;
         pool->withdraw(task);
         throw;
     }

@@ -14,6 +14,12 @@ struct Machine {
     size_t threads;
 };
 
+// If set, a caller's own thread runs this now and then. It may throw, to end the call.
+extern void (*check_for_interrupt)();
+
+// Where a long call may be ended. It throws on the caller's thread, and then on its helpers.
+void checkpoint();
+
 // Call `work` on this thread, and on up to `helpers` others if they are free before it returns.
 void work_together(size_t helpers, const std::function<void()>& work);
 
@@ -26,6 +32,7 @@ void parallel(size_t count, size_t least, size_t most, size_t threads, Job job) 
     std::atomic<size_t> next{0};
     const auto work = [&] {
         for (size_t part; (part = next++) < parts;) {
+            if (part) checkpoint();
             job(count * part / parts, count * (part + 1) / parts);
         }
     };

@@ -23,6 +23,7 @@ constexpr size_t ROUND_GROWTH = 4, LEAST_ROUND_SHARE = 6;
 // The evidence is trusted to foretell a long search once this share of its lists is scanned.
 constexpr size_t FORECAST_SHARE = 12;
 
+constexpr size_t QUERIES_A_CHECKPOINT = 64;
 constexpr size_t FEWEST_AMONG_ADDED = 64;  // lists
 
 constexpr size_t WIDENING = 8;  // times the shortlist, for a query that used all of its own
@@ -95,8 +96,11 @@ class Search {
           states(sweep.size) {}
 
     // Returns the numbers of the queries that need a longer shortlist.
-    Vector<size_t> run(const bool* allowed, const Answers& answers) {
-        sweep.allowed = allowed;
+    Vector<size_t> run(Visible visible, const Answers& answers) {
+        sweep.allowed = visible.allowed;
+        for (size_t query = 0; visible.hidden && query < sweep.size; ++query) {
+            sweep.hidden.push_back(int32_t(visible.hidden[numbers[query]]));
+        }
         const Sweep::Visits by_nearest_list = scan_lists();
         sweep.work.passes += sweep.size;
         for (const State& state : states) sweep.work.lists += state.scanned;
@@ -108,6 +112,7 @@ class Search {
                 reranker.prefetch(size_t(by_nearest_list[at + 1].query));
             const size_t query = size_t(by_nearest_list[at].query);
             if (states[query].gave_up) continue;
+            if (at % QUERIES_A_CHECKPOINT == QUERIES_A_CHECKPOINT - 1) checkpoint();
             if (!reranker.answer(query, answers)) again.push_back(numbers[query]);
         }
         return again;
@@ -264,7 +269,7 @@ class Search {
 
 template <class By>
 Work search_in_batches(Machine machine, const typename By::Coded& lists, const Matrix& queries,
-                       const Stopping& rule, Shortlisting shortlisting, const bool* allowed,
+                       const Stopping& rule, Shortlisting shortlisting, Visible visible,
                        const Answers& answers) {
     std::fill_n(answers.rows, queries.rows * answers.k, -1);
     std::fill_n(answers.distances, queries.rows * answers.k, HUGE_VAL);
@@ -281,7 +286,7 @@ Work search_in_batches(Machine machine, const typename By::Coded& lists, const M
         parallel(pending.size(), TILE, most, machine.threads, [&](size_t first, size_t last) {
             Search<By> batch(machine.isa, lists, queries, &pending[first], last - first, rule,
                              shortlisting, answers.k);
-            const Vector<size_t> some = batch.run(allowed, answers);
+            const Vector<size_t> some = batch.run(visible, answers);
             const std::lock_guard lock(totals);
             again.insert(again.end(), some.begin(), some.end());
             total += batch.work();
@@ -305,14 +310,14 @@ Work& Work::operator+=(const Work& more) {
 }
 
 Work search(Machine machine, const ByteLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const bool* allowed, const Answers& answers) {
-    return search_in_batches<ByBytes>(machine, lists, queries, rule, shortlisting, allowed,
+            Shortlisting shortlisting, Visible visible, const Answers& answers) {
+    return search_in_batches<ByBytes>(machine, lists, queries, rule, shortlisting, visible,
                                       answers);
 }
 
 Work search(Machine machine, const SignLists& lists, const Matrix& queries, const Stopping& rule,
-            Shortlisting shortlisting, const bool* allowed, const Answers& answers) {
-    return search_in_batches<BySigns>(machine, lists, queries, rule, shortlisting, allowed,
+            Shortlisting shortlisting, Visible visible, const Answers& answers) {
+    return search_in_batches<BySigns>(machine, lists, queries, rule, shortlisting, visible,
                                       answers);
 }
 

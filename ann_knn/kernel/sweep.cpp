@@ -89,13 +89,14 @@ void Sweep::extend(size_t query, size_t horizon) {
 }
 
 // The blocks of added rows fill up in place, so they may hold rows that this search must not see.
-void Sweep::keep_allowed(Probe& probe) const {
+void Sweep::keep_allowed(Probe& probe, size_t query) const {
+    const size_t own = hidden.empty() ? row_count : size_t(hidden[query]);
     size_t kept = 0;
     for (size_t i = 0; i < probe.found; ++i) {
         const size_t row = size_t(probe.ids[i]);
         probe.scores[kept] = probe.scores[i];
         probe.ids[kept] = probe.ids[i];
-        kept += row < row_count && (!allowed || allowed[row]) ? 1 : 0;
+        kept += row < row_count && row != own && (!allowed || allowed[row]) ? 1 : 0;
     }
     probe.found = kept;
 }

@@ -44,6 +44,7 @@ class Sweep {
     Vector<double> squares;    // of each query's point
     Work work;
     const bool* allowed = nullptr;  // if set, only the rows that it marks are reported
+    Vector<int32_t> hidden;  // if not empty, a row for each query that is never reported to it
     Part part = Part::whole;
 
     // Valid until the next call of `extend`.
@@ -63,8 +64,13 @@ class Sweep {
                 if (visits[at + count].list != visits[at].list) break;
             }
             scan(&visits[at], count, available);
+            if (work.scanned >= next_checkpoint) {
+                next_checkpoint = work.scanned + ROWS_A_CHECKPOINT;
+                checkpoint();
+            }
             for (size_t i = 0; i < count; ++i) {
-                if (allowed || has_additions) keep_allowed(tile[i]);
+                if (allowed || has_additions || !hidden.empty())
+                    keep_allowed(tile[i], size_t(visits[at + i].query));
                 if (tile[i].found) found(visits[at + i], tile[i]);
             }
         }
@@ -88,9 +94,12 @@ class Sweep {
 
   private:
     void append_nearest(Probe& probe, size_t count);
-    void keep_allowed(Probe& probe) const;
+    void keep_allowed(Probe& probe, size_t query) const;
     void sort_by_list(Visits& visits) const;
 
+    static constexpr size_t ROWS_A_CHECKPOINT = 1 << 20;
+
+    size_t next_checkpoint = ROWS_A_CHECKPOINT;
     const size_t list_count, row_count;
     const bool has_additions;
     Vector<Scored> near;

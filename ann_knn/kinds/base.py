@@ -90,6 +90,7 @@ class Kind(ABC):
     groups_copies: ClassVar[bool] = False  # many equal rows do not slow its exact search
     stops_at_radius: ClassVar[bool] = False  # its exact search ignores the rows beyond one
     codes_added_rows: ClassVar[bool] = False  # it implements `with_added`
+    hears_interrupts: ClassVar[bool] = False  # Ctrl-C ends its search, however long the batch
     can_be_compact: ClassVar[bool] = False
     why_read_only: ClassVar[str] = ""
     why_unavailable: ClassVar[str] = ""

@@ -1,5 +1,6 @@
 """Arrow's many types, reduced to the few that the readers work with."""
 
+import json
 import uuid
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 
 from ann_knn.support.types import Array
 
+ORDER = b"ann-knn order"  # the key of a field's categories
 FLOAT32_EXACT_BITS = 16  # the widest Arrow integers of which float32 holds every value
 
 
@@ -60,8 +62,28 @@ def simplified(table: pa.Table) -> pa.Table:
             column = pa.chunked_array([_decoded(chunk) for chunk in chunks])
         else:
             continue
-        table = table.set_column(position, field.name, column)
+        notes = _order_note(table[position])
+        table = table.set_column(
+            position, pa.field(field.name, column.type, metadata=notes), column
+        )
     return table
+
+
+def with_order(text: pa.Array, field: pa.Field) -> pa.Array:
+    """Text as the ordered categories that it was before it was `simplified`, if it was such."""
+    if ORDER not in (field.metadata or {}):
+        return text
+    order = pa.array(json.loads(field.metadata[ORDER]), text.type)
+    places = pc.index_in(text, order)
+    if places.null_count > text.null_count:  # other parts of the file have other categories
+        return text
+    return pa.DictionaryArray.from_arrays(places, order, ordered=True)
+
+
+def _order_note(column: pa.ChunkedArray) -> dict[bytes, str] | None:
+    if not (pa.types.is_dictionary(column.type) and column.type.ordered and column.num_chunks):
+        return None
+    return {ORDER: json.dumps(column.chunk(0).dictionary.to_pylist(), default=str)}
 
 
 def flat_lists(lists: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ann_knn.readers import arrow_types
+from ann_knn.support import texts
 
-MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none")
+MISSING = texts.MISSING
 BOOLEAN = "(?i:true|false)"
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a thousand or one and a bit
@@ -38,6 +39,9 @@ ID_NAME = re.compile(r"|(?i:id|idx|index|key|unnamed: 0|__index_level_0__|.*[ _.
 TEXT_NAME = re.compile(
     r"(?i)texts?|sentence|content|body|message|document|query|question|utterance"
 )
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese are written without spaces.
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+CHARACTERS_A_WORD = 2
 SPLIT_NAMES = ("fold", "kfold", "split")
 
 
@@ -61,15 +65,22 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or is_boolean(cell) or is_vector(cell)
 
 
+def count_words(cell: str) -> float:
+    """How many words a text has. Numbers are none, and unspaced scripts have short ones."""
+    unspaced = len(UNSPACED.findall(cell))
+    words = [word for word in UNSPACED.sub(" ", cell).split() if any(map(str.isalpha, word))]
+    return len(words) + unspaced / CHARACTERS_A_WORD
+
+
 def normalized_name(name: str) -> str:
     """One spelling for Sepal Length, sepal_length and SEPAL.LENGTH."""
     return re.sub(r"[\s_.]+", "", name).casefold()
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
+def decimal_mark(cells: Iterable[str]) -> str | None:
     """The one mark that the cells show, as 1,5 and 1.234,5 do and 1,234 does not."""
     marks = set()
-    for text in texts:
+    for text in cells:
         fraction = FRACTION.fullmatch(text)
         if fraction and not re.fullmatch(AMBIGUOUS_NUMBER, text):
             marks.add(fraction["mark"])
@@ -88,10 +99,9 @@ def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
 
 def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without padding. Quotes that follow a space are left by the parser, so they go too."""
-    text = pc.utf8_trim_whitespace(text)
-    if pc.any(pc.starts_with(text, '"')).as_py():
-        return pc.replace_substring_regex(text, '^"([^"]*)"$', r"\1")
-    return text
+    if pc.any(pc.starts_with(text, " ")).as_py():
+        text = pc.replace_substring_regex(text, r'^ +"([^"]*)"\s*$', r"\1")
+    return pc.utf8_trim_whitespace(text)
 
 
 def parse_booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:

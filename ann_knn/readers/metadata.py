@@ -14,10 +14,15 @@ from ann_knn.support.types import Array
 INTEGER = r"0|-?[1-9]\d*"
 # A float would lose the zeros of 007, the sign of a telephone number, or digits beyond 15.
 CODE = r"[-+]?0\d.*|\+\d+|-?\d{16,}"
+ISO_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
+TIME_TYPES = (
+    pa.date32(),
+    *(pa.timestamp(unit, zone) for zone in (None, "UTC") for unit in ("us", "ns")),
+)
 
 
 def from_text(text: pa.Array, decimal: str | None) -> pa.Array:
-    """Booleans, integers or floats where all cells are such, and otherwise the text itself."""
+    """Booleans, numbers or times where all cells are such, and otherwise the text itself."""
     text = pc.if_else(pc.equal(text, ""), None, text)
     # NA and its like mark gaps among numbers. Among words they are words.
     values = pc.if_else(pc.is_in(text, pa.array(cells.MISSING)), None, text)
@@ -25,6 +30,8 @@ def from_text(text: pa.Array, decimal: str | None) -> pa.Array:
         return text
     if cells.all_match(values, cells.BOOLEAN):
         return pc.equal(pc.utf8_lower(values), "true")
+    if (times := as_times(values)) is not values:
+        return times
 
     integers = _without_zero_fraction(values, decimal)
     if cells.all_match(integers, INTEGER):
@@ -36,6 +43,15 @@ def from_text(text: pa.Array, decimal: str | None) -> pa.Array:
         return text
     floats = cells.parse_numbers(values, decimal)
     return floats if floats.null_count == values.null_count else text
+
+
+def as_times(text: pa.Array) -> pa.Array:
+    """Dates or times where all cells are such in ISO 8601, and otherwise the text itself."""
+    if cells.all_match(text, ISO_TIME):
+        for type_ in TIME_TYPES:
+            with suppress(pa.ArrowInvalid):
+                return text.cast(type_)
+    return text
 
 
 def from_numpy(values: Array) -> pa.Array:
@@ -83,6 +99,8 @@ def _common_types(types: list[pa.DataType]) -> list[pa.DataType]:
         return [pa.float64(), *integers] if any(map(pa.types.is_floating, types)) else integers
     if all(pa.types.is_timestamp(type_) and type_.tz for type_ in types):
         return types  # instants, whichever zone shows them
+    if pa.date32() in types and set(types) <= set(TIME_TYPES[:2]):
+        return [TIME_TYPES[1]]
     with suppress(pa.ArrowException):
         schemas = [pa.schema({"column": type_}) for type_ in types]
         return list(pa.unify_schemas(schemas, promote_options="permissive").types)

@@ -19,6 +19,7 @@ class Details(TypedDict, total=False):
     locate: Callable[[int], str]
     decimal: str | None
     typed: bool
+    has_times: bool
     text_columns: frozenset[int]
     id_column: int | None
     label_column: int | None
@@ -41,6 +42,7 @@ class RawTable:
     locate: Callable[[int], str] = _row_number  # where a message says that a row is
     decimal: str | None = None  # the decimal mark, if the file or the user has shown it
     typed: bool = True  # the format knows its columns' types, as text does not
+    has_times: bool = True  # among those types, as JSON has not
     text_columns: frozenset[int] = frozenset()  # text to take as it is, whatever it looks like
     id_column: int | None = None  # set where all the other columns are one vector
     label_column: int | None = None  # the label by the format's convention

@@ -48,6 +48,7 @@ class ReadOptions:
     sheet: str | None = None
     queries: bool = False  # a label column may be there, even half filled, and is not wanted
     for_text_index: bool = False
+    text_metadata: tuple[str, ...] = ()  # the columns that the index has as text
 
     @property
     def holds_text(self) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ann_knn.errors import InputError
+from ann_knn.readers import cells
 from ann_knn.readers.formats import detection
 from ann_knn.readers.inference import values
 from ann_knn.readers.inference.column import Column
@@ -52,6 +53,11 @@ def read_updates(
                 "or name the column with --id."
             )
         columns.pop("", None)  # a data frame's index
+        spelling = {cells.normalized_name(name): name for name in metadata}
+        columns = {
+            name if name in metadata else spelling.get(cells.normalized_name(name), name): column
+            for name, column in columns.items()
+        }
         if unknown := [name for name in columns if name not in (*metadata, *options.metadata)]:
             raise InputError(
                 f"The index has no column {unknown[0]!r}, which {path} has. Add it with "
@@ -62,7 +68,10 @@ def read_updates(
         return Updates(
             _complete(id_column),
             None if label_column is None else _complete(label_column),
-            {name: values.as_metadata(column) for name, column in columns.items()},
+            {
+                name: values.as_metadata(column, name in options.text_metadata)
+                for name, column in columns.items()
+            },
         )
 
 
@@ -76,7 +85,8 @@ def _taken(
     """Remove and return the column that the user named, or else the one with a known name."""
     if given is not None and given not in columns:
         raise InputError(f"There is no column {given!r}. Choose from {', '.join(columns)}.")
-    names = [given or title, *(name for name in columns if name.lower() == usual)]
+    alike = {usual, cells.normalized_name(title or usual)}
+    names = [given or title, *(name for name in columns if cells.normalized_name(name) in alike)]
     return next((columns.pop(name) for name in names if name in columns), None)
 
 

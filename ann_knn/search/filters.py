@@ -1,6 +1,6 @@
 """A user's `where` as a checked tree of conditions. A filter is data, and is never run as code."""
 
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,13 +29,23 @@ class Combination(NamedTuple):
 
 
 ParsedFilter = Condition | Combination
+NOTHING = Condition("id", "$in", ())
+EVERYTHING = Combination("$not", (NOTHING,))
 
 
 def parse(where: object) -> ParsedFilter | None:
     """Check a user's filter, and return it in a form that can be hashed. An empty one is None."""
     if where is None or (isinstance(where, Mapping) and not where):
         return None
-    return _Parser().filter(where, depth=1)
+    return where if isinstance(where, ParsedFilter) else _Parser().filter(where, depth=1)
+
+
+def with_conditions(where: object, convert: Callable[[Condition], ParsedFilter]) -> Any:
+    """Return a user's filter with each condition converted. An empty one stays as it is."""
+    parsed = parse(where)
+    if isinstance(parsed, Combination):
+        return parsed._replace(parts=tuple(with_conditions(part, convert) for part in parsed.parts))
+    return where if parsed is None else convert(parsed)
 
 
 class _Parser:

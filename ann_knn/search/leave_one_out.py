@@ -13,12 +13,18 @@ from ann_knn.support.types import Array
 
 
 def search_stored(
-    searcher: Searcher, rows: Array, k: int, params: Params, among: Selection | None = None
+    searcher: Searcher,
+    rows: Array,
+    k: int,
+    params: Params,
+    among: Selection | None = None,
+    shuffles_ties: bool = False,
 ) -> Neighbors:
     """Find the k nearest other rows to stored rows, among all that are live by default."""
     queries = searcher.segments.vectors.full("query with its own rows").data[rows]
     among = searcher.live if among is None else among
-    return search_leave_one_out(searcher, SearchRequest(queries, k, params, among), rows)
+    request = SearchRequest(queries, k, params, among, shuffles_ties=shuffles_ties)
+    return search_leave_one_out(searcher, request, rows)
 
 
 def search_leave_one_out(searcher: Searcher, request: SearchRequest, own_rows: Array) -> Neighbors:

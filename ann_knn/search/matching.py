@@ -12,6 +12,7 @@ from ann_knn.data.columns import Columns
 from ann_knn.data.ids import uuids_as_text
 from ann_knn.errors import InputError
 from ann_knn.search.filters import ON_FILTERS, Combination, Condition, ParsedFilter
+from ann_knn.support.named_columns import METADATA_PREFIX
 from ann_knn.support.types import Array
 
 
@@ -32,8 +33,8 @@ def _matches(columns: Columns, where: ParsedFilter) -> Array:
 
 def _satisfies(columns: Columns, condition: Condition) -> Array:
     name = condition.column
-    if name in columns.metadata:
-        return columns.metadata[name].matches(condition.operator, list(condition.values), name)
+    if (column := columns.filtered_column(name)) is not None:
+        return column.matches(condition.operator, list(condition.values), name)
     if name == "label" and columns.labels is not None:
         labels = columns.labels.single("A filter on the label")
         # An index whose rows are all removed has codes, but no classes.
@@ -51,7 +52,8 @@ def _satisfies(columns: Columns, condition: Condition) -> Array:
             'put a comparison under its column, as in {"year": {"$gte": 2020}}.'
         )
     own = ["id"] if columns.labels is None else ["label", "id"]
-    names = ", ".join(dict.fromkeys([*columns.metadata, *own]))
+    others = (METADATA_PREFIX + each if each in own else each for each in columns.names())
+    names = ", ".join([*others, *own])
     raise InputError(f"There is no column {name!r} to filter on. Choose from {names}.")
 
 

@@ -19,6 +19,8 @@ class SearchRequest(NamedTuple):
         Whether order and distances matter. A plain vote needs neither.
     radius : float
         An exact search may give any row, at an infinite distance, in place of those beyond this.
+    shuffles_ties : bool
+        Whether a fixed shuffle, and not the order of the rows, settles a tie at the k-th distance.
     """
 
     queries: Array
@@ -27,6 +29,7 @@ class SearchRequest(NamedTuple):
     among: Selection
     ranked: bool = True
     radius: float = inf
+    shuffles_ties: bool = False
 
     def of_queries(self, some: Array | slice) -> Self:
         """Return the same request for some of the queries."""

@@ -15,12 +15,13 @@ from ann_knn.search.planner import Strategy, choose_strategy, scope_of
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.scans import Scan, scan_of
 from ann_knn.search.segments import Segments, Selection
+from ann_knn.search.ties import TieBreaker
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.cache import BoundedCache, lazy
 from ann_knn.support.types import Array
 
 WIDENING = 4  # times the rows to fetch, for a query that found too few
-NANOSECONDS_A_CELL = 1000  # so that a chunk takes a few seconds at most, and Ctrl-C is heard
+NANOSECONDS_A_CELL = 50  # so that Ctrl-C is heard within a second, even in a call into Faiss
 SELECTIONS_CACHED = 2  # each may hold a copy of the rows that it selects
 
 
@@ -51,6 +52,7 @@ class Searcher:
         self.segments = segments
         self.live = segments.select_live()
         self.kind_cache = kind_cache or KindCache(segments.kind)
+        self._ties = TieBreaker(segments)
         self._indexed_scans: BoundedCache[Selection, Scan] = BoundedCache(SELECTIONS_CACHED)
         self._added_scans: BoundedCache[Selection, Scan] = BoundedCache(SELECTIONS_CACHED)
 
@@ -66,7 +68,7 @@ class Searcher:
     def direct_search(self, k: int, params: Params) -> DirectSearch | None:
         """Return a shorter way to the answers for a few unprepared queries, if there is one."""
         segments, live = self.segments, self.live
-        if params is EXACT or segments.vectors.scaler is not None or not segments.is_coded:
+        if params is EXACT or segments.vectors.scaler is not None or not (k and segments.is_coded):
             return None
         one_query = SearchRequest(np.empty((1, 0)), k, params, live)
         if len(live) < params.k or not self._approximates(one_query):
@@ -79,6 +81,8 @@ class Searcher:
         count = len(request.queries)
         if not (count and request.k):
             return Neighbors.empty(count, request.k)
+        if request.shuffles_ties and isinstance(self.segments.vectors, FullVectors):
+            return self._ties.search(request, self.search)
         search = self._search_with_added if request.among.added else self._search_indexed
         if count == 1:
             return search(request)
@@ -92,6 +96,8 @@ class Searcher:
             cells = max(cells, params.probes, params.candidates, params.breadth)
         elif not self.segments.kind.full.may_copy:
             return cells  # each call reads all the rows, in steps of its own
+        if self.segments.kind.hears_interrupts:
+            return cells
         return max(cells, int(self.segments.cost(params) / NANOSECONDS_A_CELL))
 
     def _search_with_added(self, request: SearchRequest) -> Neighbors:
@@ -129,7 +135,7 @@ class Searcher:
         return attempt.completed_by(lambda left: self._scan_indexed(request.of_queries(left)))
 
     def _approximate(self, request: SearchRequest, with_added: bool) -> Neighbors:
-        kind, (queries, k, params, among, ranked, _) = self.segments.kind, request
+        kind, (queries, k, params, among, ranked, *_) = self.segments.kind, request
         assert params is not EXACT
         # The stopping rules were calibrated on so many neighbours, and need no fewer.
         depth = min(params.k, len(among) if with_added else among.indexed)

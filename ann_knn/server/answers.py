@@ -9,19 +9,17 @@ from ann_knn.index import Index
 from ann_knn.server import schemas
 from ann_knn.support.types import Json
 
-OWN_NAMES = {"id", "label"}  # which a filter knows beside the metadata columns
-
 
 def search(index: Index, body: schemas.Search) -> Json:
     """Find the nearest rows."""
     queries = _rows(body)
-    k = min(body.k or index.config.k, schemas.MOST_K, len(index))
+    k = min(body.k or index.config.k, schemas.MOST_K, max(1, len(index)))
     if len(queries) * k > schemas.MOST_RESULTS:
         raise InputError(
             f"That asks for {len(queries) * k:,} results, and the limit is "
             f"{schemas.MOST_RESULTS:,}. Send fewer queries at a time, or use a smaller k."
         )
-    hits = index.search(queries, k or None, body.where, exact=body.exact)
+    hits = index.search(queries, k, _where(index, body.where), exact=body.exact)
     labels = hits.labels
     count, width = hits.ids.shape
     columns = {name: values.tolist() for name, values in hits.metadata.items()}
@@ -43,7 +41,7 @@ def predict(index: Index, body: schemas.Predict) -> Json:
     """Classify rows."""
     found = index.predict(
         _rows(body),
-        body.where,
+        _where(index, body.where),
         abstain=body.abstain,
         min_confidence=body.min_confidence,
         coverage=body.coverage,
@@ -56,29 +54,33 @@ def predict(index: Index, body: schemas.Predict) -> Json:
 
 def add(index: Index, body: schemas.Add) -> Json:
     """Add rows."""
-    _check_columns(index, body.metadata)
-    ids: Any = body.ids
-    if index.schema.has_uuid_ids and ids is not None:  # JSON has them as text
-        ids = index.schema.convert_ids(np.array(ids, object))
-    labels: Any = body.labels
-    added = index.add(_rows(body), ids, labels, body.metadata, replace=body.replace)
+    added = index.add(_rows(body), *_columns(index, body), replace=body.replace)
     return {"ids": added.tolist()}
 
 
 def update(index: Index, body: schemas.Update) -> Json:
     """Change labels or metadata."""
-    _check_columns(index, body.metadata)
-    ids: Any = body.ids
-    labels: Any = body.labels
-    index.update(ids, labels, body.metadata)
+    index.update(*_columns(index, body))
     return {"rows": len(index)}
 
 
 def remove(index: Index, body: schemas.Remove) -> Json:
     """Remove rows."""
-    ids: Any = body.ids
-    index.remove(ids, where=body.where, missing=body.missing)
+    ids = index.schema.convert_ids(body.ids)
+    index.remove(ids, where=_where(index, body.where), missing=body.missing)
     return {"rows": len(index)}
+
+
+def _where(index: Index, where: Json | None) -> Any:
+    return None if where is None else index.schema.convert_filter(where)
+
+
+def _columns(index: Index, body: schemas.Add | schemas.Update) -> tuple[Any, Any, Any]:
+    """The ids, labels and metadata of a request, in the index's types."""
+    _check_columns(index, body.metadata)
+    schema = index.schema
+    metadata = schema.convert_metadata(body.metadata, from_json=True)
+    return schema.convert_ids(body.ids), schema.convert_labels(body.labels), metadata
 
 
 def _rows(body: schemas.Rows) -> Any:
@@ -98,11 +100,6 @@ def _check_columns(index: Index, metadata: Any) -> None:
     known = set(index.schema.metadata)
     records = metadata if isinstance(metadata, list) else [metadata]
     names = known.union(*(record or () for record in records))
-    if len(index) and (taken := (names - known) & OWN_NAMES):
-        raise InputError(
-            f"A metadata column named {taken.pop()!r} would change what that name means in "
-            "everyone's filters. Give it another name."
-        )
     if len(names) > max(len(known), schemas.MOST_COLUMNS):
         raise InputError(
             f"That makes {len(names):,} metadata columns, and the limit is "

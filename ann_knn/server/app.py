@@ -1,8 +1,10 @@
 """The routes, and their OpenAPI description."""
 
+import asyncio
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from importlib.metadata import version
 from time import perf_counter
@@ -34,6 +36,7 @@ QUICK_SECONDS = 0.002
 SMALL_BYTES = 64 * 2**10  # of a body that is parsed on the event loop
 PLAIN_FIELDS = {"vectors", "k"}
 LARGEST_PLAIN_K = 100
+MAX_WRITERS = 2
 REFUSALS = (400, 401, 403, 413, 415, 503)
 ABOUT = (
     f"A body is JSON of at most {schemas.MOST_BYTES // 2**20} MB. It has at most "
@@ -48,6 +51,8 @@ class Service:
 
     index: Index
     is_writable: bool
+    # Changes take turns anyway, and waiting ones must not use up the threads that queries need.
+    writers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_WRITERS))
 
 
 @dataclass
@@ -86,8 +91,10 @@ class Operation:
                 return respond()
 
         if is_plain and self.quick_on == id(index):
-            return respond()
-        return await run_in_threadpool(respond_on_thread)
+            with suppress(threads.WouldBlockError), threads.without_blocking():
+                return respond()
+        async with service.writers if self.writes else nullcontext():
+            return await run_in_threadpool(respond_on_thread)
 
     def _parsed(self, content: bytes) -> Any:
         try:

@@ -11,7 +11,7 @@ from time import monotonic
 
 import uvicorn
 
-from ann_knn.errors import AnnKnnError, InputError
+from ann_knn.errors import InputError
 from ann_knn.index import Index
 from ann_knn.server.app import Service, create_app
 from ann_knn.server.guard import is_loopback, log
@@ -20,6 +20,7 @@ from ann_knn.support import atomic_files
 TOKEN_VARIABLE = "ANN_KNN_TOKEN"
 POLL_SECONDS = 0.25
 REST = 4  # times as long as a load took, so that a busy writer cannot keep a reader loading
+RETRY_SECONDS = 5  # before a file that could not be loaded is tried again
 SHUTDOWN_SECONDS = 60  # that open requests get to finish
 
 
@@ -88,16 +89,18 @@ def _watched(path: Path, say: Callable[[str], None]) -> Iterator[Service]:
     service, stopped = Service(_warmed_up(Index.load(path)), is_writable=False), threading.Event()
 
     def watch(seen: object) -> None:
-        pause = POLL_SECONDS
+        pause, failed, retry_at = POLL_SECONDS, None, 0.0
         while not stopped.wait(pause):
             start, stamp = monotonic(), _stamp(path)
-            if stamp != seen:
-                seen = stamp
+            if stamp != seen and (stamp != failed or start >= retry_at):
                 try:
-                    service.index = _warmed_up(Index.load(path))
+                    service.index = _warmed_up(Index.load(path), service.index)
+                    seen = stamp
                     say(f"Loaded {path} again, with {len(service.index):,} rows.")
-                except (AnnKnnError, MemoryError) as error:
-                    log.warning("Still serving the index as it was: %s", error)
+                except Exception as error:  # a model can fail in ways of its own
+                    if stamp != failed:
+                        log.warning("Still serving the index as it was: %s", error)
+                    failed, retry_at = stamp, monotonic() + RETRY_SECONDS
             pause = max(POLL_SECONDS, REST * (monotonic() - start))
 
     watcher = threading.Thread(target=watch, args=(seen,))
@@ -113,8 +116,10 @@ def _stamp(path: Path) -> list[tuple[int, int, int] | None]:
     return [atomic_files.stamp(file) for file in (path, atomic_files.journal_of(path))]
 
 
-def _warmed_up(index: Index) -> Index:
+def _warmed_up(index: Index, previous: Index | None = None) -> Index:
     """Load any text model now, so that a missing one stops the start and not a request."""
+    if previous is not None:
+        index.reuse_model(previous)
     if index.schema.text_model is not None:
         index.embed("ready")
     return index

@@ -73,9 +73,14 @@ class Sharded(Kind):
         self.approximates = any(part.kind.approximates for part in self.parts)
 
         stores = [part.kind.full for part in self.parts]
-        rows = Stream.joined([store.data for store in stores])
+
+        def joined(parts: list[Any]) -> Array:
+            rows = Stream.joined(parts)
+            return cast(Array, replace(rows, read=partial(_checked_rows, mapped, rows)))
+
         self.vectors = ShardedVectors(
-            data=cast(Array, replace(rows, read=partial(_checked_rows, mapped, rows))),
+            data=joined([store.data for store in stores]),
+            given=None if stores[0].given is None else joined([s.given for s in stores]),
             geometry=stores[0].geometry,
             scaler=stores[0].scaler,
             rounded=all(store.rounded for store in stores),

@@ -5,6 +5,7 @@ These names are the file format and the output of `info`. Renaming a field chang
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,6 +126,7 @@ def encode_vote(vote: Vote, plan: TwoPassPlan) -> Json:
         "temperature": vote.temperature,
         "agreement": vote.agreement,
         "class_weight": class_weight,
+        "shuffles_ties": vote.shuffles_ties,
         "plan": {
             "thorough": encode_params(plan.thorough),
             "cheap": encode_params(first_pass.params) if first_pass else None,
@@ -143,15 +145,16 @@ def encode_model(model: ProbabilityModel | None) -> Arrays:
     return {
         "coefficients": model.coefficients,
         "thresholds": model.thresholds,
-        "limits": np.array([model.lowest_prior, model.twin_share]),
+        "limits": np.array([model.lowest_prior, model.twin_share, model.steepness]),
     }
 
 
 def _decode_model(arrays: Arrays) -> ProbabilityModel | None:
     if not arrays:
         return None
-    lowest_prior, twin_share = arrays["limits"].tolist()
-    return ProbabilityModel(arrays["coefficients"], lowest_prior, twin_share, arrays["thresholds"])
+    lowest_prior, twin_share, steepness = arrays["limits"].tolist()
+    coefficients, thresholds = arrays["coefficients"], arrays["thresholds"]
+    return ProbabilityModel(coefficients, lowest_prior, twin_share, thresholds, steepness)
 
 
 def decode_vote(values: Json, arrays: Arrays) -> tuple[Vote, TwoPassPlan]:
@@ -163,6 +166,7 @@ def decode_vote(values: Json, arrays: Arrays) -> tuple[Vote, TwoPassPlan]:
         temperature=values["temperature"],
         agreement=values["agreement"],
         class_weight=dict(class_weight) if isinstance(class_weight, list) else class_weight,
+        shuffles_ties=values["shuffles_ties"],
         model=_decode_model(arrays),
     )
     plan = values["plan"]
@@ -180,14 +184,14 @@ def encode_embedder(embedder: Embedder | None) -> Json | None:
     """Return which text model it is, with what tells it from any other."""
     if embedder is None:
         return None
-    return embedder.describe() | {"fingerprint": embedder.fingerprint}
+    return embedder.describe() | {"fingerprint": embedder.fingerprint, "prompts": embedder.prompts}
 
 
 def decode_embedder(values: Json | None) -> Embedder | None:
     """Read what `encode_embedder` returned. It loads no model."""
     if values is None:
         return None
-    return Embedder(values["model"], values["revision"], values["fingerprint"])
+    return Embedder(values["model"], values["revision"], values["fingerprint"], values["prompts"])
 
 
 def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:
@@ -201,26 +205,29 @@ def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:
     }
     if isinstance(vectors, CodesOnly):
         values.update(fingerprint=vectors.checksum, on_disk=False)
-        data = np.empty((len(vectors), 0), np.uint8)
+        arrays = {"data": np.empty((len(vectors), 0), np.uint8)}
     else:
         rows = vectors.full("be saved")
         values.update(fingerprint=None, on_disk=rows.on_disk)
-        data = rows.data
-    arrays = encode_rows("data", data)
+        arrays = encode_rows("data", rows.data) | encode_rows("given", rows.given)
     if isinstance(vectors, ScannedVectors):
         values["metric_params"] = vectors.metric_params
     else:
         arrays["centre"] = geometry.centre
     if vectors.scaler is not None:
         arrays["standard"] = np.stack([vectors.scaler.mean, vectors.scaler.deviation])
+        values["coarse_scale"] = vectors.scaler.is_coarse
     return values, arrays
 
 
 def decode_vectors(values: Json, arrays: Arrays, shared: bool) -> VectorStore:
     """Read what `encode_vectors` returned. `shared` says that the arrays are a mapped file."""
-    scaler = Scaler(*arrays["standard"]) if "standard" in arrays else None
+    scaler = None
+    if "standard" in arrays:
+        mean, deviation = arrays["standard"]
+        scaler = Scaler(mean, deviation, values["coarse_scale"])
     if "metric_params" in values:
-        data = decode_rows("data", arrays)
+        data = decode_rows("data" if scaler is None else "given", arrays)
         return ScannedVectors.of(data, values["metric"], values["metric_params"], scaler)
     geometry = Geometry(values["metric"], arrays["centre"], values["scale"], values["lifted"])
     if values["fingerprint"] is not None:
@@ -233,6 +240,7 @@ def decode_vectors(values: Json, arrays: Arrays, shared: bool) -> VectorStore:
         )
     return FullVectors(
         data=arrays["data"],
+        given=arrays.get("given"),
         on_disk=values["on_disk"],
         shared=shared,
         geometry=geometry,
@@ -253,11 +261,13 @@ def encode_columns(columns: Columns) -> tuple[Json, Arrays]:
         elif values is not None:
             arrays[name] = values
     for place, column in enumerate(columns.metadata.values()):
-        arrays[f"metadata{place}.arrow"] = column.to_bytes()
+        arrays[f"metadata{place}.arrow"], listed = column.to_bytes()
+        arrays |= encode_rows(f"metadata{place}.rows", listed)
     facts = {
         "rows": columns.rows,
         "metadata": list(columns.metadata),
-        "next_id": columns.next_id,
+        "orders": {name: each.order for name, each in columns.metadata.items() if each.order},
+        "next_id": columns.next_id_to_save(),
         "uuids": columns.has_uuid_ids,
     }
     return facts, arrays
@@ -275,7 +285,9 @@ def decode_columns(values: Json, arrays: Arrays) -> Columns:
     for place, name in enumerate(values["metadata"]):
         from ann_knn.data.metadata import MetadataColumn  # slow to import
 
-        metadata[name] = MetadataColumn.from_bytes(arrays[f"metadata{place}.arrow"], values["rows"])
+        content, listed = arrays[f"metadata{place}.arrow"], arrays.get(f"metadata{place}.rows")
+        column = MetadataColumn.from_bytes(content, listed, values["rows"])
+        metadata[name] = replace(column, order=tuple(values["orders"].get(name, ())))
     classes = plain("classes")
     return Columns(
         values["rows"],

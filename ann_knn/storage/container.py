@@ -22,10 +22,11 @@ from ann_knn.support.streams import Rows, Stream
 from ann_knn.support.types import Array, Json, PathLike
 
 FORMAT = "ann-knn"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
 READ_AT_ONCE = 2**22  # bytes
 LONGEST_NPY_HEADER = 4096
+SERIAL_DIGITS = 12
 
 # From the ZIP specification: a member's header has 30 bytes, which end in the lengths of its name
 # and its extra fields. Each extra field starts with its id and its length.
@@ -42,11 +43,43 @@ class Contents(NamedTuple):
     arrays: dict[str, Array]
 
 
+class Mark(NamedTuple):
+    """The journal that a file has, and how far their history has got. It is the ZIP's comment."""
+
+    journal: str
+    serial: int
+
+    def to_bytes(self) -> bytes:
+        """Return it at a fixed length, so that it can be overwritten in place."""
+        return f"{self.journal} {self.serial:0{SERIAL_DIGITS}d}".encode()
+
+
+def advance_mark(path: PathLike, current: Mark, following: Mark) -> bool:
+    """Overwrite a file's mark, unless it has another or an earlier one than `current`."""
+    expected = current.to_bytes()
+    try:
+        with open(path, "r+b", buffering=0) as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - len(expected)))
+            found = file.read()
+            if not found.startswith(current.journal.encode()) or found < expected:
+                return False
+            file.seek(start)
+            file.write(following.to_bytes())
+            getattr(os, "fdatasync", os.fsync)(file.fileno())
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror}. Check its permissions.") from None
+    return True
+
+
 def write(path: PathLike, contents: Contents) -> None:
     """Replace `path` atomically."""
     manifest = {"format": FORMAT, **contents.manifest, "arrays": list(contents.arrays)}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, indent=1))
+        if "journal" in manifest:  # changes go on while it is written, so it must accept them all
+            archive.comment = Mark(manifest["journal"], 10**SERIAL_DIGITS - 1).to_bytes()
         for name, array in contents.arrays.items():
             member = _aligned_member(f"{name}.npy", file.tell())
             with archive.open(member, "w", force_zip64=True) as stream:
@@ -86,7 +119,7 @@ def read(path: PathLike, mmap: bool = False) -> Contents:
 
     With `mmap` the arrays are the file's own pages, and their checksums go unchecked. Otherwise
     they are a copy, which nothing that later happens to the file can change. The manifest gains a
-    `digest`, which tells this file from others.
+    `digest`, which tells this file from others, and the `serial` number of its mark.
     """
     with _opened(path) as (file, archive, manifest):
         if mmap:
@@ -98,7 +131,8 @@ def read(path: PathLike, mmap: bool = False) -> Contents:
             name: _view(content, archive.getinfo(f"{name}.npy"), verify=not mmap)
             for name in manifest["arrays"]
         }
-        return Contents(manifest | {"digest": _digest(archive)}, arrays)
+        serial = int(archive.comment[-SERIAL_DIGITS:] or 0) if "journal" in manifest else 0
+        return Contents(manifest | {"digest": _digest(archive), "serial": serial}, arrays)
 
 
 def digest(path: PathLike) -> str:

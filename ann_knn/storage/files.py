@@ -1,10 +1,9 @@
 """Loading and saving an index file, with any journal beside it."""
 
 import os
+from dataclasses import replace
 
 from ann_knn.collection import changes
-from ann_knn.collection.build import with_vote
-from ann_knn.collection.maintenance import is_due, purge_tombstones
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import UNSAVED_FUNCTION
 from ann_knn.data.ids import IdLookup
@@ -20,16 +19,10 @@ def replayed(path: PathLike, contents: Contents, entries: Entries, mmap: bool) -
     """Return the snapshot in a file, with the changes that its journal adds."""
     with container.damage_reported(path):
         snapshot = manifest.decode(contents, shared=mmap)
-    changes_at_save = snapshot.changes
     lookup, spare = IdLookup(), allocation.SpareCapacity()
     with container.damage_reported(atomic_files.journal_of(path)):
         for entry in entries.after(contents.manifest):
             snapshot = changes.apply(snapshot, journal.decode(entry), lookup, spare)
-    is_stale = (
-        snapshot.changes > changes_at_save and is_due(snapshot) and snapshot.segments.indexed_rows
-    )
-    if is_stale and snapshot.vote and snapshot.vote.is_calibrated:
-        return with_vote(snapshot, snapshot.vote)  # as its writer has done
     return snapshot
 
 
@@ -41,13 +34,11 @@ def contents_of(snapshot: Snapshot) -> Contents:
 
 
 def write(path: PathLike, contents: Contents) -> None:
-    """Replace a file. A killed writer's journal goes with it, and a live writer forbids it."""
-    if not os.path.exists(atomic_files.journal_of(path)):
-        container.write(path, contents)
-        return
+    """Replace a file, and any killed writer's journal. A live writer forbids it."""
     with atomic_files.locked(path):
         container.write(path, contents)
-        journal.discard(path)
+        if os.path.exists(atomic_files.journal_of(path)):
+            journal.discard(path)
 
 
 def check_unchanged(path: PathLike) -> None:
@@ -73,10 +64,14 @@ def check_unchanged(path: PathLike) -> None:
 
 def detached(snapshot: Snapshot) -> Snapshot:
     """Return a copy that holds none of its file's pages."""
-    contents = manifest.encode(purge_tombstones(snapshot))
+    contents = manifest.encode(snapshot)
     on_disk = snapshot.config.memory is not None
     copies = {
         name: allocation.copy(array, array.dtype, on_disk)
         for name, array in contents.arrays.items()
     }
-    return manifest.decode(contents._replace(arrays=copies))
+    copy = manifest.decode(contents._replace(arrays=copies))
+    live = snapshot.columns.live
+    return replace(
+        copy, segments=replace(copy.segments, live=live), columns=replace(copy.columns, live=live)
+    )

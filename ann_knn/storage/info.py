@@ -40,7 +40,7 @@ def describe(snapshot: Snapshot) -> Json:
         "compact": config.compact,
         "features": snapshot.source.features,
         "embedding": None if embedder is None else embedder.describe(),
-        "metadata": list(snapshot.columns.metadata),
+        "metadata": snapshot.columns.names(),
         "bytes": manifest.size(snapshot),
         "memory": config.memory,
         "resident_bytes": segments.resident_bytes(),

@@ -2,13 +2,15 @@
 
 import json
 import os
-import secrets
+import re
+import shutil
 import sqlite3
 import stat
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from threading import Lock
+from tempfile import TemporaryDirectory
 from time import sleep
 from typing import NamedTuple
 
@@ -18,13 +20,18 @@ from ann_knn.collection.changes import Add, Change, Remove, Update
 from ann_knn.data.columns import Columns
 from ann_knn.errors import FileError
 from ann_knn.storage import codecs
-from ann_knn.support import atomic_files
+from ann_knn.storage.upgrade import upgraded_columns
+from ann_knn.support import atomic_files, threads
 from ann_knn.support.types import Json, PathLike
 
 WAIT_SECONDS = 60  # for SQLite's lock, which a reader or a writer holds only briefly
 # Entries are dropped a few at a time, with a pause in which a waiting change gets the lock.
 DROPPED_AT_ONCE, PAUSE_SECONDS = 100, 0.01
+# To undo the commit that a killed writer began. A reader without it undoes that in a copy.
+NEEDS_WRITE_ACCESS = ("SQLITE_READONLY", "SQLITE_CANTOPEN")
+ROW_OVERHEAD = 1000  # bytes that SQLite adds to an entry, at most
 NAMES = {Add: "add", Remove: "remove", Update: "update"}
+SETTINGS = ("auto_vacuum=FULL", "journal_mode=TRUNCATE", "synchronous=FULL", "secure_delete=ON")
 SCHEMA = """
 BEGIN;
 CREATE TABLE origin (name TEXT, digest TEXT, start INTEGER);
@@ -39,23 +46,30 @@ class Entry(NamedTuple):
     header: str
     arrays: bytes
 
+    @property
+    def size(self) -> int:
+        """Its bytes."""
+        return len(self.header) + len(self.arrays)
+
 
 class Entries(NamedTuple):
     """What a journal holds.
 
-    It belongs to the file that has its `digest`, and to later ones that bear its `name`. It lacks
-    the changes up to number `start`, which such a file must hold itself.
+    It belongs to the file that bears its `name` and has reached its `serial` number. It lacks the
+    changes up to number `start`, which that file must hold itself. A journal of format 3 may know
+    its file only by a `digest`.
     """
 
     name: str = ""
     digest: str = ""
     start: int = 0
+    serial: int = 0
     entries: Sequence[Entry] = ()
 
     def after(self, manifest: Json) -> list[Entry]:
         """Return the entries that apply to a file: none, if it is not the journal's own."""
         is_own = manifest["digest"] == self.digest or manifest.get("journal") == self.name
-        if not is_own or manifest["changes"] < self.start:
+        if not is_own or manifest["serial"] < self.serial or manifest["changes"] < self.start:
             return []
         return [entry for entry in self.entries if entry.number > manifest["changes"]]
 
@@ -66,24 +80,43 @@ def read(path: PathLike) -> Entries:
     if not os.path.exists(file):
         return Entries()
     try:
-        with closing(
-            sqlite3.connect(f"{file.as_uri()}?mode=rw", WAIT_SECONDS, uri=True)
-        ) as database:
-            database.execute("BEGIN")
-            if not database.execute("SELECT name FROM sqlite_master").fetchall():  # just begun
-                return Entries()
-            name, digest, start = database.execute("SELECT * FROM origin").fetchone()
-            rows = database.execute(
-                "SELECT * FROM entries WHERE number > ? ORDER BY number", [start]
-            )
-            return Entries(name, digest, start, [Entry(*row) for row in rows])
-    except sqlite3.Error as error:
+        try:
+            return _entries_in(file)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(NEEDS_WRITE_ACCESS):
+                raise
+        with TemporaryDirectory() as folder:
+            for name in (f"{file}-journal", file):
+                shutil.copyfile(name, Path(folder, Path(name).name))
+            return _entries_in(Path(folder, file.name))
+    except (sqlite3.Error, OSError) as error:
         if not os.path.exists(file):  # its writer has just closed it
             return Entries()
+        is_damaged = type(error) is sqlite3.DatabaseError
+        remedy = (
+            "It is damaged. Moving it away gives the index without those changes."
+            if is_damaged
+            else "Check its permissions, and try again."
+        )
         raise FileError(
-            f"Cannot read {file} ({error}), which holds the latest changes. Check its "
-            "permissions. Deleting it gives the index without those changes."
+            f"Cannot read {file} ({error}), which holds the latest changes. {remedy}"
         ) from None
+
+
+def _entries_in(file: Path) -> Entries:
+    # SQLite takes no host in an address, so a Windows share is a path that starts with two slashes.
+    address = re.sub("^file://(?!/)", "file:////", file.as_uri())
+    with (
+        threads.ForkSafeLock(),
+        closing(sqlite3.connect(f"{address}?mode=rw", WAIT_SECONDS, uri=True)) as database,
+    ):
+        database.execute("BEGIN")
+        if not database.execute("SELECT name FROM sqlite_master").fetchall():  # just begun
+            return Entries()
+        name, digest, start = database.execute("SELECT * FROM origin").fetchone()
+        (serial,) = database.execute("PRAGMA user_version").fetchone()
+        rows = database.execute("SELECT * FROM entries WHERE number > ? ORDER BY number", [start])
+        return Entries(name, digest, start, serial, [Entry(*row) for row in rows])
 
 
 def discard(path: PathLike) -> None:
@@ -98,33 +131,53 @@ def discard(path: PathLike) -> None:
 class Journal:
     """A new journal, for the one who holds the file's lock."""
 
-    def __init__(self, path: PathLike, digest: str, start: int) -> None:
-        self.name = secrets.token_hex(16)
-        self._path, self._lock = path, Lock()
+    def __init__(self, path: PathLike, name: str, start: int) -> None:
+        self.size = 0  # the bytes of its entries
+        self._sizes: deque[tuple[int, int]] = deque()  # each entry's number and bytes
+        self._path, self._lock = path, threads.ForkSafeLock()
         file = atomic_files.journal_of(path)
-        with self._errors_reported():
+        with self._lock, self._errors_reported():
             file.touch(mode=0o600)
             atomic_files.copy_access(Path(os.path.realpath(path)), file)
             file.chmod(file.stat().st_mode | stat.S_IWUSR)
             self._database = sqlite3.connect(file, WAIT_SECONDS, check_same_thread=False)
-            for setting in ("journal_mode=TRUNCATE", "synchronous=FULL", "secure_delete=ON"):
+            for setting in SETTINGS:
                 self._database.execute(f"PRAGMA {setting}")
             with self._database as database:
                 database.executescript(SCHEMA)
-                database.execute("INSERT INTO origin VALUES (?, ?, ?)", [self.name, digest, start])
+                database.execute("INSERT INTO origin VALUES (?, ?, ?)", [name, "", start])
             atomic_files.sync_folder(file.parent)
 
-    def append(self, change: Change, after: int, number: int) -> None:
-        """Store a change that follows number `after`. It is on the disk when this returns."""
+    @property
+    def count(self) -> int:
+        """How many entries it has."""
+        return len(self._sizes)
+
+    def entry(self, change: Change, number: int, room: float) -> Entry | None:
+        """Return a change as an entry, unless that would exceed `room` bytes or SQLite's limit."""
+        room = min(room, self._database.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - ROW_OVERHEAD)
+        if isinstance(change, Add) and change.vectors.nbytes > room:
+            return None
         entry = encode(change, number)
-        with self._lock, self._errors_reported(), self._database as database:
-            # An interrupt may have come between storing an entry and applying it.
-            database.execute("DELETE FROM entries WHERE number > ?", [after])
-            database.execute("INSERT INTO entries VALUES (?, ?, ?)", entry)
+        return entry if entry.size <= room else None
+
+    def append(self, entry: Entry, after: int, serial: int) -> None:
+        """Store an entry that follows number `after`. It is on the disk when this returns."""
+        with self._lock, self._errors_reported():
+            with self._database as database:
+                # An interrupt may have come between storing an entry and applying it.
+                database.execute("DELETE FROM entries WHERE number > ?", [after])
+                database.execute("INSERT INTO entries VALUES (?, ?, ?)", entry)
+                database.execute(f"PRAGMA user_version={serial}")
+            self._sizes.append((entry.number, entry.size))
+            self.size += entry.size
 
     def drop_through(self, number: int) -> None:
         """Overwrite the entries that the file now holds."""
         oldest = "SELECT number FROM entries WHERE number <= ? ORDER BY number LIMIT ?"
+        with self._lock:
+            while self._sizes and self._sizes[0][0] <= number:
+                self.size -= self._sizes.popleft()[1]
         while True:
             with self._lock, self._errors_reported(), self._database as database:
                 database.execute("UPDATE origin SET start = ?", [number])
@@ -163,6 +216,7 @@ def encode(change: Change, number: int) -> Entry:
     header = {
         "change": NAMES[type(change)],
         "replace": isinstance(change, Add) and bool(change.replace),
+        "features": change.features if isinstance(change, Add) else None,
         "columns": facts,
         "arrays": [(name, array.dtype.str, array.shape) for name, array in arrays.items()],
     }
@@ -176,9 +230,10 @@ def decode(entry: Entry) -> Change:
         values = np.frombuffer(entry.arrays, dtype, int(np.prod(shape)), offset)
         arrays[name] = values.reshape(shape).copy()
         offset += values.nbytes
-    columns = codecs.decode_columns(header["columns"], arrays)
+    columns = codecs.decode_columns(upgraded_columns(header["columns"]), arrays)
     if header["change"] == "add":
-        return Add(codecs.decode_rows("vectors", arrays), columns, header["replace"])
+        vectors = codecs.decode_rows("vectors", arrays)
+        return Add(vectors, columns, header["replace"], header.get("features"))
     if header["change"] == "remove":
         return Remove(columns.stored_ids())
     given = {name: arrays[f"given{place}"] for place, name in enumerate(columns.metadata)}

@@ -8,9 +8,13 @@ import numpy as np
 from ann_knn.data.ids import first_unused
 from ann_knn.errors import FileError
 from ann_knn.storage.container import FORMAT_VERSION, Contents
+from ann_knn.support.named_columns import PRIVATE_PREFIX
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array, Json
 
 PICKLED_WITHOUT_VERSION = 2
+LANGCHAIN_MARK = "no_value"  # a column that every such store had
+ROUNDINGS = 4  # of a value, on its way to being standardised and back
 
 
 def upgrade(contents: Contents) -> Contents:
@@ -50,7 +54,7 @@ def _from_2_to_3(manifest: Json, arrays: dict[str, Array]) -> None:
         key = f"columns/metadata{place}"
         column = MetadataColumn.from_values(_column(arrays, key), name, columns["rows"])
         arrays.pop(key if key in arrays else f"{key}.json")
-        arrays[f"{key}.arrow"] = column.to_bytes()
+        arrays[f"{key}.arrow"] = column.to_bytes()[0]
     manifest.update(columns=columns | {"uuids": False}, changes=0, notes=None, embedding=None)
     if layout := manifest["layout"]:
         manifest["layout"] = layout | {"categories": [], "text": False}
@@ -83,10 +87,53 @@ def _upgrade_calibration(manifest: Json, is_compact: bool) -> None:
     manifest["needs_calibration"] = approximates and not is_compact
 
 
+def _from_3_to_4(manifest: Json, arrays: dict[str, Array]) -> None:
+    """Format 4 keeps the user's rows beside standardised ones, and says how a vote breaks ties."""
+    manifest["vectors"] = manifest["vectors"] | {"coarse_scale": False}
+    if "vectors/standard" in arrays and manifest["vectors"]["fingerprint"] is None:
+        arrays["vectors/given"] = _unscaled(arrays["vectors/data"], *arrays["vectors/standard"])
+    if vote := manifest["vote"]:
+        manifest["vote"] = vote | {"shuffles_ties": False}
+    manifest["columns"] = upgraded_columns(manifest["columns"])
+    if "vote/limits" in arrays:
+        arrays["vote/limits"] = np.append(arrays["vote/limits"], 0)
+    if embedding := manifest["embedding"]:
+        manifest["embedding"] = embedding | {"prompts": None}
+
+
+def upgraded_columns(columns: Json) -> Json:
+    """Return the facts about some columns, of a file or of a journal, in the current format."""
+    if "orders" in columns:
+        return columns
+
+    def renamed(name: str) -> str:
+        is_own = name in (LANGCHAIN_MARK, "other_metadata") or name.startswith("nested_metadata.")
+        return PRIVATE_PREFIX + name if is_own and LANGCHAIN_MARK in columns["metadata"] else name
+
+    return columns | {"orders": {}, "metadata": list(map(renamed, columns["metadata"]))}
+
+
+def _unscaled(scaled: Array, mean: Array, deviation: Array) -> Array:
+    """Whole numbers come back exactly, or their noise could become a column's whole spread."""
+    precision = ROUNDINGS * np.finfo(np.result_type(scaled, np.float32)).eps
+
+    def rows(part: slice) -> Array:
+        offsets = scaled[part] * deviation
+        values = offsets + mean
+        is_whole = np.abs(values - np.round(values)) <= precision * np.abs(offsets)
+        return np.asarray(np.where(is_whole, np.round(values), values))
+
+    return np.asarray(Stream.of(scaled.shape, np.float64, rows))
+
+
 def _column(arrays: dict[str, Array], key: str) -> Array | None:
     if f"{key}.json" in arrays:
         return np.array(json.loads(arrays[f"{key}.json"].tobytes()), object)
     return arrays.get(key)
 
 
-STEPS: dict[int, Callable[[Json, dict[str, Array]], None]] = {1: _from_1_to_2, 2: _from_2_to_3}
+STEPS: dict[int, Callable[[Json, dict[str, Array]], None]] = {
+    1: _from_1_to_2,
+    2: _from_2_to_3,
+    3: _from_3_to_4,
+}

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -81,13 +82,16 @@ def _spilled(size: int, parts: Iterable[Array]) -> Array:
             return np.asarray(np.memmap(file, np.uint8, "r+", shape=size))
     except OSError as error:
         raise FileError(
-            f"Cannot keep {format_size(size)} in {folder or tempfile.gettempdir()}: "
-            f"{error.strerror}. Free some space there."
+            f"Cannot keep {format_size(size)} in {folder or tempfile.tempdir or 'any folder'}: "
+            f"{error.strerror}. Free some space, or set TMPDIR to a folder that has it."
         ) from None
 
 
 def _write_in_background(file: IO[bytes], parts: Iterable[Array]) -> None:
     """One part is written while the next is made."""
+    if not threading.main_thread().is_alive():  # pools end with the main thread
+        file.writelines(part.data for part in parts)
+        return
     with ThreadPoolExecutor(1) as writer:
         writing = None
         for part in parts:

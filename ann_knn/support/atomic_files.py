@@ -1,5 +1,6 @@
 """Replacing a file atomically, and taking turns to change one."""
 
+import errno
 import hashlib
 import os
 import secrets
@@ -22,7 +23,8 @@ TEMPORARY_NAME = ".ann-knn-{}.tmp"
 LONGEST_LOCK_NAME = 200  # bytes, which leaves room within the usual limit of 255
 JOURNAL_SUFFIX = ".ann-knn-journal"
 PATIENCE_SECONDS = 1  # between looks at who holds a lock
-EVERYONE = 0o666  # a lock file is empty and stays in place, and the next user must open it
+EVERYONE = 0o666  # a lock file is empty, and another user must be able to wait for it
+WITHOUT_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 _held_locks: ContextVar[frozenset[Path]] = ContextVar("held_locks", default=frozenset())
 
@@ -142,7 +144,7 @@ def locked(path: PathLike, even_if_new: bool = False) -> Iterator[None]:
         yield
     finally:
         _held_locks.reset(token)
-        lock.release()
+        release(lock)
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
@@ -154,8 +156,8 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def acquire(path: PathLike) -> Any:
-    """Return the file's lock, held. Wait for a command, but not for one who has the file open."""
+def acquire(path: PathLike, keeps_open: bool = False) -> Any:
+    """Return the file's lock, held. Wait for its holder, unless that one `keeps_open` the file."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(_lock_file(Path(os.path.realpath(path))), mode=EVERYONE, thread_local=False)
@@ -167,26 +169,45 @@ def acquire(path: PathLike) -> Any:
                     Path(lock.lock_file).touch(exist_ok=False)
                     os.chmod(lock.lock_file, EVERYONE)
                 continue
+            _check_can_lock(lock.lock_file)
             lock.acquire(timeout=PATIENCE_SECONDS)
             if before == _inode(lock.lock_file):
+                _open_marker(lock).unlink(missing_ok=True)  # a killed writer's
+                if keeps_open:
+                    _open_marker(lock).touch()
                 return lock
             lock.release()  # it may be of a file that its last holder removed
         except Timeout:
-            if os.path.exists(journal_of(path)):
+            if _open_marker(lock).exists():
                 raise FileError(
                     f"{path} is open for writing elsewhere. Make the change there, or close it."
                 ) from None
         except OSError as error:
-            raise FileError(
-                f"Cannot lock {path}: {error.strerror}. Check its folder's permissions."
-            ) from None
+            lock.release()
+            remedy = "Check its folder's permissions"
+            if error.errno in WITHOUT_LOCKS:
+                remedy = "Keep it on a file system that has locks"
+            raise FileError(f"Cannot lock {path}: {error.strerror}. {remedy}.") from None
 
 
-def release_and_remove(lock: Any) -> None:
+def release(lock: Any) -> None:
     """Let go of a lock, and leave no file of it behind."""
-    with suppress(OSError):
-        os.unlink(lock.lock_file)
+    for file in (_open_marker(lock), lock.lock_file):
+        with suppress(OSError):
+            os.unlink(file)
     lock.release()
+
+
+def _open_marker(lock: Any) -> Path:
+    """It exists while the lock's holder is one that may never let go."""
+    return Path(lock.lock_file).with_suffix(".open")
+
+
+def _check_can_lock(path: str) -> None:
+    """Without `flock`, filelock would wait for ever for the lock file to go."""
+    if sys.platform != "win32":
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _inode(path: str) -> tuple[int, int] | None:

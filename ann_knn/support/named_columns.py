@@ -9,6 +9,8 @@ import numpy as np
 from ann_knn.errors import InputError
 from ann_knn.support.types import Array
 
+METADATA_PREFIX = "metadata."  # names a metadata column even if that is called id or label
+PRIVATE_PREFIX = "ann-knn:"  # of the metadata columns that a front end keeps for itself
 MOST_LISTED = 12  # names in one message
 
 

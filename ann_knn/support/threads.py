@@ -5,14 +5,16 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from math import inf
 from typing import TypeVar
+from weakref import WeakSet
 
 import faiss
 from threadpoolctl import threadpool_limits
 
-from ann_knn.support import validation
+from ann_knn.support import progress, validation
 
 # Nanoseconds of work, by the cost model, from which a call is shared among threads. On busy cores
 # the caller may wait a whole time slice for each helper, and OpenMP waits at every parallel loop.
@@ -22,6 +24,11 @@ BACKGROUND = "ann-knn background"  # the name of such a thread
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+_may_block: ContextVar[bool] = ContextVar("may_block", default=True)
+_fork_safe_locks: "WeakSet[ForkSafeLock]" = WeakSet()
+_held_over_fork: list["ForkSafeLock"] = []
+_registering = threading.RLock()
 
 
 def count(work: float = inf) -> int:
@@ -60,7 +67,7 @@ def at_most(threads: int) -> Iterator[None]:
 def mapped(job: Callable[[Part], Result], parts: Sequence[Part], work: float = inf) -> list[Result]:
     """Run a job that releases the GIL on each part, on the threads that suit `work` nanoseconds."""
     workers = min(len(parts), count(work))
-    if workers <= 1:
+    if workers <= 1 or not threading.main_thread().is_alive():  # pools end with the main thread
         return [job(part) for part in parts]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(job, parts))
@@ -74,14 +81,74 @@ def limit(threads: int) -> None:
 
 
 def background(job: Callable[[], None]) -> threading.Thread:
-    """Return a thread to start. The process waits for it, so it must stop once `is_exiting`."""
-    return threading.Thread(target=job, name=BACKGROUND, daemon=False)
+    """Return a thread to start, which has the caller's thread limit and folder for large arrays.
+
+    The process waits for it, so it must stop once `is_exiting`.
+    """
+    context, most = copy_context(), count()
+
+    def run() -> None:
+        _may_block.set(True)
+        with at_most(most), progress.watched_by(None):
+            job()
+
+    return threading.Thread(target=context.run, args=[run], name=BACKGROUND, daemon=False)
 
 
 def is_exiting() -> bool:
     """Say whether the process is waiting for nothing but background threads."""
+    if threading.main_thread().is_alive():  # which is a daemon, if a daemon forked the process
+        return False
     alive = (thread for thread in threading.enumerate() if thread.is_alive())
     return all(thread.daemon or thread.name == BACKGROUND for thread in alive)
+
+
+class WouldBlockError(Exception):
+    """Slow work was needed where none may run."""
+
+
+@contextmanager
+def without_blocking() -> Iterator[None]:
+    """Raise `WouldBlockError` in place of any calibration, as an event loop needs."""
+    token = _may_block.set(False)
+    try:
+        yield
+    finally:
+        _may_block.reset(token)
+
+
+def check_may_block() -> None:
+    """Raise `WouldBlockError` inside `without_blocking`."""
+    if not _may_block.get():
+        raise WouldBlockError
+
+
+class ForkSafeLock:
+    """A lock that a fork waits for, so that no child copies what it guards half done."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        with _registering:
+            _fork_safe_locks.add(self)
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self.lock.release()
+
+
+def _before_fork() -> None:
+    _registering.acquire()
+    _held_over_fork.extend(_fork_safe_locks)
+    for each in _held_over_fork:
+        each.lock.acquire()
+
+
+def _after_fork() -> None:
+    while _held_over_fork:
+        _held_over_fork.pop().lock.release()
+    _registering.release()
 
 
 @cache
@@ -94,3 +161,6 @@ def _usable_cores() -> int:
 if hasattr(os, "register_at_fork"):
     # OpenMP's workers do not survive a fork, and a child that waits for them hangs.
     os.register_at_fork(after_in_child=lambda: faiss.omp_set_num_threads(1))
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

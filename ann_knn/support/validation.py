@@ -72,10 +72,25 @@ def unwrap(values: Any, name: str) -> Any:
         return values.toarray()
     if hasattr(values, "detach"):  # a tensor; NumPy has no bfloat16
         return values.detach().float() if values.element_size() < 4 else values.detach()
+    if hasattr(values, "to_pylist") and hasattr(getattr(values, "type", None), "value_type"):
+        return _arrow_vectors(values, name)
     is_column = len(getattr(values, "shape", ())) == 1 and len(values) > 0
     if is_column and np.ndim(next(iter(values))) > 0:
         return [np.asarray(row) for row in values]
     return values
+
+
+def _arrow_vectors(lists: Any, name: str) -> Array:
+    import pyarrow.compute as pc  # whoever has such a column has imported Arrow
+
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    if len(uneven := np.flatnonzero(lengths != lengths.max(initial=0))):
+        raise InputError(
+            f"{name} has a missing or shorter vector at row {uneven[0]} (counting from 0). "
+            "Give rows of one length."
+        )
+    values = pc.list_flatten(lists).to_numpy(zero_copy_only=False)
+    return np.asarray(values.reshape(len(lists), lengths.max(initial=0)))
 
 
 def numbers(values: Any, name: str) -> Array:
@@ -133,8 +148,8 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
     raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
 
 
-def neighbor_count(k: Any, rows: int) -> int:
-    """Return the k of a query, which cannot ask for more rows than exist."""
+def neighbor_count(k: Any, rows: int = MOST_NEIGHBORS) -> int:
+    """Return the k of a query, which must not exceed `rows`."""
     count = whole_number(k, "k")
     if count > MOST_NEIGHBORS:
         raise InputError(f"k is {count}, and the limit is {MOST_NEIGHBORS:,}. Use a smaller k.")

@@ -36,7 +36,7 @@ def fit_probabilities(
         while most >= k:
             depth = min(depth, most)
             rows = rows[: max(1, MOST_NEIGHBORS // depth)]
-            found = search_stored(searcher, rows, depth, params(depth), among)
+            found = search_stored(searcher, rows, depth, params(depth), among, shuffles_ties=True)
             others = np.count_nonzero(~twins(found.distances, twin_share(metric)), axis=1)
             if (
                 np.mean(others >= k) >= ENOUGH_USABLE

@@ -78,7 +78,7 @@ class LeaveOneOutNeighbors:
         plain = [weights for weights in weightings if weights != CALIBRATED]
         if CALIBRATED not in weightings:
             return self._best_plain_vote(like, plain)
-        calibrated = self.fitted(replace(like, k=1, weights=CALIBRATED))
+        calibrated = self.fitted(replace(like, k=1, weights=CALIBRATED, shuffles_ties=True))
         if not plain:
             return calibrated
         rival = self._best_plain_vote(like, plain)
@@ -87,7 +87,7 @@ class LeaveOneOutNeighbors:
 
     def _best_plain_vote(self, like: Vote, weightings: Sequence[Weights]) -> Vote:
         """Accuracy is smoothed over neighbouring values of k, or luck would choose."""
-        like = replace(like, model=None)
+        like = replace(like, model=None, shuffles_ties=True)
         ks = [k for k in K_GRID if k <= min(self.depth, k_grid(len(self.voters.labels.codes))[-1])]
         votes = [[replace(like, k=k, weights=weights) for k in ks] for weights in weightings]
         accuracy = np.array([[self.correct(vote).mean() for vote in line] for line in votes])
@@ -111,7 +111,10 @@ class ModelSelector:
     def search(
         self, metric: str, standardize: bool, depth: int, size: SampleSize
     ) -> LeaveOneOutNeighbors:
-        """Search a sample for its own rows, or with groups, for some groups among the others."""
+        """Search a sample for its own rows, or with groups, for some groups among the others.
+
+        The sample is in random order, which settles ties as the chosen vote will.
+        """
         rng = np.random.default_rng(self.seed)
         rows = rng.choice(len(self.X), min(len(self.X), size.rows), replace=False)
         asked = rows[: max(1, min(size.queries, MOST_NEIGHBORS // depth))]
@@ -121,7 +124,6 @@ class ModelSelector:
             asked = rows[is_held_out][: len(asked)]
             rows = rows[~is_held_out]
 
-        rows = np.sort(rows)  # the earlier row wins a tie, here as in the index
         sample = self.X[rows]
         scaler = Scaler.fit(sample) if standardize else None
         vectors = store(sample, metric, scaler, metric_params=self.metric_params)
@@ -131,7 +133,7 @@ class ModelSelector:
         if by_group:
             found = searcher.search_all(vectors.prepare_queries(self.X[asked]), depth, EXACT)
         else:
-            found = search_stored(searcher, np.searchsorted(rows, asked), depth, EXACT)
+            found = search_stored(searcher, np.arange(len(asked)), depth, EXACT)
         classes, codes = self.labels
         voters = WeightedLabels(Labels(classes, codes[rows]))
         return LeaveOneOutNeighbors(found, voters, codes[asked], metric)

@@ -3,6 +3,11 @@
 A class's score adds up the closeness of its three nearest rows, whether it is among the neighbours,
 the log of its count there and the log of its prior. A softmax turns the scores into probabilities.
 All classes share the coefficients, which are fitted on rows that each leave themselves out.
+
+Such rows say nothing of a class that has one row, and little of one that has few. So a query whose
+nearest row is of a rare class is scored by each class's nearest row alone. Where distances have an
+intrinsic dimension m, a chance neighbour lies within d with a probability that grows as d**m, and
+the odds of a class are the inverse of that.
 """
 
 from dataclasses import dataclass, replace
@@ -33,6 +38,9 @@ LIMITS = [(0.1, 100), (0, 100), (0, 100), (0.1, 50), (0, 10)]
 PRIOR_SPREAD = 0.5
 TOLERANCE = 1e-7
 
+KINSHIP = 1.25  # times the intrinsic dimension, as a query's own class is nearer than chance
+ALMOST_1, MAX_DIMENSION = 1 - 1e-4, 50  # together they keep the odds finite
+FOLDS, MIN_TO_SCORE_IN_PLACE = 4, 200  # fewer examples flatter the coefficients that they fit
 LEVELS = 1000  # of coverage that have a threshold
 FEWEST_FOR_THRESHOLDS = 200  # repeats with fewer examples take the thresholds of all
 
@@ -105,12 +113,18 @@ class ProbabilityModel:
         That of the rarest class in the fit, which says nothing about classes that are rarer still.
     thresholds : ndarray of shape (2, LEVELS)
         For each sort of query, the probability that the true class falls below at each rate.
+    steepness : float
+        The power of the distance that scores a query beside a rare class. Zero turns that off.
+    doubt : float
+        The share of the probability that is spread evenly over all the classes.
     """
 
     coefficients: Array
     lowest_prior: float
     twin_share: float
     thresholds: Array
+    steepness: float = 0
+    doubt: float = 0
 
     @classmethod
     def fit(
@@ -126,16 +140,34 @@ class ProbabilityModel:
         )
         if not found.rows.size:
             return model
-        found, answers = _examples(found, answers, sizes[answers], k, model.twin_share)
+        voters = voters.unweighted
+        model = replace(model, steepness=KINSHIP * _intrinsic_dimension(found.first(k).distances))
+        found, answers, unknown = _examples(found, answers, sizes[answers], k, model.twin_share)
         if not len(answers):
             return model
-        voters = replace(voters, weights=None)
-        model = replace(model, coefficients=model._likeliest(found, answers, voters))
-        scores, sorts = model.tally(found, voters).share_of(answers), model.sorts(found)
-        new, repeats = scores[sorts == NEW], scores[sorts == REPEAT]
+        fitted = model._refitted(found, answers, voters)
+        scores = fitted.tally(found, voters).share_of(answers)
+        if FOLDS <= len(answers) < MIN_TO_SCORE_IN_PLACE:
+            for fold in range(FOLDS):
+                is_held = np.arange(len(answers)) % FOLDS == fold
+                rest = fitted._refitted(found.of_queries(~is_held), answers[~is_held], voters)
+                tally = rest.tally(found.of_queries(is_held), voters)
+                scores[is_held] = tally.share_of(answers[is_held])
+        sorts = model.sorts(found)
+        new, repeats = np.append(scores[sorts == NEW], np.zeros(unknown)), scores[sorts == REPEAT]
         # Repeats are easier, so they can borrow from new queries, but never the other way round.
-        repeats = repeats if len(repeats) >= FEWEST_FOR_THRESHOLDS else scores
-        return replace(model, thresholds=np.stack([_thresholds(new), _thresholds(repeats)]))
+        repeats = repeats if len(repeats) >= FEWEST_FOR_THRESHOLDS else np.append(new, repeats)
+        return replace(fitted, thresholds=np.stack([_thresholds(new), _thresholds(repeats)]))
+
+    def _refitted(self, found: Neighbors, answers: Array, voters: WeightedLabels) -> Self:
+        usual = ~self._is_beside_rare(found, voters)
+        if not usual.any():
+            return self
+        coefficients = self._likeliest(found.of_queries(usual), answers[usual], voters)
+        return replace(self, coefficients=coefficients)
+
+    def _is_beside_rare(self, found: Neighbors, voters: WeightedLabels) -> Array:
+        return voters.is_rare[voters.labels.codes[found.rows[:, 0]]] & (self.steepness > 0)
 
     def sorts(self, found: Neighbors) -> Array:
         """Say of each query whether it is `NEW`, or a `REPEAT` of a stored row."""
@@ -147,25 +179,33 @@ class ProbabilityModel:
         queries, codes = evidence.queries, evidence.codes
         bases = self._bases(self.coefficients, voters)
         odds = bases[codes] * _gains(self.coefficients, evidence, self.sorts(found))
+        unlisted_odds = np.ones(len(found.rows))  # times the bases
+        if (is_rare := self._is_beside_rare(found, voters)).any():
+            entries = is_rare[queries]
+            log_odds = -self.steepness * np.log1p(-evidence.features[entries, 0].clip(max=ALMOST_1))
+            odds[entries] = np.exp(log_odds)
+            classes = np.count_nonzero(bases)
+            unlisted_odds[is_rare] = min(1, found.rows.shape[1] / classes) / bases.max()
         if voters.weights is not None:
             weights = voters.weights[evidence.rows.ravel()]
             odds *= np.add.reduceat(weights, evidence.starts) / evidence.counts
             bases = bases * voters.class_weights
-        unlisted = (bases.sum() - np.bincount(queries, bases[codes])).clip(0)
-        scales = 1 / (unlisted + np.bincount(queries, odds))
-        odds *= scales[queries]
-
+        unlisted = unlisted_odds * (bases.sum() - np.bincount(queries, bases[codes])).clip(0)
+        scales = (1 - self.doubt) / (unlisted + np.bincount(queries, odds))
+        floor = self.doubt / len(bases)
+        odds = odds * scales[queries] + floor
+        scales *= unlisted_odds
         if len(bases) > SPARSE_FROM * found.rows.shape[1]:
             shares: Array = np.zeros(found.rows.shape)
             shares.ravel()[evidence.starts] = odds
-            return Tally(evidence.ordered, shares, Unlisted(scales, bases))
-        shares = np.outer(scales, bases)
+            return Tally(evidence.ordered, shares, Unlisted(scales, bases, floor))
+        shares = np.outer(scales, bases) + floor
         shares[queries, codes] = odds
         return Tally(np.tile(np.arange(len(bases), dtype=codes.dtype), (len(scales), 1)), shares)
 
     def sets(self, found: Neighbors, voters: WeightedLabels, coverage: float) -> Array:
         """Mark classes for each query, among which is the true one for that share of queries."""
-        voters = replace(voters, weights=None)
+        voters = voters.unweighted
         probabilities = self.tally(found, voters).dense(len(voters.class_sizes))
         level = min(floor(round((1 - coverage) * LEVELS, 6)), LEVELS - 1)
         return np.asarray(probabilities >= self.thresholds[self.sorts(found), level][:, None])
@@ -211,6 +251,13 @@ class ProbabilityModel:
         return np.asarray(fitted.x)
 
 
+def _intrinsic_dimension(distances: Array) -> float:
+    """Hill's estimate, from each row's distances to its neighbours."""
+    nearer, furthest = distances[:, :-1], distances[:, -1:]
+    logs = np.log(np.broadcast_to(furthest, nearer.shape)[nearer > 0] / nearer[nearer > 0])
+    return 1 / max(float(logs.mean()), 1 / MAX_DIMENSION) if logs.size else 1
+
+
 def _gains(coefficients: Array, evidence: Evidence, sorts: Array) -> Array:
     """What its neighbours multiply the odds of each entry's class by."""
     by_sort = coefficients[:-1].reshape(2, -1)
@@ -229,20 +276,25 @@ def _penalty(coefficients: Array) -> tuple[float, Array]:
 
 def _examples(
     found: Neighbors, answers: Array, class_sizes: Array, k: int, share: float
-) -> tuple[Neighbors, Array]:
-    """Rows with a twin, which stand for repeats, and rows without their twins, for new queries."""
+) -> tuple[Neighbors, Array, int]:
+    """Rows with a twin, which stand for repeats, and rows without their twins, for new queries.
+
+    With them comes the number of those that stand for queries of a class that no row has.
+    """
     is_repeat = twins(found.first(k).distances, share)[:, 0]
     is_twin = twins(found.distances, share)
     copies = 1 + np.count_nonzero(is_twin, axis=1)
     # A row with many copies is drawn many times, and stands for only one new query.
     is_new = np.random.default_rng(0).random(len(copies)) * copies < np.median(copies)
     is_new &= np.count_nonzero(~is_twin, axis=1) >= k
+    unknown = int(np.count_nonzero(is_new & (class_sizes <= copies)))
     is_new &= class_sizes > copies  # a real query would find its class's only row, which this lacks
+    is_repeat &= class_sizes > 0
     parts = [
         found.first_where(~is_twin, k).of_queries(is_new),
         found.first(k).of_queries(is_repeat),
     ]
-    return Neighbors.concatenate(parts), np.append(answers[is_new], answers[is_repeat])
+    return Neighbors.concatenate(parts), np.append(answers[is_new], answers[is_repeat]), unknown
 
 
 def _thresholds(scores: Array) -> Array:

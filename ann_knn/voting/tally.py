@@ -11,10 +11,14 @@ SPARSE_FROM = 4  # classes a neighbour, from which sorting the neighbours is the
 
 
 class Unlisted(NamedTuple):
-    """The share of a class that a query does not list: the query's scale times the class's base."""
+    """The share of a class that a query does not list: the query's scale times the class's base.
+
+    Every class has a `floor` beside that.
+    """
 
     scales: Array
     bases: Array
+    floor: float = 0
 
 
 class Tally(NamedTuple):
@@ -78,10 +82,10 @@ class Tally(NamedTuple):
         """Return the share of one class for each query."""
         is_class = self.codes == codes[:, None]
         shares = np.where(is_class, self.shares, 0).sum(axis=1)
-        if self.unlisted is None:
-            return np.asarray(shares)
-        scales, bases = self.unlisted
-        return np.where(is_class.any(axis=1), shares, scales * bases[codes])
+        if self.unlisted is not None:
+            scales, bases, floor = self.unlisted
+            shares = np.where(is_class.any(axis=1), shares, scales * bases[codes] + floor)
+        return np.asarray(shares)
 
     def dense(self, classes: int) -> Array:
         """Return the share of every class, as (n_queries, classes)."""
@@ -89,7 +93,7 @@ class Tally(NamedTuple):
             return self.shares
         shares = np.zeros((len(self.shares), classes))
         if self.unlisted:
-            shares += np.outer(*self.unlisted)
+            shares += np.outer(self.unlisted.scales, self.unlisted.bases) + self.unlisted.floor
         queries, columns = np.nonzero(self.shares)
         shares[queries, self.codes[queries, columns]] = self.shares[queries, columns]
         return shares

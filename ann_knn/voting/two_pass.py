@@ -86,6 +86,7 @@ class Voter:
         tally_width = outputs * min(len(self.classes), SPARSE_FROM * k)
         for part in chunks(len(queries), k + tally_width, "Voting", cells=LARGE_CELLS):
             request = SearchRequest(queries[part], k, self.plan.thorough, self.among, ranked)
+            request = request._replace(shuffles_ties=self.vote.shuffles_ties)
             yield self._vote(request, None if own_rows is None else own_rows[part])
 
     def _vote(self, thorough: SearchRequest, own_rows: Array | None) -> Ballots:

@@ -27,7 +27,8 @@ from ann_knn.voting.voters import WeightedLabels
 class Vote:
     """Checked `VoteOptions`, with the number of neighbours that vote.
 
-    A calibrated vote can be counted once its `model` is fitted.
+    A calibrated vote can be counted once its `model` is fitted. A vote that the user spelled out
+    takes the rows that a search returns, and any other `shuffles_ties` at the k-th distance.
     """
 
     k: int
@@ -35,6 +36,7 @@ class Vote:
     temperature: float = DEFAULT_TEMPERATURE
     agreement: float | None = DEFAULT_AGREEMENT
     class_weight: ClassWeight = None
+    shuffles_ties: bool = False
     model: ProbabilityModel | None = field(default=None, compare=False)
 
     @classmethod
@@ -50,6 +52,7 @@ class Vote:
             temperature=float(options.temperature),
             agreement=None if options.agreement is None else float(options.agreement),
             class_weight=class_weight,
+            shuffles_ties=options.weights == CALIBRATED,
         )
 
     def to_options(self) -> VoteOptions:

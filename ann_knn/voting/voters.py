@@ -8,6 +8,7 @@ from ann_knn.data.labels import Labels
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
+MAX_RARE_ROWS, RARITY = 3, 4
 NO_VOTERS = "This index has no rows to vote. Add some."
 
 
@@ -25,14 +26,14 @@ class WeightedLabels:
     @lazy
     def class_sizes(self) -> Array:
         """How many rows of each class vote."""
-        return np.bincount(self._of_voters(self.labels.codes), minlength=len(self.labels.classes))
+        return np.bincount(self.labels.codes[self.mask], minlength=len(self.labels.classes))
 
     @lazy
     def class_weights(self) -> Array:
         """The mean weight of each class's rows."""
         if self.weights is None:
             return np.ones(len(self.class_sizes))
-        codes, weights = self._of_voters(self.labels.codes), self._of_voters(self.weights)
+        codes, weights = self.labels.codes[self.mask], self.weights[self.mask]
         totals = np.bincount(codes, weights, len(self.class_sizes))
         return np.asarray(totals / np.maximum(self.class_sizes, 1))
 
@@ -54,9 +55,23 @@ class WeightedLabels:
         pairs = zip(self.outputs, winners.T, strict=True)
         return np.column_stack([output.classes[codes] for output, codes in pairs])
 
-    def _of_voters(self, values: Array) -> Array:
-        mask = np.ones(len(values), bool) if self.among is None else self.among
-        return np.asarray(values[mask if self.weights is None else mask & (self.weights > 0)])
+    @lazy
+    def mask(self) -> Array:
+        """A mask of the rows that vote."""
+        mask = np.ones(len(self.labels.codes), bool) if self.among is None else self.among
+        return mask if self.weights is None else mask & (self.weights > 0)
+
+    @lazy
+    def is_rare(self) -> Array:
+        """A mask of the classes that have one row, or a few where most rows' classes have many."""
+        sizes = self.class_sizes
+        usual = sizes @ sizes / max(1, sizes.sum())
+        return np.asarray((sizes == 1) | ((sizes <= MAX_RARE_ROWS) & (RARITY * sizes <= usual)))
+
+    @lazy
+    def unweighted(self) -> "WeightedLabels":
+        """The same voters, with equal weights."""
+        return self if self.weights is None else WeightedLabels(self.labels, among=self.mask)
 
 
 def are_same(winners: Array, others: Array) -> Array:

@@ -56,8 +56,7 @@ def test_groups_that_fill_whole_lists_keep_their_recall():
 @pytest.mark.parametrize("kind", APPROXIMATE)
 def test_foreign_queries_keep_their_recall(foreign, kind):
     X, Q = foreign
-    least = 0.97 if kind == "lsh" else 0.98  # bits say little about when to stop
-    assert recall(Index.build(X, "euclidean", kind), X, Q) >= least
+    assert recall(Index.build(X, "euclidean", kind), X, Q) >= 0.98
 
 
 def test_queries_from_new_groups_keep_their_agreement(grouped):

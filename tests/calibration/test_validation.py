@@ -74,7 +74,7 @@ def test_the_promise_holds_for_queries_that_repeat_stored_rows(kind):
     rng = np.random.default_rng(0)
     rows = np.vstack([rng.integers(0, 256, (6000, 3)), rng.integers(100, 106, (4000, 3))])
     X, Q = np.split(rng.permutation(rows), [9000])  # a sparse cloud with one crowded corner
-    least = 0.96 if kind == "ivfpq" else 0.965  # see "Calibrating recall" in docs/promise.md
+    least = 0.965  # 0.97, less the error of 1,000 queries
     check_hits(Index.build(X, "euclidean", kind, recall=0.97).search(Q), X, Q, "euclidean", least)
 
 

@@ -140,7 +140,7 @@ def test_a_full_disk_refuses_and_leaves_the_file(bare):
 def test_added_values_take_the_type_of_their_column(run):
     pd.read_csv("train.csv")[:2].assign(id=[1, 2], lang=[2.5, 7]).to_csv("more.csv", index=False)
     run("add i.knn more.csv")
-    assert Index.load("i.knn").ids({"lang": ["2.5", "7"]}).tolist() == ["1", "2"]
+    assert Index.load("i.knn").ids({"lang": ["2.5", "7.0"]}).tolist() == ["1", "2"]
 
 
 def test_a_second_pandas_index_gives_new_ids(cli):

@@ -93,11 +93,12 @@ def test_queries_come_from_standard_input(run):
     assert [row["label"] for row in table(result)] == ["1", "2"]
 
 
-def test_a_stray_word_leaves_the_other_cells_numbers(run):
-    Path("new.csv").write_text("id,year\na,unknown\nb,1999\nc,007\n")
-    run("update i.knn new.csv")
-    years = Index.load("i.knn").get(["a", "b", "c"]).metadata["year"]
-    assert years.tolist() == ["unknown", 1999, "007"]
+@pytest.mark.parametrize("word", ["unknown", "007", "$12", "2024-01-01"])
+def test_a_stray_word_among_numbers_is_refused_by_row_and_column(run, word):
+    Path("new.csv").write_text(f"id,year\nb,1999\na,{word}\n")
+    said = run("update i.knn new.csv", status=2).output
+    assert all(part in said for part in ("Row 1 ", word, "'year'"))
+    assert Index.load("i.knn").get(["a", "b"]).metadata["year"].tolist() == [2019, 2020]
 
 
 def test_update_reads_a_table_of_ids(run):

@@ -444,9 +444,10 @@ def test_a_forked_child_does_not_write_over_its_parents_rows():
     assert index.get(ids).vectors.tolist() == [X[501].tolist()]
 
 
+@pytest.mark.parametrize("count", [20, 200, 3000])
 @pytest.mark.parametrize("how", ["remove", "replace"])
-def test_the_stored_scale_does_not_give_a_removed_row_back(how, tmp_path):
-    rows = np.column_stack([X[:200], np.zeros(200)])
+def test_the_stored_scale_does_not_give_a_removed_row_back(how, count, tmp_path):
+    rows = np.column_stack([X[:count], np.zeros(count)])
     rows[7, -1] = 5  # which its deviation alone would show
     index = Index.build(rows, "euclidean", standardize=True)
     if how == "remove":
@@ -454,10 +455,11 @@ def test_the_stored_scale_does_not_give_a_removed_row_back(how, tmp_path):
     else:
         index.add(rows[8], ids=[7], replace=True)
     index.save(tmp_path / "i")
-    left = Index.load(tmp_path / "i").get(index.ids()).vectors
     mean, deviation = np.load(tmp_path / "i")["vectors/standard"]
-    np.testing.assert_allclose(mean, left.mean(axis=0), atol=1e-6)
-    np.testing.assert_allclose(deviation, [*left.std(axis=0)[:-1], 1], atol=1e-6)
+    assert (mean[-1], deviation[-1]) == (0, 1)
+    solved = (count * mean - np.delete(rows, 7, axis=0).sum(axis=0))[:-1]
+    errors = (solved - rows[7, :-1]) / deviation[:-1]
+    assert np.sqrt(np.mean(errors**2)) > 0.7  # about as far off as guessing the mean
 
 
 def test_an_emptied_index_keeps_no_scale_and_learns_another(tmp_path):

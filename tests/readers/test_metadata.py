@@ -1,5 +1,6 @@
 import datetime
 import json
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
@@ -66,7 +67,8 @@ def test_short_lists_and_times_beside_the_vectors_are_metadata():
         (["007", "", "12"], "string", ["007", None, "12"]),
         (["1.5", "2.5", "soon"], "string", ["1.5", "2.5", "soon"]),
         ([BIG, "0.5", 1], "string", [str(BIG), "0.5", "1"]),
-        (["2024-03-01", "NA", ""], "string", ["2024-03-01", "NA", None]),
+        (["2024-03-01", "NA", ""], "date32[day]", [date(2024, 3, 1), None, None]),
+        (["2024-03-01", "2024-13-01", ""], "string", ["2024-03-01", "2024-13-01", None]),
     ],
 )
 @pytest.mark.parametrize("vector", [False, True])

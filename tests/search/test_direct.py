@@ -43,7 +43,7 @@ def test_a_bad_value_is_refused(index, value, message):
         index.search(query)
 
 
-@pytest.mark.parametrize("k", [True, 10.0, 0, len(X) + 1])
+@pytest.mark.parametrize("k", [True, 10.0, 0, 10**7])
 def test_a_bad_k_is_refused_after_an_equal_good_one(index, k):
     index.search(Q[0], 1)
     index.search(Q[0], 10)

@@ -87,7 +87,7 @@ def test_acknowledged_changes_survive_a_kill(start, tmp_path):
     added = ONE | {"labels": [9], "metadata": [{"tags": ["new"]}]}
     assert server.call("/add", added) == (200, {"ids": [300]})
     assert '"replace": true' in server.call("/add", added | {"ids": [300]})[1]["error"]
-    assert "filters" in server.call("/add", added | {"metadata": [{"id": 3}]})[1]["error"]
+    assert "'year'" in server.call("/add", added | {"metadata": [{"year": "x"}]})[1]["error"]
     assert server.call("/update", {"ids": [0, 300], "labels": 8}) == (200, {"rows": 301})
     assert server.call("/remove", {"where": {"year": [2001, 2002]}}) == (200, {"rows": 299})
     server.process.kill()

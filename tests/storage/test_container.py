@@ -29,7 +29,7 @@ def path(tmp_path):
 def test_the_file_is_a_plain_zip_of_aligned_arrays(path):
     with np.load(path, allow_pickle=False) as archive:
         np.testing.assert_array_equal(archive["vectors/data"], X)
-        assert json.loads(archive["manifest.json"])["format_version"] == 3
+        assert json.loads(archive["manifest.json"])["format_version"] == 4
     for array in container.read(path, mmap=True)[1].values():
         assert array.ctypes.data % 64 == 0
 

@@ -209,6 +209,7 @@ def test_a_full_disk_refuses_a_change_and_loses_none(path):
                 index.add(X[start : start + 10], labels=y[start : start + 10])
                 acknowledged.value = len(index)
         assert len(index) == acknowledged.value
+        index.update(0, metadata={"waits": "in the journal"})
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         with pytest.raises(AnnKnnError, match="free space"):
             index.close()

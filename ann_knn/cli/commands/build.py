@@ -88,16 +88,17 @@ def build(
                 recall=recall, standardize=standardize, compact=compact, memory=memory
             )
             options.update(
-                metric=metric or table.metric or ("cosine" if table.holds_text else "auto"),
+                metric=metric or table.metric or (None if table.holds_text else "auto"),
                 kind=kind,
                 ids=files.ids_of(table),
                 labels=table.labels,
                 metadata=table.other_metadata,
                 embed=reading.embed,
-                k=o.parse_k(k) if k else _default_k(rows, labelled=table.labels is not None),
+                k=o.parse_k(k) if k else _default_k(labelled=table.labels is not None),
                 seed=seed,
             )
-            if table.labels is not None:
+            # With few rows and no wishes, the vote is settled when it is needed, and so can grow.
+            if table.labels is not None and (k or vote or rows >= options["k"]):
                 options["vote"] = VoteOptions(**vote)
             if table.layout:
                 options.update(features=table.layout.names, layout=table.layout.to_dict())
@@ -143,9 +144,7 @@ def _suggest_standardizing(table: "Table", metric: str, seed: int) -> None:
         )
 
 
-def _default_k(rows: int, labelled: bool) -> int:
+def _default_k(labelled: bool) -> int:
     from ann_knn.config import DEFAULT_K, DEFAULT_VOTERS
 
-    if not labelled:
-        return min(DEFAULT_K, rows)
-    return DEFAULT_VOTERS if rows >= DEFAULT_VOTERS else 1
+    return DEFAULT_VOTERS if labelled else DEFAULT_K

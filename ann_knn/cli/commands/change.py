@@ -42,7 +42,11 @@ def add(
         with Index.editing(path) as index:
             schema, before = index.schema, len(index)
             unlabelled = not (schema.has_labels or reading.label or reading.label_file)
-            reading = replace(reading, no_label=reading.no_label or unlabelled)
+            reading = replace(
+                reading,
+                no_label=reading.no_label or unlabelled,
+                text_metadata=tuple(schema.text_metadata),
+            )
             table = files.read(data, reading, files.layout_of(index))
             labels = None if unlabelled else files.labels_of(table, data, "--label-file")
             given_ids = None if table.ids_are_row_numbers and not replacing else table.ids
@@ -85,6 +89,7 @@ def update(
 
         with Index.editing(path) as index:
             schema = index.schema
+            reading = replace(reading, text_metadata=tuple(schema.text_metadata))
             ids, labels, metadata = read_updates(
                 table, reading, files.layout_of(index), schema.metadata
             )

@@ -1,68 +1,80 @@
-"""One metadata column, which may grow and may mix types."""
+"""One metadata column, which may grow and may mix types.
 
-from dataclasses import dataclass
+No row has a present entry in two chunks, and no chunk is without one. A change never converts or
+copies a large chunk, so it cannot alter a stored value, and its cost follows its own size.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from ann_knn.data.metadata import comparison
-from ann_knn.data.metadata.conversion import JSON, cast_if_lossless, is_number, to_arrow, to_objects
+from ann_knn.data.metadata.chunk import MAX_ROWS_A_VALUE, Chunk, spread
+from ann_knn.data.metadata.conversion import (
+    JSON,
+    cast_if_lossless,
+    is_number,
+    order_of,
+    to_arrow,
+    to_objects,
+)
 from ann_knn.data.metadata.searchable import Searchable
+from ann_knn.data.values import ORDERINGS
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
-
-@dataclass(frozen=True, eq=False)
-class Chunk:
-    """The values of one type in a range of rows. It is null where a row has none of that type."""
-
-    start: int
-    values: pa.Array
-
-    @property
-    def stop(self) -> int:
-        """The row after the last."""
-        return self.start + len(self.values)
-
-    @lazy
-    def searchable(self) -> Searchable:
-        """The values, ready for filters."""
-        return Searchable(self.values)
+DROPPED = -1  # in place of a row's new number
 
 
 @dataclass(frozen=True, eq=False)
 class MetadataColumn:
-    """An immutable column of values, as chunks that each have their own Arrow type.
+    """An immutable column. A row is missing its value if no chunk has one for it.
 
-    Appending adds chunks and never converts the stored ones, so it cannot change a stored value.
-    A row is missing its value if no chunk has one for it.
+    Attributes
+    ----------
+    order : tuple of str
+        Its categories from the lowest up, if it holds ordered ones.
     """
 
     rows: int
     chunks: tuple[Chunk, ...] = ()
+    order: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.rows
 
     @classmethod
     def from_values(cls, values: Any, name: str, rows: int) -> Self:
         """Copy a list, or a column of NumPy, pandas, Polars or Arrow."""
-        return cls(rows, tuple(Chunk(0, array) for array in to_arrow(values, name, rows)))
+        if isinstance(values, cls) and values.rows == rows:
+            return values
+        return cls(rows, tuple(map(Chunk.whole, to_arrow(values, name, rows))), order_of(values))
 
     @classmethod
-    def from_bytes(cls, content: Array, rows: int) -> Self:
+    def from_bytes(cls, content: Array, listed: Array | None, rows: int) -> Self:
         """Read what `to_bytes` returned, without copying it."""
-        reader = pa.ipc.open_stream(pa.py_buffer(content))
-        batch = reader.read_next_batch()
+        batch = pa.ipc.open_stream(pa.py_buffer(content)).read_next_batch()
         batch.validate()
-        return cls(rows, tuple(Chunk(0, array) for array in batch.columns))
+        own = range(rows) if listed is None else listed
+        return cls(rows, tuple(Chunk(own, Searchable(array)) for array in batch.columns))
 
-    def to_bytes(self) -> Array:
-        """Return an Arrow IPC stream of one batch, with a field for each type."""
-        arrays = self._whole_arrays()
+    def to_bytes(self) -> tuple[Array, Array | None]:
+        """Return an Arrow IPC stream with a field for each type, and its rows unless it has all."""
+        entries = [chunk.entries() for chunk in self._consolidated()]
+        listed = None
+        if entries and self.rows > MAX_ROWS_A_VALUE * self._count:
+            listed = np.sort(np.concatenate([rows for rows, _ in entries]))
+            entries = [(np.searchsorted(listed, rows), values) for rows, values in entries]
+        length = self.rows if listed is None else len(listed)
+        arrays = [spread(values, places, length) for places, values in entries]
         batch = pa.record_batch(arrays, names=[str(place) for place in range(len(arrays))])
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        return np.frombuffer(sink.getvalue(), np.uint8)
+        return np.frombuffer(sink.getvalue(), np.uint8), listed
 
     @lazy
     def types(self) -> list[pa.DataType]:
@@ -79,9 +91,18 @@ class MetadataColumn:
         return bool(self.types) and all(map(pa.types.is_large_list, self.types))
 
     @property
+    def holds_only_text(self) -> bool:
+        """Whether it has values, and all of them are text."""
+        return self.types == [pa.large_string()]
+
+    @property
     def has_single_values(self) -> bool:
         """Whether some value is surely no list."""
         return any(type_ != JSON and not pa.types.is_large_list(type_) for type_ in self.types)
+
+    @property
+    def _count(self) -> int:
+        return sum(chunk.count for chunk in self.chunks)
 
     @lazy
     def dtype(self) -> np.dtype[Any]:
@@ -90,8 +111,7 @@ class MetadataColumn:
             return np.dtype(object)
         dtypes = [chunk.values[:0].to_numpy(False).dtype for chunk in self.chunks]
         kinds = {dtype.kind for dtype in dtypes}
-        present = sum(len(chunk.values) - chunk.values.null_count for chunk in self.chunks)
-        if kinds == {"f"} or (len(kinds) == 1 and present == self.rows):
+        if kinds == {"f"} or (len(kinds) == 1 and self._count == self.rows):
             return np.result_type(*dtypes)
         return np.dtype(object)
 
@@ -102,42 +122,62 @@ class MetadataColumn:
         if self.dtype.kind == "f":
             values.fill(np.nan)
         for chunk in self.chunks:
-            places = np.flatnonzero((wanted >= chunk.start) & (wanted < chunk.stop))
-            taken = chunk.values.take(wanted[places] - chunk.start)
-            if taken.null_count:
-                places = places[taken.is_valid().to_numpy(False)]
-                taken = taken.drop_null()
-            values[places] = to_objects(taken) if self.dtype == object else taken.to_numpy(False)
+            places, entries = chunk.find(wanted)
+            if len(places):
+                taken = chunk.values.take(entries)
+                is_objects = self.dtype == object
+                values[places] = to_objects(taken) if is_objects else taken.to_numpy(False)
         return values.reshape(rows.shape)
 
     def take(self, rows: Array) -> Self:
-        """Return a column of only these rows, which keeps nothing of the others."""
-        arrays = [array.take(rows) for array in self._whole_arrays()]
-        chunks = [Chunk(0, array) for array in arrays if array.null_count < len(rows)]
-        return type(self)(len(rows), tuple(chunks))
+        """Return a column of only these ascending rows, which keeps nothing of the others."""
+
+        def number(old: Array) -> Array:
+            places = np.searchsorted(rows, old)
+            return np.where(rows.take(places, mode="clip") == old, places, DROPPED)
+
+        return self.renumbered(len(rows), number) if len(rows) else type(self)(0, (), self.order)
+
+    def renumbered(self, rows: int, number: Callable[[Array], Array]) -> Self:
+        """Return a column of so many rows. `number` gives each row's new number, or `DROPPED`."""
+        chunks = []
+        for chunk in self._consolidated():
+            old, values = chunk.entries()
+            new = number(old)
+            if (is_kept := new != DROPPED).any():
+                chunks.append(Chunk.of(new[is_kept], values.take(np.flatnonzero(is_kept))))
+        return type(self)(rows, tuple(chunks), self.order)
 
     def append(self, more: Self) -> Self:
-        """Return a column with the rows of both. Its cost follows `more`, on average."""
-        chunks = self.chunks
-        for chunk in more.chunks:
-            is_mixed = len(more.types) > 1  # then each type is there on purpose
-            values = chunk.values if is_mixed else self._in_a_known_type(chunk.values)
-            chunks = _with_chunk(chunks, Chunk(self.rows + chunk.start, values))
-        return type(self)(self.rows + more.rows, chunks)
+        """Return a column with the rows of both."""
+        shifted = replace(more, chunks=tuple(chunk.shifted(self.rows) for chunk in more.chunks))
+        return replace(self._with(shifted), rows=self.rows + more.rows)
 
     def replace_at(self, rows: Array, new: Self) -> Self:
-        """Return a column in which these rows have new values, and nothing is left of the old."""
-        sources = np.arange(self.rows)
-        sources[rows] = self.rows + np.arange(len(rows))
-        return self.append(new).take(sources)
+        """Return a column in which these rows have new values. Of two for a row, the last wins."""
+        last = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
+        numbers = np.full(len(rows), DROPPED)
+        numbers[last] = rows[last]
+        kept = (chunk.without(rows) for chunk in self.chunks)
+        cleared = replace(self, chunks=tuple(chunk for chunk in kept if chunk.count))
+        return cleared._with(new.renumbered(self.rows, numbers.__getitem__))
 
     def matches(self, operator: str, wanted: list[Any], name: str) -> Array:
         """Return a mask of the rows that satisfy a filter's condition. None is a missing value."""
         present = [value for value in wanted if value is not None]
-        comparison.check_can_match(operator, present, self.types, name)
+        if self.order and operator in ORDERINGS and isinstance(wanted[0], str):
+            return self.matches(
+                "$in", comparison.ranked(self.order, operator, wanted[0], name), name
+            )
+        types = comparison.comparable_types(operator, present, self.types)
+        comparison.check_can_match(operator, present, types, name)
         found = np.zeros(self.rows, bool)
         for chunk in self.chunks:
-            found[chunk.start : chunk.stop] |= chunk.searchable.matches(operator, present)
+            if chunk.values.type in types:
+                marks = chunk.searchable.matches(operator, present)
+                found[chunk.where] |= (
+                    marks if chunk.superseded is None else marks & chunk.is_present
+                )
         if len(present) < len(wanted):
             found |= self._missing()
         return found
@@ -145,47 +185,40 @@ class MetadataColumn:
     def _missing(self) -> Array:
         missing = np.ones(self.rows, bool)
         for chunk in self.chunks:
-            missing[chunk.start : chunk.stop] &= ~chunk.searchable.is_valid
+            missing[chunk.where] &= ~chunk.is_present
         return missing
 
-    def _in_a_known_type(self, values: pa.Array) -> pa.Array:
-        """So that adding 3.0 to a column of integers leaves it a column of integers."""
-        if values.type in self.types:
-            return values
-        for type_ in self.types:
-            if (cast := cast_if_lossless(values, type_)) is not None:
-                return cast
-        return values
+    def _with(self, more: Self) -> Self:
+        """With the chunks of another column, whose rows have no value here."""
+        chunks = self.chunks
+        for chunk in more.chunks:
+            is_mixed = len(more.types) > 1  # then each type is there on purpose
+            chunks = _with_chunk(chunks, chunk if is_mixed else self._in_a_known_type(chunk))
+        return type(self)(self.rows, chunks, more.order or self.order)
 
-    def _whole_arrays(self) -> list[pa.Array]:
-        """An array of all the rows for each type."""
-        return [
-            _joined([chunk for chunk in self.chunks if chunk.values.type == type_], 0, self.rows)
-            for type_ in self.types
-        ]
+    def _in_a_known_type(self, chunk: Chunk) -> Chunk:
+        """So that adding 3.0 to a column of integers leaves it a column of integers."""
+        if chunk.values.type in self.types:
+            return chunk
+        for type_ in self.types:
+            if (cast := cast_if_lossless(chunk.values, type_)) is not None:
+                return replace(chunk, searchable=Searchable(cast))
+        return chunk
+
+    def _consolidated(self) -> Iterable[Chunk]:
+        """One chunk for each type."""
+        for type_ in self.types:
+            chunks = [chunk for chunk in self.chunks if chunk.values.type == type_]
+            yield chunks[0] if len(chunks) == 1 else Chunk.joined(chunks)
 
 
 def _with_chunk(chunks: tuple[Chunk, ...], added: Chunk) -> tuple[Chunk, ...]:
     """Chunks of one type merge until each is twice as long as the next, so they stay few."""
-    kept = list(chunks)
+    kept, merging = list(chunks), [added]
     for place in reversed(range(len(kept))):
-        earlier = kept[place]
-        if earlier.values.type != added.values.type:
+        if kept[place].values.type != added.values.type:
             continue
-        if len(earlier.values) >= 2 * len(added.values):
+        if kept[place].count >= 2 * sum(chunk.count for chunk in merging):
             break
-        added = Chunk(earlier.start, _joined([earlier, added], earlier.start, added.stop))
-        del kept[place]
-    return (*kept, added)
-
-
-def _joined(chunks: list[Chunk], start: int, stop: int) -> pa.Array:
-    """One array for the rows from `start` to `stop`, from chunks of one type in row order."""
-    type_ = chunks[0].values.type
-    parts = []
-    for chunk in chunks:
-        parts += [pa.nulls(chunk.start - start, type_), chunk.values]
-        start = chunk.stop
-    parts.append(pa.nulls(stop - start, type_))
-    parts = [part for part in parts if len(part)]
-    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+        merging.insert(0, kept.pop(place))
+    return (*kept, added if len(merging) == 1 else Chunk.joined(merging))

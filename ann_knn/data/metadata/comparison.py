@@ -13,11 +13,17 @@ import numpy as np
 import pyarrow as pa
 
 from ann_knn.data.metadata.conversion import JSON
+from ann_knn.data.values import ORDERINGS
 from ann_knn.errors import InputError
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 NANOSECONDS_A_DAY = 86_400 * NANOSECONDS["s"]
 MICROSECOND = datetime.timedelta(microseconds=1)
+# As Pydantic writes one, with years of 365 days.
+ISO_DURATION = re.compile(
+    r"(-?)P(?=.)(?:(\d+)Y)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+\.?\d*)S)?)?"
+)
+DURATION_SECONDS = (365 * 86_400, 86_400, 3600, 60, 1)
 
 
 class IncomparableError(Exception):
@@ -32,16 +38,41 @@ def keys(wanted: list[Any], type_: pa.DataType) -> list[Any]:
     return found
 
 
+def comparable_types(operator: str, wanted: list[Any], types: list[pa.DataType]) -> list[Any]:
+    """Return the types to test. Among times or numbers, none is compared by its spelling."""
+    if operator not in ORDERINGS or not isinstance(wanted[0], str):
+        return types
+    others = [type_ for type_ in types if type_ != pa.large_string()]
+    is_number = _spells_number(wanted[0]) and any(in_words(t) == "numbers" for t in others)
+    is_time = any(pa.types.is_temporal(t) and can_match(operator, wanted[0], t) for t in others)
+    return others if is_number or is_time else types
+
+
+def _spells_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text.strip()))
+
+
+def ranked(order: tuple[str, ...], operator: str, bound: str, name: str) -> list[str]:
+    """Return the ordered categories that lie on one side of one of them."""
+    if bound not in order:
+        raise InputError(
+            f"Column {name!r} holds ordered categories, and {bound!r} is none of them. "
+            f"Choose from {', '.join(order)}."
+        )
+    place = order.index(bound)
+    return [each for rank, each in enumerate(order) if ORDERINGS[operator](rank, place)]
+
+
 def check_can_match(operator: str, wanted: list[Any], types: list[pa.DataType], name: str) -> None:
     """Refuse a value that could satisfy a condition with none of a column's types."""
     for value in wanted:
         if not types or any(can_match(operator, value, type_) for type_ in types):
             continue
         lists = [type_.value_type for type_ in types if pa.types.is_large_list(type_)]
-        sorts = " and ".join(dict.fromkeys(map(_in_words, types)))
+        sorts = " and ".join(dict.fromkeys(map(in_words, types)))
         remedy = f"Give {sorts}"
         if operator == "$contains":
-            elements = " and ".join(dict.fromkeys(map(_in_words, lists)))
+            elements = " and ".join(dict.fromkeys(map(in_words, lists)))
             sorts, remedy = (
                 (f"lists of {elements}", f"Give {elements}")
                 if lists
@@ -77,7 +108,8 @@ def _has_order(type_: pa.DataType) -> bool:
     return not (is_opaque or type_ == pa.bool_())
 
 
-def _in_words(type_: pa.DataType) -> str:
+def in_words(type_: pa.DataType) -> str:
+    """Return what a message calls the values of a type."""
     if pa.types.is_timestamp(type_):
         return "times with a time zone" if type_.tz else "times without a time zone"
     names = {
@@ -115,6 +147,8 @@ def _key(value: Any, type_: pa.DataType) -> Any:
             return json.dumps(value)
         if pa.types.is_temporal(type_):
             return _time_key(value, type_)
+        if pa.types.is_decimal(type_) and isinstance(value, str) and _spells_number(value):
+            value = Decimal(value)  # as JSON must spell it
         if isinstance(value, Real | Decimal):
             return _number_key(value, type_)
     except (UnicodeError, OverflowError):
@@ -167,6 +201,15 @@ def ticks(value: Any, type_: pa.DataType) -> Fraction:
     raise IncomparableError
 
 
+def in_nanoseconds(type_: pa.DataType) -> pa.DataType:
+    """Return the finest type of the same sort of time. A date stays a date."""
+    if pa.types.is_timestamp(type_):
+        return pa.timestamp("ns", type_.tz)
+    if pa.types.is_time(type_):
+        return pa.time64("ns")
+    return pa.duration("ns") if pa.types.is_duration(type_) else type_
+
+
 def _since_epoch(value: Any, zone: str | None) -> int:
     """Nanoseconds. As in pandas, text without an offset is a time in the column's own zone."""
     if isinstance(value, np.datetime64):
@@ -191,6 +234,10 @@ def _since_epoch(value: Any, zone: str | None) -> int:
 def _nanoseconds(duration: Any) -> int:
     if isinstance(duration, np.timedelta64):
         return int(duration.astype("m8[ns]").astype(np.int64))
+    if isinstance(duration, str) and (parts := ISO_DURATION.fullmatch(duration)):
+        sign, *counts = parts.groups("0")
+        seconds = sum(Fraction(n) * each for n, each in zip(counts, DURATION_SECONDS, strict=True))
+        return int(seconds * NANOSECONDS["s"]) * (-1 if sign == "-" else 1)
     if not isinstance(duration, datetime.timedelta):
         raise IncomparableError
     return duration // MICROSECOND * NANOSECONDS["us"] + getattr(duration, "nanoseconds", 0)

@@ -20,6 +20,14 @@ from ann_knn.support.types import Array
 JSON = pa.opaque(pa.large_string(), "json", "ann-knn")
 TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 STORABLE = (str, bytes, int, float, Decimal, UUID, list, *TIMES)
+LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+ORDERED = ("category", "Enum")  # the types of pandas and Polars that can have an order
 CONVERSION_ERRORS = (pa.ArrowException, OverflowError, UnicodeError, TypeError, ValueError)
 
 
@@ -47,6 +55,16 @@ def to_arrow(values: Any, name: str, rows: int) -> list[pa.Array]:
     return [array for array in arrays if array.null_count < rows]
 
 
+def order_of(values: Any) -> tuple[str, ...]:
+    """Return the categories of a column from the lowest up, if they are ordered and are text."""
+    is_declared = hasattr(values, "type") or str(getattr(values, "dtype", "")).startswith(ORDERED)
+    array = _chunks(values)[0] if is_declared else None
+    if not (isinstance(array, pa.DictionaryArray) and array.type.ordered):
+        return ()
+    order = tuple(array.dictionary.to_pylist())
+    return order if all(isinstance(each, str) for each in order) else ()
+
+
 def to_objects(array: pa.Array) -> Array:
     """Return the values as Python objects, with None for a null."""
     if array.type == JSON:
@@ -68,31 +86,10 @@ def cast_if_lossless(array: pa.Array, target: pa.DataType) -> pa.Array | None:
             cast = array.cast(target, safe=False)
             if cast.to_pylist() == array.to_pylist():  # Python compares int and float exactly
                 return cast
-    elif _is_same_sort_of_time(array.type, target):
+    elif _is_same_sort(array.type, target):
         with suppress(pa.ArrowException):
             return array.cast(target)
     return None
-
-
-def parsed_as(values: pa.Array, target: pa.DataType) -> pa.Array:
-    """Return a text file's values in the `target` type, or as they are if they do not fit it."""
-    is_text = is_string(values.type)
-    with suppress(*CONVERSION_ERRORS):
-        if target == pa.large_string() and not isinstance(values, pa.ExtensionArray):
-            return values.cast(target)
-        if is_text and target == pa.uuid():
-            return _array_of_one_type([text and UUID(text) for text in values.to_pylist()])
-        if is_text and pa.types.is_timestamp(target) and target.tz:
-            with suppress(pa.ArrowInvalid):  # text with no offset is in the column's own zone
-                return pc.assume_timezone(values.cast(pa.timestamp(target.unit)), target.tz)
-        if is_text and (pa.types.is_temporal(target) or target == pa.large_binary()):
-            return values.cast(target)
-    return values
-
-
-def is_string(type_: pa.DataType) -> bool:
-    """Say whether a type is text."""
-    return type_ in (pa.string(), pa.large_string())
 
 
 def is_number(type_: pa.DataType) -> bool:
@@ -100,7 +97,9 @@ def is_number(type_: pa.DataType) -> bool:
     return bool(pa.types.is_integer(type_) or pa.types.is_floating(type_))
 
 
-def _is_same_sort_of_time(first: pa.DataType, second: pa.DataType) -> bool:
+def _is_same_sort(first: pa.DataType, second: pa.DataType) -> bool:
+    if pa.types.is_decimal(first) and pa.types.is_decimal(second):
+        return True
     if not (pa.types.is_timestamp(first) and pa.types.is_timestamp(second)):
         return False
     return (first.tz is None) == (second.tz is None)
@@ -111,17 +110,22 @@ def _typed_array(values: Any) -> pa.Array | None:
     dtype = getattr(values, "dtype", None)
     if str(dtype).lower() == "object":
         return None
-    if hasattr(values, "to_arrow"):  # Polars
-        values = values.to_arrow()
-    elif hasattr(values, "isna"):  # pandas
-        values = pa.array(values)
-    if isinstance(values, pa.ChunkedArray):
-        return values.combine_chunks()
-    if isinstance(values, pa.Array):
-        return values
+    if chunks := _chunks(values):
+        return pa.concat_arrays(list(map(_canonical, chunks)))
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biufmM":
         return pa.array(values.astype(_arrow_dtype(values.dtype)), from_pandas=True)
     return None
+
+
+def _chunks(values: Any) -> list[pa.Array]:
+    """The Arrow arrays of a column of Arrow, Polars or pandas, and none for anything else."""
+    if hasattr(values, "to_arrow"):
+        values = values.to_arrow()
+    elif hasattr(values, "isna"):
+        values = pa.array(values)
+    if isinstance(values, pa.ChunkedArray):
+        return list(values.chunks) or [pa.nulls(0, values.type)]
+    return [values] if isinstance(values, pa.Array) else []
 
 
 def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -157,7 +161,7 @@ def _arrays_by_type(values: list[Any]) -> list[pa.Array]:
     types = set(map(type, values)) - {type(None)}
     if types in ({str}, {int}, {float}, {bool}):  # the usual case, without a loop in Python
         with suppress(*CONVERSION_ERRORS):
-            return [pa.array(values)]
+            return [pa.array(values, pa.large_string() if types == {str} else None)]
 
     groups: dict[object, list[Any]] = defaultdict(lambda: [None] * len(values))
     for row, value in enumerate(map(plain_value, values)):
@@ -202,6 +206,11 @@ def _array_of_one_type(values: list[Any]) -> pa.Array:
         if pa.types.is_timestamp(array.type) and any(getattr(v, "nanosecond", 0) for v in values):
             return pa.array(values, pa.timestamp("ns", array.type.tz))
         return array
+    if isinstance(first, str | bytes):  # the usual types hold only 2 GB in all
+        with suppress(UnicodeError):
+            return pa.array(
+                values, pa.large_string() if isinstance(first, str) else pa.large_binary()
+            )
     for type_ in (None, pa.uint64()):
         with suppress(*CONVERSION_ERRORS):
             array = pa.array(values, type_)
@@ -212,31 +221,42 @@ def _array_of_one_type(values: list[Any]) -> pa.Array:
 
 
 def _canonical(array: pa.Array) -> pa.Array:
-    """One layout for each sort of value, and null for NaN.
-
-    A dictionary is undone, since it would keep the values of removed rows.
-    """
-    if pa.types.is_dictionary(array.type):
-        return _canonical(array.dictionary).take(array.indices)
-    if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
-        array = pa.array(array.to_pylist(), pa.large_list(array.type.value_type))
-    array = array.cast(_canonical_type(array.type))
+    """One layout for each sort of value, and null for NaN."""
+    array = _in_plain_layout(array)
     if pa.types.is_floating(array.type):
         return pc.if_else(pc.is_nan(array), None, array)
     return array
 
 
-def _canonical_type(type_: pa.DataType) -> pa.DataType:
+def _in_plain_layout(array: pa.Array) -> pa.Array:
+    """Dictionaries and views are undone at any depth, since they keep removed rows' values."""
+    type_ = array.type
+    if pa.types.is_dictionary(type_):
+        return _in_plain_layout(array.dictionary).take(array.indices)
+    if pa.types.is_run_end_encoded(type_):
+        return _in_plain_layout(pc.run_end_decode(array))
+    if pa.types.is_struct(type_):
+        fields = list(map(_in_plain_layout, array.flatten()))
+        return pa.StructArray.from_arrays(fields, [f.name for f in type_], mask=array.is_null())
+    if isinstance(type_, LISTS):
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        values = _in_plain_layout(array.flatten())
+        return pa.LargeListArray.from_arrays(offsets, values, mask=array.is_null())
+    if pa.types.is_union(type_):
+        raise TypeError("they are an Arrow union")
+    if pa.types.is_map(type_):
+        return array.cast(pa.map_(_plain_type(type_.key_type), _plain_type(type_.item_type)))
+    return array.cast(_plain_type(type_))
+
+
+def _plain_type(type_: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(type_) or pa.types.is_nested(type_):
+        return _in_plain_layout(pa.array([], type_)).type
     if type_ in (pa.string(), pa.string_view()):
         return pa.large_string()
     if type_ in (pa.binary(), pa.binary_view()) or type(type_) is pa.FixedSizeBinaryType:
         return pa.large_binary()
     if type_ == pa.float16():
         return pa.float32()
-    if type_ == pa.date64():
-        return pa.date32()
-    if pa.types.is_dictionary(type_):
-        return _canonical_type(type_.value_type)
-    if type(type_) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType):
-        return pa.large_list(_canonical_type(type_.value_type))
-    return type_
+    return pa.date32() if type_ == pa.date64() else type_

@@ -6,6 +6,10 @@ using namespace knn;
 
 NB_MODULE(_ann_knn_kernel, module) {
     using namespace nb::literals;
+    check_for_interrupt = [] {
+        const nb::gil_scoped_acquire held;
+        if (PyErr_CheckSignals()) throw nb::python_error();
+    };
     module.def("instruction_sets", [] {
         std::vector<const char*> names;
         for (const Isa* const* isa = supported(); *isa; ++isa) names.push_back((*isa)->name);

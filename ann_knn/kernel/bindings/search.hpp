@@ -82,14 +82,18 @@ void bind_search(nb::class_<Held>& held) {
     held.def(
         "search",
         [](const Held& self, const Settings& settings, size_t threads, const Rows& queries,
-           const Mask& allowed, const RowsOut& rows, const DistancesOut& distances) {
+           const Mask& allowed, const RowsOut& rows, const DistancesOut& distances,
+           const std::optional<Array<const int64_t, -1>>& hidden) {
+            require(!hidden || hidden->size() == queries.shape(0), "each query needs a hidden row");
+            const Visible visible{marks(allowed, self.lists), hidden ? hidden->data() : nullptr};
             const auto [rule, shortlisting] = settings.within(self.lists);
-            const Work work = search({*chosen, threads}, self.lists, matrix(queries), rule,
-                                     shortlisting, marks(allowed, self.lists),
-                                     answers_in(rows, distances, matrix(queries), self.lists.data));
+            const Work work =
+                search({*chosen, threads}, self.lists, matrix(queries), rule, shortlisting, visible,
+                       answers_in(rows, distances, matrix(queries), self.lists.data));
             return std::tuple{work.passes, work.lists, work.scanned, work.refined, work.reranked};
         },
-        nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), as_is, as_is, Unlocked());
+        nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), as_is, as_is,
+        nb::arg("hidden").none() = nb::none(), Unlocked());
     held.def(
         "direct_search",
         [](const Held& self, const Settings& settings, size_t depth, size_t k, bool takes_doubles,

@@ -7,6 +7,7 @@ from ann_knn import kernel
 from ann_knn.data.geometry import Geometry
 from ann_knn.data.metrics import METRICS, squared_norms
 from ann_knn.data.neighbors import Neighbors
+from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs
 from ann_knn.kinds.base import Attempt
@@ -16,8 +17,13 @@ from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
-FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
+FAISS_METRICS = {
+    "cosine": faiss.METRIC_L2,
+    "euclidean": faiss.METRIC_L2,
+    "manhattan": faiss.METRIC_L1,
+}
 FLOAT32_ROUNDING = 2.0**-24
+COSINE_BLUR = 1e-14  # 1 - similarity cannot tell squared angles apart that differ by less
 # Queries for which re-ranking every row costs less than making points. It is more where the points
 # cannot be kept for the next call.
 FEW_QUERIES, FEW_QUERIES_WITHOUT_CACHE = 4, 24
@@ -29,6 +35,14 @@ class Flat(ExactKind):
 
     name = "flat"
     metrics = METRICS
+
+    @property
+    def hears_interrupts(self) -> bool:  # type: ignore[override]
+        """The kernel does, which multiplies its batches."""
+        has_product = self.vectors.metric != "manhattan" and not isinstance(
+            self.vectors, ScannedVectors
+        )
+        return bool(kernel.native) and has_product
 
     def resident_bytes(self) -> int:
         """Return the size of the points, which rows on disk do without."""
@@ -48,9 +62,6 @@ class Flat(ExactKind):
     def nearest_points(self, points: Array, count: int) -> Neighbors:
         """A batch goes to the kernel. Faiss's own BLAS is slow on processors newer than itself."""
         geometry = self.vectors.geometry
-        if geometry.metric == "cosine":  # an inner product needs the query unshifted
-            centre = np.pad(geometry.centre, (0, geometry.width - geometry.dimensions))
-            points = (points + centre).astype(np.float32)
         has_product = kernel.native and geometry.metric != "manhattan"
         if has_product and len(points) >= FEWEST_FOR_PRODUCT:
             return self._nearest_by_product(points, count)
@@ -62,7 +73,7 @@ class Flat(ExactKind):
     def _nearest_by_product(self, points: Array, count: int) -> Neighbors:
         shape = len(points), count
         rows, scores = np.empty(shape, np.int64), np.empty(shape, np.float32)
-        is_euclidean = self.vectors.geometry.metric == "euclidean"
+        is_euclidean = self.vectors.metric != "dot"
         workers = threads.count(len(points) * costs.scan(self.vectors))
         kernel.native.brute_force(self.points, points, is_euclidean, rows, scores, workers)
         return Neighbors(rows, scores + squared_norms(points)[:, None] if is_euclidean else scores)
@@ -73,8 +84,9 @@ class Flat(ExactKind):
         relative = (geometry.width + 8) * FLOAT32_ROUNDING  # a rounding a term, and a few to spare
         if geometry.metric == "manhattan":
             return np.asarray(2 * relative * (np.abs(points).sum(axis=1) + scores) + TINY)
-        if geometry.metric == "euclidean":  # a point at distance r is no longer than |query| + r
-            return np.asarray(relative * (8 * squared_norms(points) + 3 * np.abs(scores)) + TINY)
+        if geometry.metric != "dot":  # a point at distance r is no longer than |query| + r
+            floor = COSINE_BLUR if geometry.metric == "cosine" else TINY
+            return np.asarray(relative * (8 * squared_norms(points) + 3 * np.abs(scores)) + floor)
         # Queries are at most 1 long, and points 2. Under a huge offset, float64 rounds visibly too.
         offset = geometry.scale * np.sqrt(squared_norms(geometry.centre))
         return np.full(len(points), 2 * relative * (1 + offset * 2.0**-27))

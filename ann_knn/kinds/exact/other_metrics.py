@@ -18,6 +18,8 @@ from ann_knn.support.sparse import SparseRows
 from ann_knn.support.types import Array, Json
 
 NOT_THREAD_SAFE = "mahalanobis"  # its tree has one work buffer, which threads would overwrite
+# A ball tree accepts these, but misses rows, as they break the triangle inequality.
+NOT_TRIANGULAR = ("braycurtis", "dice", "kulsinski", "russellrao")
 WORD_BYTES = 8  # Faiss counts bits fastest in whole words
 
 
@@ -56,7 +58,11 @@ class ScikitLearnScan:
         p = params.pop("p", 2)
         n_jobs = 1 if self._metric == NOT_THREAD_SAFE else threads.count()
         search = NearestNeighbors(
-            metric=self._metric, p=p, metric_params=params or None, n_jobs=n_jobs
+            algorithm="brute" if self._metric in NOT_TRIANGULAR or p < 1 else "auto",
+            metric=self._metric,
+            p=p,
+            metric_params=params or None,
+            n_jobs=n_jobs,
         )
         return search.fit(self._converted(self._data))
 

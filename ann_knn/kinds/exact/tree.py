@@ -10,7 +10,7 @@ from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.kinds import costs
 from ann_knn.kinds.exact.base import TINY, ExactKind
-from ann_knn.kinds.exact.flat import FLOAT32_ROUNDING
+from ann_knn.kinds.exact.flat import COSINE_BLUR, FLOAT32_ROUNDING
 from ann_knn.support import threads
 from ann_knn.support.batching import MEDIUM_CELLS, chunks
 from ann_knn.support.cache import lazy
@@ -20,7 +20,6 @@ LEAF_SIZE = 32
 VALUES_A_THREAD = 3000  # of the queries; starting a thread outlasts a search for fewer
 NARROWEST_BAND = 32  # of candidates; padding to this width costs less than another call
 BYTES_A_COORDINATE, BYTES_A_ROW = 8, 48  # float64 points; nodes and row numbers
-COSINE_BLUR = 1e-14  # 1 - similarity cannot tell squared angles apart that differ by less
 ZERO_QUERY = 1e-6
 
 

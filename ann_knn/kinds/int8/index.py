@@ -46,6 +46,7 @@ class Int8(Pruned):
     name = "int8"
     approximates = True
     codes_added_rows = True
+    favours_stored_rows = True  # the error of a row's estimate for itself makes a query careful
 
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
         super().__init__(vectors, arrays)
@@ -151,6 +152,10 @@ class Int8(Pruned):
         """Scan lists and re-rank rows, as many as each query turns out to need."""
         return self._search(queries, k, params, ranked)[0]
 
+    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
+        """Have the kernel pass over each query's own row."""
+        return self._search(self.full.data[rows], k, params, True, hidden=rows)[0]
+
     def cost_among(self, params: SearchParams, share: float) -> float:
         """The less of a longer search of the lists, and of refining every row that matches."""
         return min(self._cost_by_lists(params, share), self._cost_by_records(share))
@@ -181,13 +186,19 @@ class Int8(Pruned):
         return scope.added.native if isinstance(scope.added, AddedBlocks) else self.lists.native
 
     def _search(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope = OWN_ROWS
+        self,
+        queries: Array,
+        k: int,
+        params: SearchParams,
+        ranked: bool,
+        scope: Scope = OWN_ROWS,
+        hidden: Array | None = None,
     ) -> tuple[Attempt, Work]:
         key = params, k, ranked, _rough(scope.share), _rough(scope.exact_cost)
         settings = self._settings.get(key, lambda: self._kernel_settings(*key))
         workers = threads.count(len(queries) * self.cost(params)) if len(queries) > 1 else 1
         found = Neighbors.empty(len(queries), k)
-        work = self._native(scope).search(settings, workers, queries, scope.allowed, *found)
+        work = self._native(scope).search(settings, workers, queries, scope.allowed, *found, hidden)
         return Attempt.from_padded(found), Work(*work)
 
     def _kernel_settings(

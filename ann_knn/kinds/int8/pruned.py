@@ -47,6 +47,7 @@ class Pruned(Kind):
     approximates = False
     has_exact_search = True
     stops_at_radius = True
+    hears_interrupts = True
     why_unavailable = kernel.WHY_MISSING
 
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:

@@ -73,7 +73,9 @@ def find_header(
     is_header = options.header
     if is_header is None:
         body = [row for row in rows[start + 1 :] if len(row) == width]
-        is_header = _is_header(first, body, value_columns(typical), layout)
+        named = {cells.normalized_name(name) for name in options.columns if not name.isdecimal()}
+        has_named = bool(named) and named <= set(map(cells.normalized_name, first))
+        is_header = has_named or _is_header(first, body, value_columns(typical), layout)
     if not is_header:
         return start, None
     first[0] = first[0].removeprefix("# ")  # as np.savetxt writes it

@@ -2,26 +2,34 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ann_knn.errors import InputError
+from ann_knn.readers import cells
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
+from ann_knn.readers.sources import unpacked_name
 from ann_knn.readers.table import Layout, ReadOptions
+
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_json(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
     """A column for each key. A record may also be a bare vector or a bare label."""
     columns: dict[str, list[object]] = {}
     locations: list[str] = []
-    for location, content in _records(TextFile.from_path(path, options.encoding)):
+    are_tuples = False
+    for location, content in _records(TextFile.from_path(path, options.encoding), options.sheet):
         record = _as_object(content)
+        are_tuples = _is_tuple(content)
         for name in record:
             if name not in columns:
                 columns[name] = [None] * len(locations)
@@ -30,15 +38,29 @@ def read_json(path: Path, options: ReadOptions, layout: Layout | None) -> RawTab
         locations.append(location)
     if len(locations) == 1 and all(isinstance(values[0], dict) for values in columns.values()):
         raise InputError(f'{path} holds columns. Save rows: frame.to_json(path, orient="records").')
-    table = pa.table({name: _as_column(values) for name, values in columns.items()})
-    return RawTable.in_memory(path, table, locate=locations.__getitem__)
+    try:
+        table = pa.table({name: _as_column(values) for name, values in columns.items()})
+    except UnicodeError:
+        rows = (
+            json.dumps(row, ensure_ascii=False, default=str)
+            for row in zip(*columns.values(), strict=True)
+        )
+        place = next(
+            (at for at, row in zip(locations, rows, strict=True) if SURROGATE.search(row)), "a key"
+        )
+        raise InputError(
+            f"{path}, {place} has half of a character, as when an emoji is cut. Remove that half."
+        ) from None
+    header = None if are_tuples else table.column_names
+    locate = locations.__getitem__
+    return RawTable.in_memory(path, table, header=header, locate=locate, has_times=False)
 
 
-def _records(text: TextFile) -> Iterator[tuple[str, object]]:
+def _records(text: TextFile, key: str | None) -> Iterator[tuple[str, object]]:
     """Each record, and where a message says that it is."""
-    if _is_one_array(text):
-        records = _parse("".join(text.lines()), text.path, first_line=1)
-        assert isinstance(records, list)
+    if _is_one_document(text):
+        document = _parse("".join(text.lines()), text.path, first_line=1)
+        records = document if isinstance(document, list) else _rows_within(document, text.path, key)
         for number, record in enumerate(records, 1):
             yield f"record {number}", record
         return
@@ -47,11 +69,43 @@ def _records(text: TextFile) -> Iterator[tuple[str, object]]:
             yield f"line {number}", _parse(line.rstrip(), text.path, first_line=number)
 
 
-def _is_one_array(text: TextFile) -> bool:
+def _is_one_document(text: TextFile) -> bool:
     filled_lines = (line.strip() for line in text.lines() if line.strip())
     first, *others = islice(filled_lines, 2)
-    is_array_a_line = bool(others) and first.endswith("]")
-    return first.startswith("[") and not is_array_a_line
+    if first.startswith("["):
+        return not (others and first.endswith("]"))
+    is_json = unpacked_name(text.path).suffix.lower() == ".json"
+    return first.startswith("{") and (
+        first == "{" or (is_json and not (others and first.endswith("}")))
+    )
+
+
+def _rows_within(document: Any, path: Path, key: str | None) -> list[object]:
+    """The records under one key of an object. Without any, the object is itself a record."""
+    tables = {
+        name: rows
+        for name, rows in document.items()
+        if isinstance(rows, list) and rows and (isinstance(rows[0], dict) or _is_tuple(rows[0]))
+    }
+    if (
+        isinstance(names := document.get("columns"), list) and "data" in document
+    ):  # as pandas splits
+        return [dict(zip(map(str, names), row, strict=True)) for row in document["data"]]
+    if key in tables or (key is None and len(tables) == 1):
+        return tables[key] if key in tables else next(iter(tables.values()))
+    if not tables:
+        return [document]
+    raise InputError(
+        f"{path} has rows under {', '.join(map(repr, tables))}. Name one with --sheet."
+    )
+
+
+def _is_tuple(content: object) -> bool:
+    """A list with words in it is a row of cells, such as a text and its label."""
+    if not isinstance(content, list):
+        return False
+    texts = [cell for cell in content if isinstance(cell, str)]
+    return any(not cells.is_value(text) and text not in cells.MISSING for text in texts)
 
 
 def _parse(content: str, path: Path, first_line: int) -> object:
@@ -67,6 +121,8 @@ def _parse(content: str, path: Path, first_line: int) -> object:
 def _as_object(content: object) -> dict[str, object]:
     if isinstance(content, dict):
         return content
+    if isinstance(content, list) and _is_tuple(content):
+        return {str(place): cell for place, cell in enumerate(content)}
     return {"vector": content} if isinstance(content, list) else {"label": content}
 
 

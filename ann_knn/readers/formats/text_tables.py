@@ -1,23 +1,31 @@
 """Delimited files of texts to embed, in which commas, spaces and quotes are mostly just prose."""
 
 from collections import Counter
-from itertools import compress, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
 
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
-from ann_knn.readers.formats import dialect
+from ann_knn.readers.formats import text_headers
 from ann_knn.readers.formats.dialect import Row
-from ann_knn.readers.formats.text import Record, TextFile, filled, split_lines, split_records
+from ann_knn.readers.formats.text import (
+    Record,
+    TextFile,
+    filled,
+    split_lines,
+    split_records,
+    unquoted,
+)
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import unpacked_name
 from ann_knn.readers.table import Layout, ReadOptions
 from ann_knn.support import texts
 
 CSV_DELIMITERS = ",;|"
-LONGEST_NAME = 3  # words
+MAX_TITLES = 20  # rows
+FASTTEXT_LABEL = "__label__"
 
 
 def read_text_table(path: Path, options: ReadOptions, layout: Layout | None) -> RawTable:
@@ -25,6 +33,8 @@ def read_text_table(path: Path, options: ReadOptions, layout: Layout | None) -> 
     text = TextFile.from_path(path, options.encoding)
     names = {texts.COLUMN, *options.columns, *(layout.header or () if layout else ())}
     names = {cells.normalized_name(name) for name in names if name and not name.isdecimal()}
+    if _has_fasttext_labels(text):
+        return _read_fasttext(text)
     records = list(filled(_split(text, _find_delimiter(text, names))))
     if not records:
         raise InputError(f"{path} is empty. Give a file with one text a line.")
@@ -40,10 +50,8 @@ def read_text_table(path: Path, options: ReadOptions, layout: Layout | None) -> 
 
     header = None
     rows = [record.cells for record in records]
-    is_table = unpacked_name(path).suffix.lower() in (".csv", ".tsv")
-    names_only_column = is_table and width == 1 and cells.TEXT_NAME.fullmatch(rows[0][0])
-    has_header = bool(names_only_column) or _is_header(rows[0], rows[1:], names)
-    if has_header if options.header is None else options.header:
+    has_header = _has_header(path, records, names) if options.header is None else options.header
+    if has_header:
         header, rows, records = rows[0], rows[1:], records[1:]
     if not rows:
         raise InputError(f"{path} has a header but no rows. Add one text a line.")
@@ -55,6 +63,46 @@ def read_text_table(path: Path, options: ReadOptions, layout: Layout | None) -> 
         locate=lambda row: f"line {records[row].line}",
         decimal=options.decimal,
         typed=False,
+    )
+
+
+def _has_header(path: Path, records: list[Record], names: set[str]) -> bool:
+    first, *body = (record.cells for record in records)
+    is_table = unpacked_name(path).suffix.lower() in (".csv", ".tsv")
+    if is_table and len(first) == 1 and cells.TEXT_NAME.fullmatch(first[0]):
+        return True
+    is_header = text_headers.is_header(first, body, names)
+    if is_header is None:
+        raise InputError(
+            f"{path}, line {records[0].line} could be the names of the columns or a row. "
+            "Give --header or --no-header."
+        )
+    return is_header
+
+
+def _has_fasttext_labels(text: TextFile) -> bool:
+    head = [line for line in text.head() if line.strip()]
+    return bool(head) and all(line.startswith(FASTTEXT_LABEL) for line in head)
+
+
+def _read_fasttext(text: TextFile) -> RawTable:
+    """Each line is __label__, the label, and then the text."""
+    lines = {
+        number: line.split(None, 1) for number, line in enumerate(text.lines(), 1) if line.strip()
+    }
+    labels, contents = [], []
+    for number, (label, *rest) in lines.items():
+        content = "".join(rest).strip()
+        if not label.startswith(FASTTEXT_LABEL) or FASTTEXT_LABEL in content:
+            raise InputError(
+                f"{text.path}, line {number} does not have one {FASTTEXT_LABEL} at its start. "
+                "Give each text one label."
+            )
+        labels.append(label.removeprefix(FASTTEXT_LABEL))
+        contents.append(content)
+    table, numbers = pa.table({"label": labels, texts.COLUMN: contents}), list(lines)
+    return RawTable.in_memory(
+        text.path, table, locate=lambda row: f"line {numbers[row]}", typed=False
     )
 
 
@@ -71,7 +119,9 @@ def _find_delimiter(text: TextFile, names: set[str]) -> str | None:
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
         return count / widths.total() if width > 1 else 0
 
-    if len([line for line in head if "\t" in line]) > len(head) / 2:
+    tabbed = [line for line in head if "\t" in line]
+    is_tsv = unpacked_name(text.path).suffix.lower() == ".tsv"
+    if len(tabbed) > len(head) / 2 or (tabbed and (is_tsv or evenness("\t") > 1 / 2)):
         return "\t"
     best = max(CSV_DELIMITERS, key=evenness)
     if unpacked_name(text.path).suffix.lower() == ".csv":
@@ -88,43 +138,32 @@ def _split(text: TextFile, delimiter: str | None) -> list[Record]:
     by_line = list(split_lines(text.lines(), delimiter))
     is_even = len({len(record.cells) for record in filled(by_line)}) == 1
     if is_even and delimiter == "\t":
-        return by_line
+        bare = [
+            Record(n, line.rstrip("\r\n").split("\t")) for n, line in enumerate(text.lines(), 1)
+        ]
+        is_bare = any(_has_bare_quote(cell) for record in bare for cell in record.cells)
+        is_bare = is_bare and len({len(record.cells) for record in filled(bare)}) == 1
+        return bare if is_bare else by_line
     try:
         return list(split_records(text.lines(), delimiter, strict=True))
     except ValueError:
         return by_line
 
 
+def _has_bare_quote(cell: str) -> bool:
+    """A program that quotes cells would have enclosed this one, so no quote in its file is one."""
+    return '"' in cell and unquoted(cell.strip()) == cell.strip()
+
+
 def _count_titles(records: list[Record], width: int, names: set[str]) -> int:
-    """Rows of one cell at the top are a title, if a header follows them."""
-    is_title = (len(list(filter(None, record.cells))) == 1 for record in records)
-    count = len(list(takewhile(bool, is_title)))
-    rows = [record.cells for record in records[count:] if len(record.cells) == width]
-    return count if count and rows and _is_header(rows[0], rows[1:], names) else 0
-
-
-def _is_header(first: Row, body: list[Row], names: set[str]) -> bool:
-    if not body:
-        return len(first) > 1 and any(cells.normalized_name(cell) in names for cell in first)
-    columns = list(zip(*body, strict=True))
-    is_new = [cell not in column for cell, column in zip(first, columns, strict=True)]
-    for cell in compress(first, is_new):
-        is_usual = cells.LABEL_NAME.fullmatch(cell) or (cell and cells.ID_NAME.fullmatch(cell))
-        if cells.normalized_name(cell) in names or (is_usual and len(first) > 1):
-            return True
-    if len(first) == 1 or not all(is_new) or max(map(_words, first)) > LONGEST_NAME:
-        return False
-    numeric = dialect.value_columns(body[: dialect.TYPICAL_ROWS])
-    if any(cells.is_value(first[place]) for place in numeric):
-        return False
-    # One word stands above a column that has nothing but phrases.
-    names_prose = any(
-        _words(cell) == 1 and min(map(_words, filter(None, column)), default=0) > 1
-        for cell, column in zip(first, columns, strict=True)
-    )
-    is_named = any(map(cells.TEXT_NAME.fullmatch, first))
-    return names_prose or is_named or bool(numeric) or dialect.names_classes(first, body, numeric)
-
-
-def _words(cell: str) -> int:
-    return len(cell.split())
+    """Rows at the top that have few cells filled are a title or names of groups, above a header."""
+    filled_cells = (len(list(filter(None, record.cells))) for record in records[:MAX_TITLES])
+    leading = list(takewhile(lambda count: count < width, filled_cells))
+    for count in range(1, len(leading) + 1):
+        first, *body = [r.cells for r in records[count:] if len(r.cells) == width] or [[]]
+        if len(records[count:]) < 2 or len(records[count].cells) != width:
+            continue
+        is_below_title = max(leading[:count]) == 1 and text_headers.is_header(first, body, names)
+        if is_below_title or text_headers.has_known_name(first, body, names):
+            return count
+    return 0

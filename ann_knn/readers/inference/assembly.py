@@ -37,7 +37,7 @@ def to_table(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Tabl
     if roles.label and options.wants_labels:
         _add_labels(roles.label, table, options)
     if not options.queries:
-        metadata = _read_metadata(roles.metadata, layout)
+        metadata = _read_metadata(roles.metadata, layout, options)
         if clashing := metadata.keys() & table.metadata.keys():
             raise InputError(
                 f"The texts are kept under the name {clashing.pop()!r}, which another column of "
@@ -152,7 +152,9 @@ def _add_labels(column: Column, table: Table, options: ReadOptions) -> None:
             )
 
 
-def _read_metadata(columns: list[Column], layout: Layout | None) -> dict[str, pa.Array]:
+def _read_metadata(
+    columns: list[Column], layout: Layout | None, options: ReadOptions
+) -> dict[str, pa.Array]:
     names = [column.name_or_number for column in columns]
     if layout and layout.header:
         # The index knows them as the training file spelled them.
@@ -165,4 +167,7 @@ def _read_metadata(columns: list[Column], layout: Layout | None) -> dict[str, pa
             ]
         elif len(trained) == len(names):
             names = [old or new for old, new in zip(trained, names, strict=True)]
-    return {name: values.as_metadata(column) for name, column in zip(names, columns, strict=True)}
+    return {
+        name: values.as_metadata(column, name in options.text_metadata)
+        for name, column in zip(names, columns, strict=True)
+    }

@@ -101,7 +101,7 @@ def _is_evident(
 
 def _repeating_text(columns: list[Column]) -> list[Column]:
     """The text columns most like classes. A tiny table may have one row for each."""
-    texts = [column for column in columns if _holds_words(column)]
+    texts = [column for column in columns if _holds_words(column) and not _is_mostly_empty(column)]
     if not texts:
         return []
     rows = texts[0].table.rows
@@ -115,6 +115,11 @@ def _holds_words(column: Column) -> bool:
     if pa.types.is_temporal(type_) or arrow_types.is_uuid(type_):
         return False
     return column.kind is Kind.TEXT
+
+
+def _is_mostly_empty(column: Column) -> bool:
+    filled = [cell for cell in column.sample.to_pylist() if cell and str(cell).strip()]
+    return 2 * len(filled) < len(column.sample)
 
 
 def _could_be_classes(column: Column) -> bool:

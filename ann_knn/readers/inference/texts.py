@@ -7,8 +7,10 @@ from ann_knn.readers import arrow_types, cells
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.roles import Roles
 from ann_knn.readers.table import Layout
+from ann_knn.support.texts import COLUMN
 
 FEWEST_WORDS = 2.5  # in an average cell of prose
+COUNTED_CHARACTERS = 1000  # of each cell
 
 
 def assign(roles: Roles, layout: Layout | None) -> None:
@@ -47,6 +49,7 @@ def _most_likely(roles: Roles) -> Column:
     if not texts:
         raise InputError(f"{roles.table.path} has no column of text. Name one with --text.")
     named = [column for column in texts if cells.TEXT_NAME.fullmatch(column.name)]
+    named = [column for column in named if column.name.lower() == COLUMN] or named
     words = [column for column in texts if column.kind is Kind.TEXT]
     return max(named or words or texts, key=_length)
 
@@ -61,5 +64,8 @@ def _is_prose(column: Column) -> bool:
 
 def _length(column: Column) -> tuple[float, float]:
     """The words, and then the bytes, of an average cell."""
-    spaces = pc.mean(pc.count_substring(column.sample, " ")).as_py() or 0
-    return spaces + 1, pc.mean(pc.binary_length(column.sample)).as_py() or 0
+    words = [
+        cells.count_words(cell[:COUNTED_CHARACTERS])
+        for cell in column.sample.drop_null().to_pylist()
+    ]
+    return sum(words) / max(1, len(words)), pc.mean(pc.binary_length(column.sample)).as_py() or 0

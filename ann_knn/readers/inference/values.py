@@ -35,12 +35,22 @@ def as_keys(column: Column) -> tuple[Array, Array]:
     return keys[codes], gaps[codes]
 
 
-def as_metadata(column: Column) -> pa.Array:
-    """The column in the type that the file gives it, or that its text shows."""
-    is_untyped_text = not column.table.typed and arrow_types.is_text(column.stored.type)
-    if is_untyped_text and not column.is_verbatim:
-        return metadata.from_text(column.cells.combine_chunks(), column.table.decimal)
-    return column.stored.combine_chunks()
+def as_metadata(column: Column, is_text: bool = False) -> pa.Array:
+    """The column in the type that the file gives it, or that its text shows.
+
+    If the index has it as text, that `is_text` stays as it was spelled.
+    """
+    table, stored = column.table, column.stored.combine_chunks()
+    if not arrow_types.is_text(stored.type) or column.is_verbatim:
+        return stored
+    if not table.typed:
+        text = column.cells.combine_chunks()
+        if is_text:
+            return pc.if_else(pc.equal(text, ""), None, text)
+        return metadata.from_text(text, table.decimal)
+    if not (table.has_times or is_text):
+        return metadata.as_times(stored)
+    return arrow_types.with_order(stored, table.sample.schema.field(column.position))
 
 
 def _parse_keys(words: pa.Array, decimal: str | None) -> tuple[Array, Array]:

@@ -1,32 +1,26 @@
-"""An index as a LangChain vector store. It needs the `langchain` extra."""
+"""The vector store."""
 
-import json
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
+from langchain_core.documents import Document
+from langchain_core.embeddings import Embeddings
+from langchain_core.vectorstores import VectorStore
+from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
-from ann_knn.errors import InputError
+from ann_knn.errors import InputError, InputTypeError
 from ann_knn.index import Index
-from ann_knn.results import Hits, Records
-from ann_knn.support import texts as text_values
+from ann_knn.langchain.documents import check_not_nested, to_documents, to_record
 from ann_knn.support import validation
-from ann_knn.support.extras import extra
+from ann_knn.support.batching import chunks
 from ann_knn.support.types import Filter, Json, PathLike
 
-extra("langchain_core", "langchain")
+UNIT_TOLERANCE = 1e-3  # of a vector's length
 
-from langchain_core.documents import Document  # noqa: E402
-from langchain_core.embeddings import Embeddings  # noqa: E402
-from langchain_core.vectorstores import VectorStore  # noqa: E402
-from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa: E402
-
-# A document's metadata that no column can hold, such as None or a dict, is JSON in this column.
-OTHER_METADATA = "other_metadata"
-NO_VALUE = "no_value"  # an empty column, which stands in for a key that no document has
-NESTED = "nested_metadata."  # before a key, it names an empty column that marks the key as nested
+_creating = threading.Lock()  # an index, for the first documents of a store
 
 
 class AnnKnnVectorStore(VectorStore):
@@ -59,10 +53,11 @@ class AnnKnnVectorStore(VectorStore):
         **options: Any,
     ) -> None:
         Index.empty(1, metric, **options)  # which checks them
+        if index is not None and options:
+            raise InputError(f"The index fixes its {next(iter(options))}. Leave that out.")
         self.embedding, self.index = embedding, index
         self._metric = metric if index is None else index.metric
         self._options = options
-        self._creating = threading.Lock()
 
     @property
     def embeddings(self) -> Embeddings:
@@ -90,37 +85,60 @@ class AnnKnnVectorStore(VectorStore):
         metadatas: list[Json] | None = None,
         *,
         ids: list[str] | None = None,
+        batch_size: int | None = None,
         **kwargs: Any,
     ) -> list[str]:
-        """Add texts, or replace those whose ids are there already, and return the ids."""
-        texts = list(texts)
+        """Add texts, or replace those whose ids are there already, and return the ids.
+
+        `batch_size` is how many are embedded at once. An index that has labels takes each from the
+        metadata's "label".
+        """
+        _check_known(kwargs, "metadatas, ids and batch_size")
+        texts = [texts] if isinstance(texts, str) else list(texts)
         for name, values in (("metadatas", metadatas), ("ids", ids)):
             if values and len(values) != len(texts):
                 raise InputError(f"There are {len(values)} {name} for {len(texts)} texts.")
         given: Sequence[str | None] = ids or [None for _ in texts]
         names = [str(uuid4() if id_ is None else id_) for id_ in given]
-        if rows := list({name: row for row, name in enumerate(names)}.values()):  # the last wins
-            records = [
-                _record(texts[row], (metadatas[row] or {}) if metadatas else {}) for row in rows
-            ]
-            vectors = self.embedding.embed_documents([texts[row] for row in rows])
-            index = self._index(len(vectors[0]))
-            index.add(vectors, [names[row] for row in rows], metadata=records, replace=True)
+        if not (rows := list({name: row for row, name in enumerate(names)}.values())):  # last wins
+            return []
+        records = [
+            to_record(texts[row], (metadatas[row] or {}) if metadatas else {}) for row in rows
+        ]
+        vectors = []
+        for part in chunks(len(rows), 1, cells=batch_size or len(rows)):
+            vectors += self.embedding.embed_documents([texts[row] for row in rows[part]])
+        index = self._index(len(vectors[0]))
+        schema = index.schema
+        labels = [record.pop("label", None) for record in records] if schema.has_labels else None
+        if schema.has_integer_ids and all(id_ is None for id_ in given):
+            return list(map(str, index.add(vectors, None, labels, records).tolist()))
+        own_ids = schema.convert_ids([names[row] for row in rows])
+        index.add(vectors, own_ids, labels, records, replace=True)
         return names
 
-    def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
-        """Remove the documents that have these ids, or else those that match `filter`."""
-        if self.index is not None:
-            self.index.remove(
-                self._own_ids(ids), where=self._where(kwargs.get("filter")), missing="ignore"
-            )
+    def delete(
+        self,
+        ids: list[str] | None = None,
+        filter: Filter | None = None,
+        where: Filter | None = None,
+        **kwargs: Any,
+    ) -> bool:
+        """Remove the documents that have these ids, or else those that match `filter`.
+
+        A key that no document has is an error here, since a slip could remove them all.
+        """
+        _check_known(kwargs, "ids and filter")
+        if self.index:
+            where = self._where(filter, where)
+            self.index.remove(self._own_ids(ids), where=where, missing="ignore")
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
         """Return those of these documents that exist."""
         if self.index is None:
             return []
-        return _documents(self.index.get(self._own_ids(ids), missing="ignore"))
+        return to_documents(self.index.get(self._own_ids(ids), missing="ignore"))
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
         """Return the nearest documents."""
@@ -141,17 +159,25 @@ class AnnKnnVectorStore(VectorStore):
         return self.similarity_search_with_score_by_vector(vector, k, **kwargs)
 
     def similarity_search_with_score_by_vector(
-        self, embedding: list[float], k: int = 4, filter: Filter | None = None, **kwargs: Any
+        self,
+        embedding: list[float],
+        k: int = 4,
+        filter: Filter | None = None,
+        *,
+        where: Filter | None = None,
+        exact: bool = False,
+        score_threshold: float | None = None,
+        **kwargs: Any,
     ) -> list[tuple[Document, float]]:
         """Return the nearest documents to a vector, up to any `score_threshold`, with distances."""
+        _check_known(kwargs, "k, filter, exact and score_threshold")
+        k = validation.whole_number(k, "k")
         if not self.index:
             return []
-        k = min(validation.whole_number(k, "k"), len(self.index))
-        where = self._where(kwargs.get("where") if filter is None else filter)
-        hits = self.index.search(embedding, k, where, exact=kwargs.get("exact", False))
-        found = zip(_documents(hits), hits.distances[0].tolist(), strict=True)
-        furthest = kwargs.get("score_threshold")
-        return [each for each in found if furthest is None or each[1] <= furthest]
+        where = self.index.schema.allow_unknown_columns(self._where(filter, where))
+        hits = self.index.search(embedding, min(k, len(self.index)), where, exact=exact)
+        found = zip(to_documents(hits), hits.distances[0].tolist(), strict=True)
+        return [each for each in found if score_threshold is None or each[1] <= score_threshold]
 
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
@@ -178,7 +204,7 @@ class AnnKnnVectorStore(VectorStore):
         picks = maximal_marginal_relevance(
             np.array(embedding), stored.vectors.tolist(), lambda_mult, k
         )
-        documents = _documents(stored)
+        documents = to_documents(stored)
         return [documents[place] for place in picks]
 
     def save(self, path: PathLike) -> None:
@@ -194,34 +220,34 @@ class AnnKnnVectorStore(VectorStore):
         return cls(embedding, Index.load(path, mmap))
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
-        """From a distance to a score from 0 to 1. For cosine and dot, that is the similarity."""
+        """From a distance to a score from 0 to 1. For unit vectors, that is the similarity."""
         if self._metric not in ("cosine", "dot"):
             return lambda distance: 1 / (1 + distance)
+        if self._metric == "dot" and not self._has_unit_vectors():
+            return lambda distance: (1 - distance / (1 + abs(distance))) / 2
         at_zero = 1.0 if self._metric == "cosine" else 0.0
         return lambda distance: min(1.0, max(0.0, at_zero - distance))
 
     def _index(self, dimensions: int) -> Index:
-        with self._creating:
+        with _creating:
             if self.index is None:
                 self.index = Index.empty(dimensions, self._metric, **self._options)
             return self.index
 
-    def _where(self, condition: Any) -> Any:
-        """A key that no document has yet is missing from all of them, and no error."""
+    def _has_unit_vectors(self) -> bool:
+        if not self.index:
+            return True
+        vector = self.index.get(self.index.ids()[:1]).vectors
+        return bool(abs((vector**2).sum() - 1) <= UNIT_TOLERANCE)
+
+    def _where(self, filter: Filter | None, where: Filter | None) -> Filter | None:
+        """`where` is the index's own name for a filter."""
         assert self.index is not None
-        known = self.index.schema.metadata
-        if isinstance(condition, list):
-            return list(map(self._where, condition))
-        if not (isinstance(condition, dict) and condition and NO_VALUE in known):
-            return condition
-        parts = []
-        for key, value in condition.items():
-            if str(key).startswith("$"):
-                parts.append({key: self._where(value)})
-            else:
-                _check_not_nested(str(key), value, known)
-                parts.append({key if key in (*known, "id") else NO_VALUE: value})
-        return {"$and": parts}
+        if filter is not None and where is not None:
+            raise InputError("filter and where are two names for one thing. Give one of them.")
+        condition = where if filter is None else filter
+        check_not_nested(condition, self.index.schema.private_metadata)
+        return condition
 
     def _own_ids(self, ids: Sequence[Any] | None) -> Any:
         """A document's id is always text, and those of an index that `build` made may not be."""
@@ -231,45 +257,7 @@ class AnnKnnVectorStore(VectorStore):
         return self.index.schema.parse_ids([ids] if isinstance(ids, str) else list(map(str, ids)))
 
 
-def _record(text: str, metadata: Json) -> Json:
-    columns = {name: value for name, value in metadata.items() if _fits_column(name, value)}
-    others = {name: value for name, value in metadata.items() if name not in columns}
-    try:
-        encoded = {OTHER_METADATA: json.dumps(others)} if others else {}
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The metadata cannot be stored ({error}). Use plain values.") from None
-    marks = {f"{NESTED}{name}": None for name, value in others.items() if _is_nested(value)}
-    return {text_values.COLUMN: text, NO_VALUE: None} | columns | encoded | marks
-
-
-def _fits_column(name: str, value: object) -> bool:
-    is_reserved = name in (text_values.COLUMN, OTHER_METADATA, NO_VALUE)
-    return not (is_reserved or value is None or _is_nested(value))
-
-
-def _is_nested(value: object) -> bool:
-    items = value if isinstance(value, list | tuple) else [value]
-    return any(isinstance(item, dict) for item in items)
-
-
-def _check_not_nested(key: str, condition: object, columns: list[str]) -> None:
-    """A filter would take nested values for missing ones, and so match the wrong documents."""
-    nested = [name.removeprefix(NESTED) for name in columns if name.startswith(NESTED)]
-    has_keys = isinstance(condition, dict) and not all(str(k).startswith("$") for k in condition)
-    if has_keys or any(f"{key}.".startswith(f"{name}.") for name in nested):
-        raise InputError(
-            f"The filter on {key!r} reaches into nested metadata, which cannot be filtered on. "
-            "Store the value under a key of its own."
-        )
-
-
-def _documents(rows: Hits | Records) -> list[Document]:
-    columns = {name: values.ravel().tolist() for name, values in rows.metadata.items()}
-    documents = []
-    for place, id_ in enumerate(rows.ids.ravel().tolist()):
-        values = ((name, column[place]) for name, column in columns.items())
-        metadata = {name: value for name, value in values if value is not None and value == value}
-        text = metadata.pop(text_values.COLUMN, "")
-        metadata |= json.loads(metadata.pop(OTHER_METADATA, "{}"))
-        documents.append(Document(text, id=str(id_), metadata=metadata))
-    return documents
+def _check_known(others: Json, known: str) -> None:
+    """Another store's keyword may be a filter, which must not be dropped."""
+    if others:
+        raise InputTypeError(f"This store has no keyword {next(iter(others))!r}. It takes {known}.")

@@ -1,0 +1,69 @@
+"""Whether the first row of a table of texts is its header. Where that is open, we ask."""
+
+import re
+from collections import Counter
+
+from ann_knn.readers import cells
+from ann_knn.readers.formats import dialect
+from ann_knn.readers.formats.dialect import Row
+
+MIN_SENTENCE = 3  # words
+PHRASE_SHARE = 0.9  # of a column's cells have several words, if it is one of phrases
+# A first row is not expected to bring a class of its own, where fewer of the other rows do.
+RARE_SHARE = 0.05
+
+
+def has_known_name(first: Row, body: list[Row], names: set[str]) -> bool:
+    """Say whether a cell is one of `names` or a usual name, and does not recur in its column."""
+    for place, cell in enumerate(first):
+        patterns = cells.LABEL_NAME, cells.ID_NAME, cells.TEXT_NAME
+        is_usual = cell and len(first) > 1 and any(each.fullmatch(cell) for each in patterns)
+        is_known = is_usual or cells.normalized_name(cell) in names
+        if is_known and all(row[place] != cell for row in body):
+            return True
+    return False
+
+
+def is_header(first: Row, body: list[Row], names: set[str]) -> bool | None:
+    """Return None where it could as well be a row."""
+    if not body:
+        return len(first) > 1 and any(cells.normalized_name(cell) in names for cell in first)
+    if has_known_name(first, body, names):
+        return True
+    pairs = zip(first, zip(*body, strict=True), strict=True)
+    columns = [(cell, list(filter(None, column))) for cell, column in pairs if cell and any(column)]
+    if len(first) == 1 or any(cell in column for cell, column in columns):
+        return False
+    if numeric := dialect.value_columns(body[: dialect.TYPICAL_ROWS]):
+        filled = [first[place] for place in numeric if first[place] not in cells.MISSING]
+        if filled:
+            return not any(map(cells.is_value, filled))
+    phrases = [cells.count_words(cell) for cell, column in columns if _holds_phrases(column)]
+    classes = [(cell, Counter(column)) for cell, column in columns if _holds_classes(column)]
+    if any(_shape(cell) not in set(map(_shape, counts)) for cell, counts in classes):
+        return True
+    if phrases and max(phrases) < 2:
+        return True
+    is_rare = any(_share_of_new(counts) < RARE_SHARE for _, counts in classes)
+    is_short = bool(phrases) and max(phrases) < MIN_SENTENCE
+    return None if is_rare or is_short else False
+
+
+def _holds_phrases(column: list[str]) -> bool:
+    sample = column[: dialect.TYPICAL_ROWS]
+    phrases = [cell for cell in sample if cells.count_words(cell) >= 2]
+    return len(phrases) >= PHRASE_SHARE * len(sample)
+
+
+def _holds_classes(column: list[str]) -> bool:
+    return len(set(column)) <= len(column) // dialect.ROWS_A_CLASS
+
+
+def _shape(cell: str) -> tuple[bool, bool]:
+    """The classes of one column are spelled alike: with capitals or not, with digits or not."""
+    return cell != cell.lower(), bool(re.search(r"\d", cell))
+
+
+def _share_of_new(counts: Counter[str]) -> float:
+    """Good and Turing's estimate, of the rows whose class no other has."""
+    return (list(counts.values()).count(1) + 1) / (counts.total() + 1)
