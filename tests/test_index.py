@@ -197,6 +197,7 @@ NAMED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("name", NAMED)
 def test_anything_with_column_names_is_matched_by_name(name):
     frame = pd.DataFrame(X[:50, :4], columns=list("abcd"))

@@ -1,4 +1,5 @@
 import datetime
+import pickle
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_tests.integration_tests import VectorStoreIntegrationTests
 
-from ann_knn import AnnKnnError
+from ann_knn import AnnKnnError, Index
 from ann_knn.langchain import AnnKnnVectorStore
 from tests.reference import all_distances
 
@@ -89,3 +90,39 @@ def test_a_filter_on_nested_metadata_deletes_nothing(condition):
     with pytest.raises(AnnKnnError, match="nested metadata"):
         store.delete(filter=condition)
     assert len(store.similarity_search("a", filter={"src2": None})) == 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda store: store.similarity_search("a", pre_filter={"year": 2000}),
+        lambda store: store.max_marginal_relevance_search("a", where_document={"$contains": "7"}),
+        lambda store: store.add_texts(["a"], metadata=[{"year": 1}]),
+        lambda store: store.delete(TEXTS, namespace="other"),
+        lambda store: store.delete(TEXTS, where={"year": 2000}),
+        lambda store: store.delete(filter={"yaer": {"$ne": 2000}}),
+    ],
+)
+def test_nothing_is_ignored(store, call):
+    with pytest.raises(AnnKnnError):
+        call(store)
+    assert len(store.index) == len(TEXTS)
+
+
+def test_its_own_columns_stay_private_and_it_pickles(store):
+    metadata = {"other_metadata": 1, "none": None, "deep": {"on": datetime.date(2024, 3, 1)}}
+    store.add_texts("whole", [metadata], ids=["w"])
+    assert store.index.schema.metadata == ["text", "year", "other_metadata"]
+    assert list(store.index.get("w").metadata) == store.index.info()["metadata"]
+    assert pickle.loads(pickle.dumps(store)).get_by_ids(["w"])[0].metadata == metadata
+
+
+def test_it_works_on_an_index_with_numbered_rows_and_labels():
+    vectors = EMBEDDING.embed_documents(TEXTS[:2])
+    index = Index.build(vectors, labels=["a", "b"], metadata={"text": TEXTS[:2]})
+    store = AnnKnnVectorStore(EMBEDDING, index)
+    assert store.add_texts(TEXTS[2:3], [{"label": "c"}]) == ["2"]
+    (found,) = store.similarity_search(TEXTS[0], filter={"label": "c"})
+    assert found == Document(TEXTS[2], id="2", metadata={"label": "c"})
+    with pytest.raises(AnnKnnError, match="no metadata column 'text'"):
+        AnnKnnVectorStore(EMBEDDING, Index.build(vectors)).similarity_search("a")

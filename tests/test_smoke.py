@@ -242,6 +242,7 @@ def test_the_server_and_the_vector_store():
             assert json.load(connection.getresponse())["metadata"][0][0]["text"] == "b"
             connection.request("GET", "/openapi.json")
             assert "/search" in json.load(connection.getresponse())["paths"]
+            connection.close()
         finally:
             server.terminate()
 

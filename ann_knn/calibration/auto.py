@@ -82,7 +82,7 @@ def train(vectors: FullVectors, config: IndexConfig, truth: GroundTruth | None =
     if config.compact:
         kind = kind.with_vectors(vectors.without_rows())
     segments = Segments.of(kind)
-    calibration = calibrate(segments, truth, config.k, config.recall)
+    calibration = calibrate(segments, truth, config.k, config.recall, config.kind in RULES)
     trained = Trained(segments, calibration, truth)
     if config.kind in RULES and kind.approximates and not config.compact:
         return _exact_unless_slower(trained, training)

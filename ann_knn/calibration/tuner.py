@@ -60,7 +60,9 @@ class Trial(NamedTuple):
     recalls: list[Array]  # of each query, for each validation set
 
 
-def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> Calibration:
+def calibrate(
+    segments: Segments, truth: GroundTruth, k: int, recall: float, may_give_up: bool = False
+) -> Calibration:
     """Tune the search of the indexed rows. Where no parameters keep the promise, it is exact.
 
     A compact index cannot be exact. It settles for what it can reach on ordinary queries.
@@ -77,7 +79,7 @@ def calibrate(segments: Segments, truth: GroundTruth, k: int, recall: float) -> 
     if not ordinary.can_show(recall):
         return Calibration(queries=len(ordinary))
 
-    tuner = _Tuner(segments, ordinary, recall)
+    tuner = _Tuner(segments, ordinary, recall, may_give_up)
     trial = tuner.tune_on_ordinary()
     if tuner.gives_up(trial.params):
         return Calibration(queries=len(ordinary))
@@ -131,7 +133,10 @@ def _evidence(
 class _Tuner:
     """Searches one kind's parameters. Every step is measured, as more effort need not help."""
 
-    def __init__(self, segments: Segments, ordinary: ValidationSet, recall: float) -> None:
+    def __init__(
+        self, segments: Segments, ordinary: ValidationSet, recall: float, may_give_up: bool = False
+    ) -> None:
+        self.may_give_up = may_give_up  # as it may where an exact kind can take this one's place
         self.kind = segments.kind
         self.searcher = Searcher(segments.indexed_only())
         self.ordinary = ordinary
@@ -150,7 +155,9 @@ class _Tuner:
 
     def gives_up(self, params: SearchParams) -> bool:
         """Say whether nearly every query is left to exact search, so that tuning on is futile."""
-        if not 0 < self.kind.exact_cost_among(len(self.ordinary)) <= self.cost(params):
+        if not self.may_give_up or self.cost(params) < self.kind.exact_cost_among(
+            len(self.ordinary)
+        ):
             return False
         return self.ordinary.share_unanswered(self.kind, params) > NEARLY_ALL
 

@@ -66,10 +66,10 @@ def is_value(cell: str) -> bool:
 
 
 def count_words(cell: str) -> float:
-    """How many words a text has. Numbers are none, and unspaced scripts have short ones."""
-    unspaced = len(UNSPACED.findall(cell))
-    words = [word for word in UNSPACED.sub(" ", cell).split() if any(map(str.isalpha, word))]
-    return len(words) + unspaced / CHARACTERS_A_WORD
+    """How many words a text has. Numbers and times alone are none."""
+    if not any(map(str.isalpha, cell)):
+        return 0
+    return len(UNSPACED.sub(" ", cell).split()) + len(UNSPACED.findall(cell)) / CHARACTERS_A_WORD
 
 
 def normalized_name(name: str) -> str:

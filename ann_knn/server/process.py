@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from time import monotonic
 
@@ -58,21 +58,22 @@ def serve(path: Path, host: str, port: int, writable: bool, say: Callable[[str],
 
 @contextmanager
 def _bound(host: str, port: int) -> Iterator[socket.socket]:
-    try:
-        found = socket.getaddrinfo(
-            host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
-        )
-        family, type_, protocol, _, address = min(found)  # IPv4, where a name has both
-        listener = socket.socket(family, type_, protocol)
-        if os.name == "posix":
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(
-            f"Cannot listen on {host}, port {port} ({cause}). Give another --port or --host."
-        ) from None
-    with listener:
+    with ExitStack() as stack:
+        try:
+            found = socket.getaddrinfo(
+                host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+            )
+            family, type_, protocol, _, address = min(found)  # IPv4, where a name has both
+            # asyncio turns off Nagle's delay only on a socket that names its protocol.
+            listener = stack.enter_context(socket.socket(family, type_, protocol))
+            if os.name == "posix":
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(
+                f"Cannot listen on {host}, port {port} ({cause}). Give another --port or --host."
+            ) from None
         yield listener
 
 

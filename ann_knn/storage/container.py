@@ -69,7 +69,9 @@ def advance_mark(path: PathLike, current: Mark, following: Mark) -> bool:
     except FileNotFoundError:
         return False
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror}. Check its permissions.") from None
+        raise FileError(
+            f"Cannot write {path}: {error.strerror}. Check its permissions and the free space."
+        ) from None
     return True
 
 

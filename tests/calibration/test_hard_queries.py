@@ -13,6 +13,7 @@ DIMENSIONS = 32
 
 
 def recall(index, X, Q, k=10):
+    assert index.info()["evidence"]["effort"] is not None  # or it would be that of exact search
     kth = np.partition(cdist(Q, X), k - 1, axis=1)[:, k - 1 : k]
     return (index.search(Q, k).distances <= kth * (1 + 1e-6)).mean()
 

@@ -9,6 +9,7 @@ from ann_knn.kinds.registry import KINDS
 from ann_knn.search.searcher import Searcher
 from tests.reference import APPROXIMATE, AVAILABLE, EXACT, PAIRS, check_hits, clustered
 
+COARSE = ("pq", "ivfpq", "lsh")  # one cell of their codes can hold a whole cluster
 every_kind = pytest.mark.parametrize("kind", AVAILABLE)
 
 
@@ -16,16 +17,25 @@ def noise(rows, dimensions, seed=0):
     return np.random.default_rng(seed).normal(size=(rows, dimensions))
 
 
-def holds(kind, metric, rows, queries=200):
+def holds(kind, metric, rows, queries=200, must_approximate=True):
+    """A kind that fell back on exact search would pass whatever was wrong with it."""
     X, Q = rows[:-queries], rows[-queries:]
     index = Index.build(X, metric, kind, recall=0.95)
+    if must_approximate and kind in APPROXIMATE:
+        assert index.info()["evidence"]["effort"] is not None
     check_hits(index.search(Q), X, Q, metric, 1 if not KINDS[kind].approximates else 0.93)
     return index
 
 
 @pytest.mark.parametrize(("kind", "metric"), PAIRS)
 def test_a_large_offset_in_a_batch_big_enough_for_blas(kind, metric):
-    holds(kind, metric, (1000 + noise(2500, 128)).astype(np.float32), queries=1000)
+    holds(
+        kind,
+        metric,
+        (1000 + noise(2500, 128)).astype(np.float32),
+        1000,
+        (kind, metric) != ("int8", "dot"),
+    )
 
 
 @every_kind
@@ -38,7 +48,12 @@ def test_float64_timestamps_keep_their_digits(kind):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_two_tight_clusters_far_apart(kind, metric, dtype):
     sides = np.resize([1000, -1000], (1700, 1))
-    holds(kind, metric, (sides + 0.1 * noise(1700, 32)).astype(dtype))
+    holds(
+        kind,
+        metric,
+        (sides + 0.1 * noise(1700, 32)).astype(dtype),
+        must_approximate=kind not in COARSE,
+    )
 
 
 @every_kind
@@ -58,7 +73,12 @@ def test_outlying_values(kind, fault):
     X = clustered(2200, 32)[0]
     X[5, 3] = {"cell": 1e5, "1e20": 1e20}.get(fault, 0)
     X[:, 0] *= 100 if fault == "column" else 1
-    holds(kind, "euclidean", X * np.float32(1e-25 if fault == "tiny" else 1))
+    holds(
+        kind,
+        "euclidean",
+        X * np.float32(1e-25 if fault == "tiny" else 1),
+        must_approximate=(kind, fault) != ("lsh", "column"),
+    )
 
 
 @every_kind
@@ -94,7 +114,7 @@ def test_a_zero_query_ties_every_row(kind):
 def test_half_the_rows_duplicates(kind):
     X = clustered(2200, 24)[0]
     X[:2000:2] = X[0]
-    index = holds(kind, "euclidean", X)
+    index = holds(kind, "euclidean", X, must_approximate=kind != "hnsw")  # copies cut its graph up
     others = np.arange(1, 2000, 2)
     assert (index.search(X[others]).ids[:, 0] == others).mean() >= 0.93
 

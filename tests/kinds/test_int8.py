@@ -25,7 +25,8 @@ def test_tight_clusters_far_apart_are_still_approximated():
     centres = 300 * np.random.default_rng(1).normal(size=(6, 32)).astype(np.float32)
     X, Q = X + centres[y], Q + centres[y_of_Q]
     index = Index.build(X, "euclidean", "int8", recall=0.95)
-    assert index.info()["settings"]["candidates"] <= 40
+    kind, params = index.snapshot.segments.kind, index.snapshot.params(10)
+    assert kind._search(Q, 10, params, ranked=True)[1].reranked <= 20 * len(Q)
     check_hits(index.search(Q), X, Q, "euclidean", 0.94)
 
 

@@ -163,10 +163,11 @@ def test_a_filter_inside_the_scan_keeps_the_promise(along_a_line, where):
     assert choose_strategy(engine.snapshot.segments, request) is Strategy.APPROXIMATE_FILTERED
 
     hits, exact = index.search(Q, where=where), index.search(Q, where=where, exact=True)
+    singly = index.search(Q, where=where)
     for row, query in enumerate(Q):  # a batch may be planned otherwise
         alone = index.search(query, where=where)
-        hits.ids[row], hits.distances[row] = alone.ids, alone.distances
-    for found, recall in ((hits, 0.94), (exact, 1)):
+        singly.ids[row], singly.distances[row] = alone.ids, alone.distances
+    for found, recall in ((hits, 0.94), (singly, 0.94), (exact, 1)):
         assert np.isin(found.ids, kept).all()
         found.ids = np.searchsorted(kept, found.ids)
         check_hits(found, X[kept], Q, "euclidean", recall)

@@ -64,4 +64,5 @@ def start():
     yield start_one
     for server in servers:
         server.process.kill()
-        server.process.wait()
+        with server.process:  # waits, and closes the pipe
+            pass

@@ -27,6 +27,9 @@ def test_an_old_file_gives_its_old_answers(path):
     if KINDS[index.kind].approximates and not index.info()["compact"]:
         # It is calibrated anew, so it may find nearer rows. Those that it found then are whole.
         assert (hits.distances <= then["distances"] + 1e-4 * np.abs(then["distances"])).all()
+        is_same = np.isclose(hits.distances, then["distances"], rtol=1e-4)
+        assert is_same[:, 0].all()
+        assert (hits.ids == then["ids"])[np.cumprod(is_same, axis=1) > 0].all()
         for query, ids in enumerate(then["ids"]):
             everything = index.search([then["queries"][query]], len(index))
             places = [everything.ids[0].tolist().index(each) for each in ids]
@@ -135,3 +138,31 @@ def test_old_metadata_keeps_its_values_and_its_filters(name, tmp_path):
             assert repr(values) == repr(then["values"][column])
         for where, ids in then["filters"]:
             assert index.ids(where).tolist() == ids
+
+
+MEETING = json.loads((SAVED / "3/meeting/answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", MEETING)
+@pytest.mark.parametrize("how", ["load", "open"])
+def test_features_that_met_in_format_3_open_whole(name, how, tmp_path):
+    for path in SAVED.glob(f"3/meeting/{name}.knn*"):
+        shutil.copy(path, tmp_path)
+    then, path = MEETING[name], tmp_path / f"{name}.knn"
+    if how == "open":
+        Index.open(path).close()
+    index = Index.load(path)
+    rows = index.get(index.ids())
+    assert (rows.ids.tolist(), rows.labels.tolist()) == (then["ids"], then["labels"])
+    assert {key: values.tolist() for key, values in rows.metadata.items()} == then["metadata"]
+    np.testing.assert_allclose(rows.vectors, then["vectors"], rtol=1e-12)
+    if (name, how) != ("killed-standardised", "open"):  # whose old scale showed a removed row
+        hits = index.search(then["queries"], 3)
+        assert hits.ids.tolist() == then["found"]
+        np.testing.assert_allclose(hits.distances, then["distances"], rtol=1e-6)
+
+
+def test_an_old_column_named_label_has_another_name_in_filters():
+    index = Index.load(SAVED / "3/meeting/named-label.knn")
+    assert index.ids({"metadata.label": "own 1", "metadata.id": {"$lt": 506}}).tolist() == [1, 5]
+    assert set(index.get(index.ids({"label": "a"})).labels) == {"a"}

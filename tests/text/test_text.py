@@ -5,7 +5,9 @@ import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import pandas as pd
@@ -139,3 +141,32 @@ def test_the_tutorial_runs(cli, model_folder):
         line = line.replace("sentence-transformers/all-MiniLM-L6-v2", str(model_folder))
         if "serve" not in line:
             cli(line.removeprefix("$ ann-knn "))
+
+
+def test_the_prompts_and_the_similarity_that_a_model_declares_are_used(model, tmp_path):
+    shutil.copytree(model.tokenizer.name_or_path, tmp_path / "m")
+    path = tmp_path / "m" / "config_sentence_transformers.json"
+    declared = {"prompts": {"query": "q ", "passage": "p "}, "similarity_fn_name": "dot"}
+    path.write_text(json.dumps(json.loads(path.read_text()) | declared))
+    Index.build(TEXTS, embed=tmp_path / "m").save(tmp_path / "i")
+    index = Index.load(tmp_path / "i")
+    assert index.metric == "dot"
+    np.testing.assert_allclose(index.embed(TEXTS), model.encode(TEXTS, prompt="p "), atol=1e-5)
+
+
+def test_a_search_does_not_wait_for_texts_that_are_being_added(model, model_folder, monkeypatch):
+    index, inside, searched = Index.build(TEXTS, embed=model_folder), Event(), Event()
+    encode = type(model).encode_document
+
+    def held_up(*arguments, **options):
+        inside.set()
+        assert searched.wait(30)
+        return encode(*arguments, **options)
+
+    monkeypatch.setattr(type(model), "encode_document", held_up)
+    with ThreadPoolExecutor(1) as pool:
+        adding = pool.submit(index.add, TEXTS[:2])
+        assert inside.wait(30)
+        assert index.search(pd.DataFrame({"text": TEXTS[:3]}), 1).ids.shape == (3, 1)
+        searched.set()
+        assert len(adding.result()) == 2

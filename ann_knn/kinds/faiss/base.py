@@ -205,6 +205,9 @@ class FaissKind(Kind):
             if needed < rows.shape[1]:
                 reserve = self.vectors.rerank(queries, np.ascontiguousarray(rows[:, needed:]), 1)
                 needs_shortlist = reserve.distances[:, 0] < found.distances[:, -1]
+                # Where codes cannot tell the shortlist's rows apart, it is an arbitrary sample.
+                is_blind = scores[:, -1] <= scores[:, k - 1]
+                needs_shortlist |= is_blind & (found.distances[:, -1] != 0)
         return found, needs_reach, needs_shortlist
 
     def _fill_in(self, found: Neighbors, queries: Array) -> None:

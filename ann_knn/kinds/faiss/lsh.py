@@ -9,6 +9,7 @@ from ann_knn.kinds.params import Range, SearchParams
 from ann_knn.kinds.training import TrainingSet
 
 SAMPLE = 4096
+MIN_RESERVE = 2.0  # bits rank the rows so roughly that a short reserve often shows nothing
 
 
 def _bits(width: int) -> int:
@@ -52,7 +53,7 @@ class Lsh(FaissKind):
 
     def guard_ranges(self) -> dict[str, Range]:
         """It has a reserve of candidates."""
-        return {"reserve": RESERVE}
+        return {"reserve": RESERVE._replace(least=MIN_RESERVE)}
 
     def cost(self, params: SearchParams) -> float:
         """Price the bits compared and the candidates kept."""

@@ -40,7 +40,8 @@ def is_header(first: Row, body: list[Row], names: set[str]) -> bool | None:
             return not any(map(cells.is_value, filled))
     phrases = [cells.count_words(cell) for cell, column in columns if _holds_phrases(column)]
     classes = [(cell, Counter(column)) for cell, column in columns if _holds_classes(column)]
-    if any(_shape(cell) not in set(map(_shape, counts)) for cell, counts in classes):
+    words = [(cell, counts) for cell, counts in classes if not _holds_phrases(list(counts))]
+    if any(_shape(cell) not in set(map(_shape, counts)) for cell, counts in words):
         return True
     if phrases and max(phrases) < 2:
         return True

@@ -51,7 +51,12 @@ def _most_likely(roles: Roles) -> Column:
     named = [column for column in texts if cells.TEXT_NAME.fullmatch(column.name)]
     named = [column for column in named if column.name.lower() == COLUMN] or named
     words = [column for column in texts if column.kind is Kind.TEXT]
+    words = [column for column in words if not _holds_times(column)] or words
     return max(named or words or texts, key=_length)
+
+
+def _holds_times(column: Column) -> bool:
+    return cells.all_match(column.sample, r"|.{0,30}\d:\d\d.{0,15}|\d+[-/.]\d+[-/.]\d+")
 
 
 def _holds_text(column: Column) -> bool:

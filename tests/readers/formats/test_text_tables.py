@@ -1,5 +1,7 @@
 """Files of texts, which are read without any model."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -124,3 +126,61 @@ def test_queries_in_a_csv_file_lose_no_words_unannounced(tmp_path):
     assert read(str(path), options, Layout.of_texts()).rows == ["where is my card"]
     path.write_text("my card is lost, thanks\nthe rate is wrong, please help\n")
     assert "left out column 2" in read(str(path), options, Layout.of_texts()).roles[-1]
+
+
+TICKETS = [(f"my {thing} number {n} is gone", thing) for n in range(4) for thing in ("card", "pin")]
+LINES = "".join(f"{text},{label}\n" for text, label in TICKETS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", f"What went wrong this time?,Area\n{LINES}"),
+        ("t.csv", f"v1,v2\n{LINES}"),
+        ("t.csv", "Report,,Office\ntext,label,town\n" + LINES.replace("\n", ",Ely\n")),
+        ("t.csv", "text,kind,,\n" + LINES.replace("\n", ",,\n")[:-2] + "stray,\n"),
+        ("t.txt", "".join(f"__label__{label} {text}\n" for text, label in TICKETS)),
+        ("t.json", json.dumps(TICKETS, indent=1)),
+        ("t.json", json.dumps({"version": 2, "examples": TICKETS})),
+        ("t.json", pd.DataFrame(TICKETS, columns=["text", "label"]).to_json(orient="split")),
+    ],
+)
+def test_files_of_tickets_as_they_come(name, content, tmp_path):
+    (tmp_path / name).write_text(content)
+    table = read(str(tmp_path / name), EMBED)
+    assert list(zip(table.rows, table.labels, strict=True)) == TICKETS
+
+
+@pytest.mark.parametrize("first", ["help with loans", '"Never ever again"', "one\ntwo\nthree"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_a_first_row_stays_whole(first, suffix, tmp_path):
+    frame = pd.DataFrame([(first, "loan"), *TICKETS])
+    if "\n" in first:
+        frame[0] = "Hello\n" + frame[0] + "\nThanks"
+    path = tmp_path / f"t.{suffix}"
+    frame.to_csv(path, sep="\t" if suffix == "tsv" else ",", header=False, index=False)
+    assert read(str(path), EMBED).rows == frame[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "remedy"),
+    [
+        ("t.csv", "what went wrong today,team\n" + LINES * 9, "--no-header"),
+        ("t.txt", "__label__a __label__b two labels\n", "one label"),
+        ("t.json", json.dumps({"train": TICKETS, "test": TICKETS}), "--sheet"),
+        ("t.jsonl", '{"text": "fine"}\n{"text": "cut \\ud83d"}\n', "line 2"),
+    ],
+)
+def test_where_a_file_is_open_to_doubt_it_names_the_remedy(name, content, remedy, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(AnnKnnError, match=remedy):
+        read(str(tmp_path / name), EMBED)
+
+
+def test_text_without_spaces_wins_over_a_time(tmp_path):
+    frame = pd.DataFrame(
+        {"at": ["3 May 2024 10:00"] * 4, "said": ["この部屋はとても静かでした"] * 4}
+    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    options = ReadOptions(embed="a model", header=True, no_label=True)
+    assert read(str(tmp_path / "t.csv"), options).rows == frame.said.tolist()
