@@ -37,6 +37,8 @@ class TieBreaker:
         if k == len(request.among):
             return self._shuffled(search(request))
         found = search(request._replace(k=k + 1))
+        if not (found.distances[:, 1:] == found.distances[:, :-1]).any():
+            return found.first(k).copy()
         tied = np.flatnonzero(found.distances[:, k] == found.distances[:, k - 1])
         found = self._shuffled(found).first(k).copy()
         if len(tied):
