@@ -31,6 +31,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 include(ann_knn/kernel/kernel.cmake)
 nanobind_add_module(_ann_knn_kernel NOMINSIZE ann_knn/kernel/bindings/module.cpp
-    ann_knn/kernel/bindings/byte_lists.cpp ann_knn/kernel/bindings/sign_lists.cpp)
+    ann_knn/kernel/bindings/byte_lists.cpp ann_knn/kernel/bindings/sign_lists.cpp
+    ann_knn/kernel/bindings/graph.cpp)
 target_link_libraries(_ann_knn_kernel PRIVATE kernel)
 install(TARGETS _ann_knn_kernel LIBRARY DESTINATION .)

@@ -87,6 +87,9 @@ class VoteOptions:
         the neighbours that a search finds.
     class_weight : mapping, "balanced" or None
         What each class's votes are multiplied by.
+    shuffle_ties : bool
+        Whether a fixed shuffle, and not their order, chooses among the rows that tie at the k-th
+        distance. It always does for calibrated weights and for `k="auto"`.
 
     Examples
     --------
@@ -101,6 +104,7 @@ class VoteOptions:
     temperature: float = DEFAULT_TEMPERATURE
     agreement: float | None = DEFAULT_AGREEMENT
     class_weight: ClassWeight = None
+    shuffle_ties: bool = False
 
     def check(self, metric: str) -> None:
         """Refuse options that are invalid, or that do not suit the metric."""

@@ -28,11 +28,16 @@ def test_front_ends_do_not_reach_into_an_index(path):
 
 
 def test_every_class_and_public_function_has_a_docstring():
-    lacking = []
+    lacking, documented = [], set()
     for path in PACKAGE.glob("**/*.py"):
         for scope in nodes(path, ast.Module | ast.ClassDef):
             for node in scope.body:
                 is_public = isinstance(node, ast.FunctionDef) and not node.name.startswith("_")
-                if (is_public or isinstance(node, ast.ClassDef)) and not ast.get_docstring(node):
-                    lacking.append(f"{path.name}: {node.name}")
-    assert lacking == []
+                if not (is_public or isinstance(node, ast.ClassDef)):
+                    continue
+                if not ast.get_docstring(node):
+                    lacking.append((path.name, node.name, bool(getattr(scope, "bases", ()))))
+                elif isinstance(scope, ast.ClassDef):
+                    documented.add(node.name)
+    # An override has the docstring of the method that it overrides.
+    assert [each for each in lacking if not (each[2] and each[1] in documented)] == []

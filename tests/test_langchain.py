@@ -126,3 +126,18 @@ def test_it_works_on_an_index_with_numbered_rows_and_labels():
     assert found == Document(TEXTS[2], id="2", metadata={"label": "c"})
     with pytest.raises(AnnKnnError, match="no metadata column 'text'"):
         AnnKnnVectorStore(EMBEDDING, Index.build(vectors)).similarity_search("a")
+
+
+@pytest.mark.parametrize("key", ["id", "text", "gone"])
+def test_a_negation_that_spares_no_document_deletes_none(key):
+    store = AnnKnnVectorStore.from_texts(["a", "b"], EMBEDDING, [{"id": "1"}, {"text": "1"}])
+    store.delete(store.add_texts(["c"], [{"gone": "1"}]))
+    with pytest.raises(AnnKnnError, match=r"spare no|metadata\.id"):
+        store.delete(filter={key: {"$ne": "1"}})
+    assert store.similarity_search("b", filter={"metadata.id": "1"})[0].page_content == "a"
+    assert len(store.index) == 2
+
+
+def test_a_metric_beside_an_index_is_refused(store):
+    with pytest.raises(AnnKnnError, match="fixes its metric"):
+        AnnKnnVectorStore(EMBEDDING, store.index, metric="euclidean")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ann_knn.kinds import costs
 from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import EXACT
 from ann_knn.kinds.registry import KINDS, RULES, check_kind
+from ann_knn.kinds.request import KindRequest
 from ann_knn.kinds.training import MOST_HELD_OUT, TrainingSet
 from ann_knn.search.segments import Segments
 from ann_knn.support import threads
@@ -190,4 +192,5 @@ def _exact_cost(kind: Kind, training: TrainingSet) -> float:
         queries = vectors.data[training.rows[-PILOT_QUERIES:]]
     else:
         queries = config.queries[:PILOT_QUERIES]
-    return kind.exact_cost(queries, min(config.k + 1, len(vectors)))
+    request = KindRequest(queries, min(config.k + 1, len(vectors)), EXACT)
+    return kind.counted_cost(request) if kind.cost(request) < inf else costs.scan(vectors)

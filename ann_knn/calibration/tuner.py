@@ -12,7 +12,16 @@ import numpy as np
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.validation import Score, ValidationSet
 from ann_knn.data.vectors import FullVectors
-from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
+from ann_knn.kinds.params import (
+    EXACT,
+    Declared,
+    Params,
+    Role,
+    SearchParams,
+    tuned_first,
+    with_roles,
+)
+from ann_knn.kinds.request import KindRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
 from ann_knn.support.progress import steps
@@ -21,8 +30,6 @@ from ann_knn.support.types import Array
 # A parameter grows by a stride that follows how many times too many neighbours are missed.
 STRIDES = ((4, 2.0), (1.5, 1.4))
 SHORTEST_STRIDE = 1.15
-# A stride means less or more for these, as the work grows faster or slower with them.
-STRIDE_POWERS = {"patience": 1.5, "ratio": 0.2, "deviations": 0.5, "margin": 0.7, "reserve": 0.6}
 PLATEAU = 0.02  # a step that cuts the misses by less has gained nothing
 HOPELESS_SCANS, HOPELESS_NANOSECONDS = 4, 100_000  # past this cost, stop looking
 STEP_BACK_CONFIDENCE = 0.99  # a second choice made on the same queries must pass a stricter test
@@ -83,7 +90,7 @@ def calibrate(
     trial = tuner.tune_on_ordinary()
     if tuner.gives_up(trial.params):
         return Calibration(queries=len(ordinary))
-    if trial.excess > 1 and (more := segments.kind.fallback_ranges()):
+    if trial.excess > 1 and (more := with_roles(tuner.declared, Role.FALLBACK)):
         tuner.ranges |= more
         trial = tuner.tune_on_ordinary()
     if trial.excess > 1:
@@ -103,8 +110,8 @@ def calibrate(
 def _calibrate_compact(
     segments: Segments, ordinary: ValidationSet | None, k: int, recall: float
 ) -> Calibration:
-    ranges = segments.kind.param_ranges(k)
-    utmost = SearchParams(k).with_values({name: most for name, (_, most) in ranges.items()})
+    ranges = tuned_first(segments.kind.parameters(k))
+    utmost = SearchParams(k, **{name: each.most for name, each in ranges.items()})
     if ordinary is None:
         return Calibration(utmost, measured=None)
     reachable = ordinary.shown_recall(ordinary.score(Searcher(segments), utmost))
@@ -141,7 +148,8 @@ class _Tuner:
         self.searcher = Searcher(segments.indexed_only())
         self.ordinary = ordinary
         self.allowed_misses = max(1 - recall, TINY)
-        self.ranges = self.kind.param_ranges(ordinary.k)
+        self.declared = self.kind.parameters(ordinary.k)
+        self.ranges = tuned_first(self.declared)
         self.hopeless = float("inf")
         if isinstance(segments.vectors, FullVectors):
             self.hopeless = HOPELESS_NANOSECONDS + HOPELESS_SCANS * segments.cost(EXACT)
@@ -155,9 +163,8 @@ class _Tuner:
 
     def gives_up(self, params: SearchParams) -> bool:
         """Say whether nearly every query is left to exact search, so that tuning on is futile."""
-        if not self.may_give_up or self.cost(params) < self.kind.exact_cost_among(
-            len(self.ordinary)
-        ):
+        exact = KindRequest(self.ordinary.queries, self.ordinary.k, EXACT)
+        if not self.may_give_up or self.cost(params) < self.kind.cost(exact):
             return False
         return self.ordinary.share_unanswered(self.kind, params) > NEARLY_ALL
 
@@ -172,17 +179,15 @@ class _Tuner:
 
     def tune_on_ordinary(self) -> Trial:
         """Climb from the least effort, and then step back, as a long stride may have overshot."""
-        least = {name: least for name, (least, _) in self.ranges.items()}
-        start = self.try_ordinary(SearchParams(self.ordinary.k).with_values(least))
+        least = {name: each.least for name, each in self.ranges.items()}
+        start = self.try_ordinary(SearchParams(self.ordinary.k, **least))
         trial = self.climb(start, self.try_ordinary, self.ranges)
         if trial.excess > 1 or self.gives_up(trial.params):
             return trial
         for name, limits in self.ranges.items():
-            stride = SHORTEST_STRIDE ** STRIDE_POWERS.get(name, 1)
-            while (
-                value := type(limits.least)(getattr(trial.params, name) / stride)
-            ) >= limits.least:
-                lower = trial.params.with_values({name: value})
+            stride = SHORTEST_STRIDE**limits.stride_power
+            while (value := type(limits.least)(trial.params[name] / stride)) >= limits.least:
+                lower = trial.params.with_values(**{name: value})
                 score = self.ordinary.score(self.searcher, lower)
                 if self._judged(lower, score, STEP_BACK_CONFIDENCE).excess > 1:
                     break
@@ -191,25 +196,25 @@ class _Tuner:
 
     def tune_on_hard(self, params: SearchParams, hard: list[ValidationSet]) -> Trial:
         """Make hard queries search far enough, and then re-rank enough of what they find."""
-        guards = self.kind.guard_ranges()
+        guards = with_roles(self.declared, Role.GUARD)
         ranges = self.ranges | guards
         params = self._tightened(params, guards)
         allowed = HARD_SHARE * self.allowed_misses
-        if "deviations" not in ranges:
+        reranking = with_roles(ranges, Role.RERANKING)
+        if not reranking:
             return self._climb_on_hard(params, hard, ranges, allowed)
-
-        reach = {name: limits for name, limits in ranges.items() if name != "deviations"}
-        ample = params._replace(deviations=ranges["deviations"].most)
+        reach = {name: each for name, each in ranges.items() if name not in reranking}
+        ample = params.with_values(**{name: each.most for name, each in reranking.items()})
         ample = self._climb_on_hard(ample, hard, reach, allowed, until_plateau=True).params
-        params = ample._replace(deviations=params.deviations)
-        params = self._tightened(params, {"deviations": ranges["deviations"]})
+        params = ample.with_values(**{name: params[name] for name in reranking})
+        params = self._tightened(params, reranking)
         allowed = min(HARD_FACTOR * self.allowed_misses, self.allowed_misses + HARD_EXCESS)
         return self._climb_on_hard(params, hard, ranges, allowed)
 
-    def _tightened(self, params: SearchParams, guards: dict[str, Range]) -> SearchParams:
+    def _tightened(self, params: SearchParams, guards: Declared) -> SearchParams:
         for name, limits in guards.items():
             ladder = [params]
-            while getattr(ladder[-1], name) < limits.most:
+            while ladder[-1][name] < limits.most:
                 ladder.append(_raised(ladder[-1], {name: limits}, SHORTEST_STRIDE))
             affordable = GUARD_PRICE * self.cost(params)
             params = ladder[bisect_right(ladder, affordable, lo=1, key=self.cost) - 1]
@@ -219,7 +224,7 @@ class _Tuner:
         self,
         params: SearchParams,
         hard: list[ValidationSet],
-        ranges: dict[str, Range],
+        ranges: Declared,
         allowed_misses: float,
         until_plateau: bool = False,
     ) -> Trial:
@@ -245,15 +250,13 @@ class _Tuner:
         self,
         trial: Trial,
         attempt: Callable[[SearchParams, Trial], Trial],
-        ranges: dict[str, Range],
+        ranges: Declared,
         until_plateau: bool = False,
     ) -> Trial:
         """Raise whichever parameter saves the most misses for its cost, until few enough remain."""
         for _ in steps(count(), "Calibrating"):
             params = trial.params
-            open_ = {
-                name: each for name, each in ranges.items() if getattr(params, name) < each.most
-            }
+            open_ = {name: each for name, each in ranges.items() if params[name] < each.most}
             is_futile = self.cost(params) > self.hopeless or self.gives_up(params)
             if trial.excess <= 1 or not open_ or is_futile:
                 break
@@ -277,12 +280,12 @@ class _Tuner:
         return trial
 
 
-def _raised(params: SearchParams, ranges: dict[str, Range], stride: float) -> SearchParams:
+def _raised(params: SearchParams, ranges: Declared, stride: float) -> SearchParams:
     values = {}
     for name, limits in ranges.items():
-        value = getattr(params, name)
-        raised = value * stride ** STRIDE_POWERS.get(name, 1)
+        value = params[name]
+        raised = value * stride**limits.stride_power
         if isinstance(limits.least, int):
             raised = max(value + 1, round(raised))
         values[name] = limits.clip(raised)
-    return params.with_values(values)
+    return params.with_values(**values)

@@ -9,7 +9,8 @@ from ann_knn.calibration import bounds
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.base import Kind
-from ann_knn.kinds.params import SearchParams
+from ann_knn.kinds.params import Role, SearchParams
+from ann_knn.kinds.request import KindRequest
 from ann_knn.search.leave_one_out import search_as_unseen, search_distinct
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
@@ -32,7 +33,7 @@ class ValidationSet:
     Attributes
     ----------
     own_rows : ndarray or None
-        Where the queries are in the index, unless the user supplied them.
+        The row that each query is or was made from, and must do without. Supplied ones have none.
     twins : ndarray or None
         Rows with a near copy in the index stand for queries that repeat stored rows, and the others
         for new ones. Either sort can be the harder, so a promise must hold with them and without.
@@ -62,6 +63,8 @@ class ValidationSet:
         """Return the same queries, asking for the k neighbours after the `hidden` nearest."""
         rows, distances = self.truth
         truth = Neighbors(rows[:, hidden : hidden + k], distances[:, hidden : hidden + k])
+        if hidden == 1:
+            return replace(self, truth=truth, own_rows=rows[:, 0].copy())
         radius = distances[:, hidden - 1 : hidden]
         return replace(self, truth=truth, hidden=hidden, hidden_radius=radius)
 
@@ -108,32 +111,34 @@ class ValidationSet:
 
     def _run_hiding(self, searcher: Searcher, params: SearchParams, radius: Array) -> Neighbors:
         depth = self.hidden + self.k
-        if self.hidden == 1:  # the query's own row, which merits no longer a shortlist
-            params = params.with_extra_candidate()
-        else:  # a query from a new group starts from the usual probes, and so must this one
-            params = params.for_k(depth)._replace(probes=params.probes)
+        kind = searcher.segments.kind
+        # A query from a new group starts where any does, and its stopping rule must do the rest.
+        starts = {
+            name: params[name]
+            for name, parameter in kind.parameters(depth).items()
+            if parameter.k_power < 1 and parameter.role is not Role.SIZE
+        }
+        params = kind.params_for(depth, params).with_values(**starts)
         found = search_distinct(searcher, SearchRequest(self.queries, depth, params, searcher.live))
         hidden_found = np.count_nonzero(found.distances <= radius, axis=1).clip(max=self.hidden)
         return found.at_columns(hidden_found[:, None] + np.arange(self.k))
 
     def cost(self, kind: Kind, params: SearchParams, ranked: bool = True) -> float:
         """Return the work that one of these queries takes, on average."""
-        return kind.counted_cost(*self._pilot(params), ranked)
+        return kind.counted_cost(self._pilot(params)._replace(ranked=ranked))
 
     def share_unanswered(self, kind: Kind, params: SearchParams) -> float:
         """Return the share of these queries that the kind leaves to exact search."""
-        queries, k, params = self._pilot(params)
-        return len(kind.search(queries, k, params, ranked=True).unanswered) / len(queries)
+        pilot = self._pilot(params)
+        return len(kind.search(pilot).unanswered) / len(pilot.queries)
 
     def fitted(self, kind: Kind, params: SearchParams) -> SearchParams:
         """Return the parameters, with any working sizes fitted to these queries."""
-        queries, k, _ = self._pilot(params)
-        return kind.fitted_params(queries, k, params)
+        return kind.fitted_params(self._pilot(params), params)
 
-    def _pilot(self, params: SearchParams) -> tuple[Array, int, SearchParams]:
-        if self.own_rows is None:
-            return self.queries[:PILOT_QUERIES], self.k, params
-        return self.queries[:PILOT_QUERIES], self.k + 1, params.with_extra_candidate()
+    def _pilot(self, params: SearchParams) -> KindRequest:
+        request = KindRequest(self.queries, self.k, params, hidden=self.own_rows)
+        return request.of_queries(slice(PILOT_QUERIES))
 
     def recalls(self, searcher: Searcher, params: SearchParams) -> Array:
         """Return the recall of each query."""

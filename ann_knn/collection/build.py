@@ -14,7 +14,6 @@ from ann_knn.data.columns import Columns
 from ann_knn.data.scanned import ScannedVectors, store
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.exact.flat import Flat
-from ann_knn.kinds.params import EXACT
 from ann_knn.kinds.registry import RULES
 from ann_knn.search.scans import scan_of
 from ann_knn.search.searcher import Searcher
@@ -85,9 +84,8 @@ def fitted(snapshot: Snapshot, vote: Vote) -> Vote:
 
 def with_plan(snapshot: Snapshot, vote: Vote, truth: GroundTruth | None = None) -> Snapshot:
     """Return the snapshot with a fitted vote, and the search that keeps its agreement."""
-    params = snapshot.calibration.params
-    if params is not EXACT:
-        params = params.for_k(min(vote.k, snapshot.segments.indexed_rows))
+    segments = snapshot.segments
+    params = segments.params_for(min(vote.k, segments.indexed_rows), snapshot.calibration.params)
     voters = vote.weighted_labels(snapshot.columns)
     voters.labels.check_are_classes()
     snapshot = replace(snapshot, vote=vote)

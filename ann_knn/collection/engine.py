@@ -15,7 +15,7 @@ from ann_knn.data.ids import IdLookup
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
-from ann_knn.kinds.base import DirectSearch
+from ann_knn.kinds.base import PreparedSearch
 from ann_knn.kinds.params import EXACT, Params
 from ann_knn.search import filters, matching
 from ann_knn.search.leave_one_out import search_stored
@@ -55,7 +55,7 @@ class QueryEngine:
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
         self._voters: BoundedCache[Selection, Voter] = BoundedCache(FILTERS_CACHED)
-        self._direct_searches: dict[int | None, DirectSearch | None] = {}
+        self._direct_searches: dict[int | None, PreparedSearch | None] = {}
 
     def __len__(self) -> int:
         return self.rows
@@ -119,7 +119,9 @@ class QueryEngine:
             if len(searches) >= DIRECT_SEARCHES_CACHED:
                 searches = self._direct_searches = {}
             count = min(self.checked_k(k), self.rows)
-            searches[k] = self.searcher.direct_search(count, self.snapshot.params(count))
+            searches[k] = self.searcher.prepare(
+                count, self.snapshot.params(count), self.searcher.live
+            )
         search = searches[k]
         if search is None:
             return None

@@ -75,6 +75,8 @@ def _voted(
     with_neighbors: bool,
 ) -> Predictions:
     voter = engine.voter_among(among)
+    if own_rows is not None and among is not engine.weighted and voter.vote.k >= len(among) > 1:
+        voter = replace(voter, vote=replace(voter.vote, k=len(among) - 1))
     voters, has_outputs = voter.voters, voter.voters.labels.has_outputs
     classes = [output.classes for output in voters.outputs] if has_outputs else [voter.classes]
     winners, confidences, shares, neighbors = [], [], [], []

@@ -159,6 +159,17 @@ class Schema:
 
         return filters.with_conditions(where, convert)
 
+    @staticmethod
+    def has_negation(where: Any) -> bool:
+        """Say whether some part of a filter matches the rows that lack a value."""
+        return any(part.operator == "$not" for part in filters.parts_of(where))
+
+    @staticmethod
+    def ids_named_in(where: Any) -> list[Any]:
+        """Return the values that a filter compares the id with."""
+        conditions = [part for part in filters.parts_of(where) if isinstance(part, Condition)]
+        return [value for each in conditions if each.column == "id" for value in each.values]
+
     def _filtered_value(self, name: str, value: Any) -> Any:
         if not isinstance(value, str):
             return value

@@ -89,7 +89,7 @@ class Snapshot:
             return params
         if k > self.calibration.largest_k and isinstance(self.vectors, FullVectors):
             return EXACT
-        return params.for_k(k)
+        return self.segments.params_for(k, params)
 
     def with_notes(self, notes: Json) -> Self:
         """Return the snapshot with these notes, which is itself if it has them."""

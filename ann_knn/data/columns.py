@@ -39,6 +39,7 @@ class Columns:
     next_id: int = 0  # above every whole number that has been an id
     live: Array | None = None  # a mask, once some row is removed
     has_uuid_ids: bool = False  # they are stored as text
+    label_order: tuple[Any, ...] = ()  # from the lowest up, if the labels are ordered categories
 
     @classmethod
     def from_values(
@@ -61,6 +62,7 @@ class Columns:
             weights=None if weights is None else to_weights(weights, rows),
             next_id=rows if ids is None else id_values.first_unused(ids),
             has_uuid_ids=has_uuid_ids,
+            label_order=_order_of(labels),
         )
 
     @property
@@ -182,7 +184,8 @@ class Columns:
             live = spare.append("live", self.live, more.live_mask())
         metadata = self._appended_metadata(more)
         rows = self.rows + more.rows
-        return type(self)(rows, ids, labels, metadata, weights, next_id, live, self.has_uuid_ids)
+        grown = replace(self, rows=rows, ids=ids, labels=labels, metadata=metadata)
+        return replace(grown, weights=weights, next_id=next_id, live=live)
 
     def _weights_or_ones(self) -> Array:
         return np.ones(self.rows) if self.weights is None else self.weights
@@ -305,7 +308,16 @@ class Columns:
             next_id=self.next_id,
             live=None if self.live is None or self.live[rows].all() else self.live[rows],
             has_uuid_ids=self.has_uuid_ids,
+            label_order=self.label_order,
         )
+
+
+def _order_of(labels: Any) -> tuple[Any, ...]:
+    if labels is None or isinstance(labels, np.ndarray | list):
+        return ()
+    from ann_knn.data.metadata.conversion import order_of  # slow to import
+
+    return order_of(labels)
 
 
 def are_records(metadata: Any) -> bool:

@@ -64,3 +64,10 @@ class Neighbors(NamedTuple):
         """Overwrite the answers to some of the queries."""
         self.rows[queries] = answers.rows
         self.distances[queries] = answers.distances
+
+    def without(self, own_rows: Array) -> Self:
+        """Drop one row from each query's answers, or else the last if that row is not there."""
+        # By row number, not by position: among duplicates a row need not be its own first hit.
+        is_own = self.rows == own_rows[:, None]
+        is_own[:, -1] |= ~is_own.any(axis=1)
+        return self.first_where(~is_own, self.rows.shape[1] - 1)

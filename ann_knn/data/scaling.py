@@ -46,7 +46,8 @@ class Scaler(NamedTuple):
         if len(sample) < MIN_ROWS_TO_HIDE_ONE:
             mean, deviation = _moments(sample)
             return cls(mean, np.where(deviation > 0, deviation, 1))
-        return cls._coarse(*_moments(_winsorized(sample)), len(sample))
+        scaler = cls._coarse(*_moments(_winsorized(sample)), len(sample))
+        return scaler._replace(deviation=_with_rare_columns(scaler.deviation, scaler.mean, sample))
 
     @classmethod
     def _coarse(cls, mean: Array, deviation: Array, rows: int) -> Self:
@@ -54,7 +55,9 @@ class Scaler(NamedTuple):
         varies = deviation > 0
         rounded = 2 ** (np.round(np.log2(np.where(varies, deviation, 1)) * steps) / steps)
         rounded_mean = np.round(mean / rounded * steps) / steps * rounded
-        return cls(np.where(varies, rounded_mean, mean), rounded, is_coarse=True)
+        return cls(
+            np.where(varies, rounded_mean, mean), np.where(varies, rounded, 0), is_coarse=True
+        )
 
     def transform(self, rows: Array) -> Array:
         """Return standardised rows, in float64."""
@@ -63,6 +66,17 @@ class Scaler(NamedTuple):
     def inverse_transform(self, rows: Array) -> Array:
         """Return rows in the user's units, to within rounding."""
         return np.asarray(rows * self.deviation + self.mean)
+
+
+def _with_rare_columns(deviation: Array, mean: Array, sample: Array) -> Array:
+    """A column that varies only in its extremes gets their spread, to the nearest power of two.
+
+    That of a single row would give it away.
+    """
+    flat = sample[:, deviation == 0] - mean[deviation == 0]
+    is_shared = np.count_nonzero(np.abs(flat) > 0, axis=0) > 1
+    deviation[deviation == 0] = 2 ** np.round(np.log2(np.where(is_shared, _moments(flat)[1], 1)))
+    return deviation
 
 
 def _winsorized(sample: Array) -> Array:

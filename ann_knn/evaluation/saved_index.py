@@ -36,7 +36,9 @@ def evaluate_index(
         Segments.of(Flat(_rows(snapshot.vectors, train), {})), live=snapshot.columns.live
     )
     flat = Snapshot(segments, snapshot.columns, IndexConfig("flat", k), vote=vote)
-    exact = replace(flat, segments=snapshot.segments) if kind.has_exact_search else flat
+    exact = (
+        replace(flat, segments=snapshot.segments) if snapshot.segments.has_exact_search else flat
+    )
     test = TestSet(exact, snapshot.source.vectors_of(X_test, as_queries=not vote), y_test)
 
     goal = {"recall": config.recall}

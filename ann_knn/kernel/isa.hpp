@@ -26,6 +26,8 @@ constexpr size_t TABLE_RUN = 4;    // the bytes of signs that take those eight l
 constexpr int WORD_LIMIT = 2047;
 constexpr size_t WIDEST_RECORD = 8192;
 
+constexpr size_t IN_CACHE = SIZE_MAX;
+
 constexpr double FARTHEST = 1e15;  // as in data/geometry.py
 
 enum class Metric { cosine, euclidean, manhattan, dot };
@@ -65,6 +67,12 @@ struct Records {
     const int8_t* bytes;  // [record][stride + sizeof(Footer)]
     size_t count, stride;
     const int8_t* added = nullptr;  // the records from number `count` on
+};
+
+// A point that is compared with records: score = constant + bias + per_dot * step * (words . code).
+struct Words {
+    const int16_t* words;
+    float constant, per_dot;
 };
 
 // What a block's rows add to the scores of their signs. Empty slots have an infinite bias.
@@ -142,10 +150,10 @@ struct Isa {
     Rounded (*round)(const float* point, size_t stride, int limit, int16_t* words);
     // point = step * code. Returns |point|^2.
     float (*unpack)(const int8_t* code, size_t stride, float step, float* point);
-    // out = constant + bias + per_dot * step * (words . code), for the given records or else the
-    // first ones. `out` needs room for TILE more.
-    void (*refine)(const int16_t* words, float constant, float per_dot, const Records& records,
-                   const int32_t* rows, size_t count, float* out);
+    // Score the given records, or else the first ones. `out` needs room for TILE more. So many more
+    // rows are `coming`, whose records it starts to fetch; or all are `IN_CACHE`.
+    void (*refine)(const Words& point, const Records& records, const int32_t* rows, size_t count,
+                   size_t coming, float* out);
     // The signs of point - centroid, a byte for 8 coordinates, SIGN_BLOCK bytes apart.
     Signed (*sign)(const float* point, const float* centroid, size_t stride, uint8_t* bits);
     // Tabulate every 4 coordinates' products with signs. Returns what one unit of an entry is.

@@ -2,9 +2,11 @@
 set(here ${CMAKE_CURRENT_LIST_DIR})
 add_library(kernel STATIC
   ${here}/brute_force.cpp ${here}/buffer.cpp ${here}/byte_lists.cpp ${here}/byte_sweep.cpp
-  ${here}/isa.cpp ${here}/parallel.cpp ${here}/prove.cpp ${here}/rank.cpp ${here}/refiner.cpp
+  ${here}/graph.cpp ${here}/isa.cpp ${here}/leaves.cpp
+  ${here}/parallel.cpp ${here}/prove.cpp ${here}/rank.cpp ${here}/refiner.cpp
   ${here}/reranker.cpp ${here}/search.cpp ${here}/shortlist.cpp ${here}/sign_lists.cpp
-  ${here}/sign_sweep.cpp ${here}/space.cpp ${here}/sweep.cpp ${here}/simd/portable.cpp)
+  ${here}/sign_sweep.cpp ${here}/space.cpp ${here}/sweep.cpp ${here}/walk.cpp
+  ${here}/simd/portable.cpp)
 set_target_properties(kernel PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_compile_features(kernel PUBLIC cxx_std_17)
 target_include_directories(kernel PUBLIC ${here})

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "space.hpp"
+#include "walk.hpp"
 
 namespace knn {
 
@@ -55,6 +56,7 @@ struct Shortlisting {
     bool ranked;  // if not, the shortlist itself comes back, in no order and with no distances
     // A row is refined if its signs put it within this many deviations of the shortlist.
     float margin;
+    Reach reach{};  // of a walk from the rows that the lists give, if there is a graph
 };
 
 // The rows that a search may return.
@@ -68,7 +70,7 @@ struct Visible {
 
 // Totals over all the queries.
 struct Work {
-    size_t passes = 0, lists = 0, scanned = 0, refined = 0, reranked = 0;
+    size_t passes = 0, lists = 0, scanned = 0, refined = 0, reranked = 0, walked = 0;
 
     Work& operator+=(const Work& more);
 };

@@ -17,7 +17,8 @@ size_t Refiner::bytes_a_query(size_t shortlist) {
     return (sizeof(Scored) + sizeof(int32_t)) * capacity_for(shortlist);
 }
 
-Refiner::Refiner(const Isa& isa, const SignLists& lists, SignSweep& sweep, Shortlists& shortlists)
+Refiner::Refiner(const Isa& isa, const SignLists& lists, SignSweep& sweep, Shortlists& shortlists,
+                 Reach reach)
     : isa(isa),
       lists(lists),
       sweep(sweep),
@@ -30,7 +31,14 @@ Refiner::Refiner(const Isa& isa, const SignLists& lists, SignSweep& sweep, Short
       ranks(sweep.size * (capacity + BLOCK)),
       counts(sweep.size),
       chosen_scores(std::max(capacity, lists.longest) + BLOCK),
-      chosen_rows(std::max(capacity, lists.longest) + BLOCK) {}
+      chosen_rows(std::max(capacity, lists.longest) + BLOCK),
+      reach(reach),
+      walked(sweep.size),
+      walked_from(sweep.size * shortlists.wanted) {
+    if (lists.graph.edges && reach.budget) {
+        walk.emplace(isa, lists.graph, lists.records, shortlists.k, reach);
+    }
+}
 
 int32_t Refiner::Candidates::rank_of(int32_t row) const {
     if (!ranks) return rank;
@@ -55,7 +63,36 @@ void Refiner::add(const Sweep::Visit& visit, Probe& probe) {
 
 void Refiner::settle(size_t query) {
     refine_waiting(query);
+    if (walk && walked[query].nearest_new < shortlists.kth(query)) walk_from_new_rows(query);
     shortlists.trim(query);
+}
+
+void Refiner::walk_from_new_rows(size_t query) {
+    if (walked[query].rows >= reach.budget) return;
+    walk->start(sweep.points.words_of(query), sweep.allowed, walked[query].rows);
+    if (!sweep.hidden.empty()) walk->skip(sweep.hidden[query]);
+    const Shortlists::Rows kept = shortlists.of(query);
+    const int32_t* const earlier = walked_from + query * shortlists.wanted;
+    for (size_t i = 0; i < kept.count; ++i) {
+        const bool is_new = std::count(earlier, earlier + walked[query].known, kept.rows[i]) == 0;
+        walk->seed({kept.scores[i], kept.rows[i]}, is_new);
+    }
+    for (Walk::Step step; walk->step(shortlists.threshold(query), step);) {
+        shortlists.add(query, step.scores, step.rows, step.count);
+    }
+    sweep.work.walked += walk->measured() - walked[query].rows;
+    walked[query].rows = walk->measured();
+    walk->clear();
+    shortlists.finish(query);
+    walked[query].nearest_new = HUGE_VALF;
+    walked[query].known = shortlists.of(query).count;
+    std::copy_n(kept.rows, walked[query].known, walked_from + query * shortlists.wanted);
+    lower_threshold(query);
+}
+
+void Refiner::lower_threshold(size_t query) {
+    const Shortlists::Rows kept = shortlists.of(query);
+    sweep.thresholds[query] = shortlists.kth_lowest(kept.scores, kept.count, depth);
 }
 
 void Refiner::refine_waiting(size_t query) {
@@ -99,7 +136,7 @@ void Refiner::refine_allowed(size_t query) {
 void Refiner::refine_chosen(size_t query, const Candidates& candidates, size_t count) {
     count = shortlists.keep_new(query, chosen_rows, count);
     if (!count) return;
-    sweep.points.refine(query, lists.records, chosen_rows, count, chosen_scores);
+    isa.refine(sweep.points.words_of(query), lists.records, chosen_rows, count, 0, chosen_scores);
     sweep.work.refined += count;
     count = isa.between(chosen_scores, chosen_rows, count, -HUGE_VALF, shortlists.threshold(query),
                         chosen_scores, chosen_rows);
@@ -109,9 +146,10 @@ void Refiner::refine_chosen(size_t query, const Candidates& candidates, size_t c
             shortlists.note_find(query, chosen_scores[i], candidates.rank_of(chosen_rows[i]));
         }
     }
+    float& nearest_new = walked[query].nearest_new;
+    for (size_t i = 0; i < count; ++i) nearest_new = std::min(nearest_new, chosen_scores[i]);
     shortlists.add(query, chosen_scores, chosen_rows, count);
-    const Shortlists::Rows kept = shortlists.of(query);
-    sweep.thresholds[query] = shortlists.kth_lowest(kept.scores, kept.count, depth);
+    lower_threshold(query);
 }
 
 }  // namespace knn

@@ -33,7 +33,7 @@ class Collector {
   public:
     static size_t bytes_a_query(size_t) { return 0; }
 
-    Collector(const Isa&, const ByteLists&, Sweep& sweep, Shortlists& shortlists)
+    Collector(const Isa&, const ByteLists&, Sweep& sweep, Shortlists& shortlists, Reach)
         : sweep(sweep), shortlists(shortlists) {}
 
     void add(const Sweep::Visit& visit, Probe& probe) {
@@ -91,7 +91,7 @@ class Search {
           k(k),
           sweep(isa, lists, queries, numbers, size, rule.horizon, By::option(shortlisting)),
           shortlists(isa, lists.data.rows, By::repeats(lists), size, k, shortlisting.length),
-          keeper(isa, lists, sweep, shortlists),
+          keeper(isa, lists, sweep, shortlists, shortlisting.reach),
           reranker(isa, lists, queries, numbers, shortlisting, sweep, shortlists),
           states(sweep.size) {}
 
@@ -137,8 +137,8 @@ class Search {
         }
         sweep.visit(first, keep);
 
-        Vector<size_t> active(sweep.size);
-        std::iota(active.begin(), active.end(), 0);
+        Vector<size_t> active;  // in this order, their walks share rows in the cache
+        for (const Sweep::Visit& visit : first) active.push_back(size_t(visit.query));
         while (!active.empty()) {
             visits.clear();
             const auto is_done = [&](size_t query) {
@@ -306,6 +306,7 @@ Work& Work::operator+=(const Work& more) {
     scanned += more.scanned;
     refined += more.refined;
     reranked += more.reranked;
+    walked += more.walked;
     return *this;
 }
 

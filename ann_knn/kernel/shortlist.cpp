@@ -1,16 +1,6 @@
 #include "shortlist.hpp"
 
 namespace knn {
-namespace {
-
-// Kept from call to call, since clearing a bit for every row would outlast a single query.
-uint64_t* clear_bits(size_t count) {
-    thread_local std::vector<uint64_t> bits;
-    if (bits.size() <= count / 64) bits.resize(count / 64 + 1);
-    return bits.data();
-}
-
-}  // namespace
 
 Shortlists::Shortlists(const Isa& isa, size_t stored_rows, bool repeats, size_t queries, size_t k,
                        size_t wanted)
@@ -23,7 +13,7 @@ Shortlists::Shortlists(const Isa& isa, size_t stored_rows, bool repeats, size_t 
       scores((queries + 1) * room),
       rows(queries * room),
       states(queries),
-      seen(clear_bits(stored_rows)) {}
+      seen(stored_rows) {}
 
 void Shortlists::add(size_t query, float* new_scores, int32_t* new_rows, size_t count) {
     State& state = states[query];
@@ -37,28 +27,17 @@ void Shortlists::add(size_t query, float* new_scores, int32_t* new_rows, size_t 
     state.count += count;
 }
 
-bool Shortlists::mark(int32_t row) {
-    uint64_t& word = seen[size_t(row) / 64];
-    const uint64_t bit = uint64_t(1) << size_t(row) % 64, before = word;
-    word |= bit;
-    return !(before & bit);
-}
-
-void Shortlists::unmark(const int32_t* marked, size_t count) {
-    for (size_t i = 0; i < count; ++i) seen[size_t(marked[i]) / 64] = 0;
-}
-
 size_t Shortlists::keep_new(size_t query, int32_t* new_rows, size_t count) {
     if (!count) return 0;
     const Rows its = of(query);
-    for (size_t i = 0; i < its.count; ++i) mark(its.rows[i]);
+    for (size_t i = 0; i < its.count; ++i) seen.mark(its.rows[i]);
     size_t kept = 0;
     for (size_t i = 0; i < count; ++i) {
         new_rows[kept] = new_rows[i];
-        kept += mark(new_rows[i]) ? 1 : 0;
+        kept += seen.mark(new_rows[i]) ? 1 : 0;
     }
-    unmark(its.rows, its.count);
-    unmark(new_rows, kept);
+    seen.clear(its.rows, its.count);
+    seen.clear(new_rows, kept);
     return kept;
 }
 
@@ -108,9 +87,9 @@ void Shortlists::cut(size_t query, size_t most) {
         for (size_t i = 0; i < its.count; ++i) {
             its.scores[state.count] = its.scores[i];
             its.rows[state.count] = its.rows[i];
-            state.count += mark(its.rows[i]) ? 1 : 0;
+            state.count += seen.mark(its.rows[i]) ? 1 : 0;
         }
-        unmark(its.rows, state.count);
+        seen.clear(its.rows, state.count);
     }
     state.threshold =
         std::min(state.threshold, isa.cut(its.scores, its.rows, state.count, wanted, most));

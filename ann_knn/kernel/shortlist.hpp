@@ -60,8 +60,6 @@ class Shortlists {
 
     size_t loosely() const { return wanted + 2 + wanted / 8; }
     void cut(size_t query, size_t most);
-    bool mark(int32_t row);  // returns whether it was unmarked
-    void unmark(const int32_t* rows, size_t count);
 
     const Isa& isa;
     const bool repeats;
@@ -70,7 +68,7 @@ class Shortlists {
     Buffer<int32_t> rows;
     Vector<State> states;
     Vector<Find> finds;
-    uint64_t* seen;  // a bit a row, all clear between calls
+    Marks seen;
 };
 
 }  // namespace knn

@@ -17,7 +17,8 @@ void write_record(const Isa& isa, const float* point, size_t stride, float tail_
     std::memcpy(record + stride, &footer, sizeof footer);
 }
 
-// Returns its tail term.
+}  // namespace
+
 float read_record(const Isa& isa, const Records& records, size_t number, float* point) {
     const int8_t* record = records.bytes + number * record_size(records.stride);
     Records::Footer footer;
@@ -25,7 +26,17 @@ float read_record(const Isa& isa, const Records& records, size_t number, float* 
     return std::max(footer.bias - isa.unpack(record, records.stride, footer.step, point), 0.0f);
 }
 
-}  // namespace
+Words words_of_record(const Records& records, size_t number, int16_t* __restrict words) {
+    const int8_t* __restrict record = records.bytes + number * record_size(records.stride);
+    Records::Footer footer;
+    std::memcpy(&footer, record + records.stride, sizeof footer);
+    std::copy_n(record, records.stride, words);
+    return {words, footer.bias, -2 * footer.step};
+}
+
+void prefetch_record(const Records& records, size_t number) {
+    Matrix{records.bytes, Type::u8, records.count, record_size(records.stride)}.prefetch(number);
+}
 
 Rotator::Rotator(const Isa& isa, const Rotation& rotation, size_t width)
     : point(std::max(width, rotation.basis.stride)),
@@ -41,7 +52,7 @@ float Rotator::apply(double squared) {
     if (basis.count) {
         std::fill(point + width, point + std::max(width, basis.stride), 0.0f);
         const float step = isa.round(point, basis.stride, WORD_LIMIT, words).step;
-        isa.refine(words, 0, step, basis, nullptr, basis.count, rotated);
+        isa.refine({words, 0, step}, basis, nullptr, basis.count, IN_CACHE, rotated);
         for (size_t i = 0; i < basis.count; ++i) squared -= double(rotated[i]) * rotated[i];
         tail = float(std::clamp(squared, 0.0, 1e36));
     } else {
@@ -82,7 +93,6 @@ void encode_signs(Machine machine, const Records& records, const Records& centro
                   uint8_t* bits, SignTerms* terms) {
     const Isa& isa = machine.isa;
     const size_t stride = records.stride, block_size = stride / 8 * SIGN_BLOCK;
-    const Matrix bytes{records.bytes, Type::u8, records.count, record_size(stride)};
     parallel(blocks, 32, 256, machine.threads, [&](size_t first, size_t last) {
         Buffer<float> point(stride), centroid(stride);
         for (size_t block = first; block < last; ++block) {
@@ -91,7 +101,7 @@ void encode_signs(Machine machine, const Records& records, const Records& centro
             for (size_t lane = 0; lane < SIGN_BLOCK; ++lane) {
                 const size_t slot = block * SIGN_BLOCK + lane;
                 if (slot + AHEAD < last * SIGN_BLOCK && rows[slot + AHEAD] >= 0) {
-                    bytes.prefetch(size_t(rows[slot + AHEAD]));
+                    prefetch_record(records, size_t(rows[slot + AHEAD]));
                 }
                 terms[block].bias[lane] = HUGE_VALF;
                 terms[block].step[lane] = 0;

@@ -43,6 +43,7 @@ struct SignLists : Lists {
     const int32_t* first;  // each list's first block, and then the end of the last
     const int32_t* own;    // how many slots of a list hold its own rows; replicas come after them
     SignBlocks added_blocks{};
+    Graph graph{};
 };
 
 // Rotated points, in the forms that signs and records are compared with.
@@ -55,9 +56,7 @@ class SignQueries {
 
     // Make a probe's scores `margin` deviations lower than its estimates in one list.
     void aim(Probe& probe, size_t query, float to_centroid, float margin, float threshold) const;
-    // Estimate the squared distances to some records. `out` needs room for TILE more.
-    void refine(size_t query, const Records& records, const int32_t* rows, size_t count,
-                float* out) const;
+    Words words_of(size_t query) const;
     // Put into the tile at least the `wanted` nearest centroids of `count` queries.
     void find_centroids(const Centroids& centroids, size_t first, size_t count, size_t wanted,
                         Tile& tile);
@@ -99,6 +98,12 @@ class SignSweep : public Sweep {
     const SignLists& lists;
     const float margin;
 };
+
+// Write the point that a record stands for. Returns its tail term.
+float read_record(const Isa& isa, const Records& records, size_t number, float* point);
+// A record as a point to compare others with. `words` needs room for its coordinates.
+Words words_of_record(const Records& records, size_t number, int16_t* words);
+void prefetch_record(const Records& records, size_t number);
 
 // Write the records of stored rows.
 void record_rows(Machine machine, const Space& space, const Rotation& rotation, const Matrix& rows,

@@ -59,11 +59,9 @@ void SignQueries::aim(Probe& probe, size_t query, float to_centroid, float margi
     probe.found = 0;
 }
 
-void SignQueries::refine(size_t query, const Records& records, const int32_t* rows, size_t count,
-                         float* out) const {
+Words SignQueries::words_of(size_t query) const {
     const Scales& its = scales[query];
-    isa.refine(words + query * stride, its.squared + its.tail_term, -2 * its.step, records, rows,
-               count, out);
+    return {words + query * stride, its.squared + its.tail_term, -2 * its.step};
 }
 
 void SignQueries::find_centroids(const Centroids& centroids, size_t first, size_t count,
@@ -81,7 +79,7 @@ void SignQueries::find_centroids(const Centroids& centroids, size_t first, size_
             int32_t* rows = kept_rows + kept;
             const size_t chosen =
                 isa.between(probe.scores, probe.ids, probe.found, low, high, scores, rows);
-            refine(first + i, centroids.records, rows, chosen, scores);
+            isa.refine(words_of(first + i), centroids.records, rows, chosen, 0, scores);
             kept += isa.between(scores, rows, chosen, -HUGE_VALF, HUGE_VALF, scores, rows);
         };
         const float pilot = pilot_limit(isa, probe.scores, probe.found, wanted, kept_scores);

@@ -1,79 +1,38 @@
 """The protocol that every kind of index follows."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
-from math import inf
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
-import numpy as np
-
-from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors, VectorStore
-from ann_knn.kinds import costs
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.params import Declared, SearchParams
+from ann_knn.kinds.request import Additions, Attempt, KindRequest
 from ann_knn.kinds.training import TrainingSet, split_held_out
 from ann_knn.support.types import Array
 
-NO_QUERIES = np.empty(0, np.int64)
-
 # From an array and a thread count to rows and distances. It gives None unless the array holds a few
 # valid queries, and all are answered.
-DirectSearch = Callable[[Array, int], tuple[Array, Array] | None]
+PreparedSearch = Callable[[Array, int], tuple[Array, Array] | None]
 
 
-class Attempt(NamedTuple):
-    """What a kind found, and the queries that it left for another way of searching."""
+@runtime_checkable
+class CodesAdditions(Protocol):
+    """A kind that can search added rows approximately at once."""
 
-    neighbors: Neighbors
-    unanswered: Array = NO_QUERIES
-
-    @classmethod
-    def from_padded(cls, neighbors: Neighbors) -> Self:
-        """Read the answers of Faiss or the kernel, which pad a short one with row -1."""
-        rows = neighbors.rows
-        lowest = rows.item(-1) if len(rows) == 1 else rows[:, -1].min()
-        if lowest >= 0:
-            return cls(neighbors)
-        return cls(neighbors, np.flatnonzero(rows[:, -1] < 0))
-
-    @classmethod
-    def declined(cls, queries: int, k: int) -> Self:
-        """Leave every query unanswered."""
-        return cls(Neighbors.empty(queries, k), np.arange(queries))
-
-    def completed_by(self, retry: Callable[[Array], Neighbors]) -> Neighbors:
-        """Return all the answers. `retry` gets the positions of the unanswered queries."""
-        if len(self.unanswered):
-            self.neighbors.put(self.unanswered, retry(self.unanswered))
-        return self.neighbors
+    def with_added(self, before: Additions | None, vectors: FullVectors) -> Additions:
+        """Code the rows that neither it nor `before` covers. It learns nothing new."""
 
 
-@dataclass(frozen=True, eq=False)
-class Additions:
-    """The codes of rows that came after a kind's own. They never change, as far as any can see."""
+@runtime_checkable
+class PreparesSearch(Protocol):
+    """A kind that can answer a few unchecked queries in one native call."""
 
-    rows: int  # those that it covers, with the kind's own
+    def prepare(self, request: KindRequest, rounds: bool) -> PreparedSearch:
+        """Bind all of an approximate request but its queries.
 
-
-class Scope(NamedTuple):
-    """The rows that an approximate search covers, where they are not just the kind's own.
-
-    Attributes
-    ----------
-    allowed : ndarray or None
-        A mask, unless every row counts.
-    share : float
-        Of the rows that it marks.
-    exact_cost : float
-        Of an exact search among them, to which a query that would cost more is left.
-    """
-
-    added: Additions | None
-    allowed: Array | None
-    share: float = 1
-    exact_cost: float = inf
+        With `rounds`, float64 queries need preparing, and so are left.
+        """
 
 
 class Kind(ABC):
@@ -84,12 +43,9 @@ class Kind(ABC):
 
     name: str
     metrics: ClassVar[tuple[str, ...]] = ("cosine", "euclidean", "dot")
-    approximates: bool = True  # it implements `search`
-    has_exact_search: ClassVar[bool] = False  # it implements `search_exact`
-    favours_stored_rows: ClassVar[bool] = False  # it implements `search_as_unseen`
+    approximates: bool = True
     groups_copies: ClassVar[bool] = False  # many equal rows do not slow its exact search
     stops_at_radius: ClassVar[bool] = False  # its exact search ignores the rows beyond one
-    codes_added_rows: ClassVar[bool] = False  # it implements `with_added`
     hears_interrupts: ClassVar[bool] = False  # Ctrl-C ends its search, however long the batch
     can_be_compact: ClassVar[bool] = False
     why_read_only: ClassVar[str] = ""
@@ -129,10 +85,6 @@ class Kind(ABC):
         """Return an index of these rows, which start with its own. It learns nothing new."""
         return type(self)(vectors, {})
 
-    def with_added(self, before: Additions | None, vectors: FullVectors) -> Additions:
-        """Code the rows that neither it nor `before` covers. It learns nothing new."""
-        raise NotImplementedError
-
     @property
     def can_forget(self) -> bool:
         """Whether it implements `without`."""
@@ -162,92 +114,34 @@ class Kind(ABC):
         """Return how many times more a query scans than if all lists had one length."""
         return 1.0
 
-    # Approximate search
+    # Searching
 
-    def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
-        """Find about the k nearest, leaving the queries for which exact search would be faster.
+    @abstractmethod
+    def cost(self, request: KindRequest) -> float:
+        """Return the rough nanoseconds that each query will take, or infinity if it cannot answer.
 
-        Each query searches until its own evidence says that it has done enough. Unless `ranked`,
-        order and distances may be left undone.
+        Of the queries, only their number matters.
         """
-        raise NotImplementedError
 
-    def cost_among(self, params: SearchParams, share: float) -> float:
-        """Return the cost of `search_among` a share of the rows, or infinity if it lacks that."""
-        return inf
+    @abstractmethod
+    def search(self, request: KindRequest) -> Attempt:
+        """Answer a request of finite cost, leaving the queries for which a scan would be faster.
 
-    def search_among(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
-    ) -> Attempt:
-        """Search as `search` does, with a stopping rule that sees only the rows in `scope`."""
-        raise NotImplementedError
-
-    def direct_search(
-        self, k: int, params: SearchParams, scope: Scope, rounds: bool
-    ) -> DirectSearch | None:
-        """Return `search` for a few unchecked queries as one native call, if it has that.
-
-        With `rounds`, float64 queries need preparing, and so are left.
+        An approximate query searches until its own evidence says that it has done enough.
         """
-        return None
 
-    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
-        """Search for stored rows as if they were not stored."""
-        raise NotImplementedError
+    def counted_cost(self, request: KindRequest) -> float:
+        """Return the rough nanoseconds of each query, from the work that these very ones take."""
+        return self.search(request).cost / len(request.queries)
 
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """Return the useful range of each parameter that sets the effort of every query."""
+    def parameters(self, k: int) -> Declared:
+        """Declare the parameters of an approximate search for k neighbours."""
         return {}
 
-    def fallback_ranges(self) -> dict[str, Range]:
-        """Return any parameters that are tuned only if the usual ones cannot keep the promise."""
-        return {}
-
-    def guard_ranges(self) -> dict[str, Range]:
-        """Return the same for the parameters that only make hard queries search on."""
-        return {}
-
-    def fitted_params(self, queries: Array, k: int, params: SearchParams) -> SearchParams:
-        """Return the parameters, with any working sizes fitted to what these queries take."""
+    def fitted_params(self, request: KindRequest, params: SearchParams) -> SearchParams:
+        """Return the parameters, with any sizes fitted to what the request's queries take."""
         return params
 
-    def cost(self, params: SearchParams) -> float:
-        """Return the cost of `search` for one query, re-ranking aside."""
-        raise NotImplementedError
-
-    def cost_with_reranking(self, params: SearchParams) -> float:
-        """Return the cost of `search` for a query that re-ranks its shortlist."""
-        reranking = params.candidates * self.full.rerank_cost if params.candidates else 0
-        return self.cost(params) + reranking
-
-    def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
-        """Return the whole cost of one query, from the work that these take."""
-        return self.cost_with_reranking(params)
-
-    def _candidate_range(self, k: int) -> Range:
-        """Re-ranking more than a quarter of the rows costs more than a scan of them all."""
-        rows = len(self.vectors)
-        return Range(k, min(rows, max(4 * k, rows // 4)))
-
-    # Exact search
-
-    def search_exact(self, queries: Array, k: int) -> Attempt:
-        """Find the true neighbours, or leave queries to a scan where that is faster."""
-        raise NotImplementedError
-
-    def exact_cost_among(self, queries: int) -> float:
-        """Return the cost of `search_exact_among` for each query, or infinity if it lacks that."""
-        return inf
-
-    def search_exact_among(
-        self, queries: Array, k: int, allowed: Array | None, radius: float
-    ) -> Attempt:
-        """Find the true neighbours among the rows that a mask marks.
-
-        In place of those beyond `radius`, it may give any row at an infinite distance.
-        """
-        raise NotImplementedError
-
-    def exact_cost(self, queries: Array, k: int) -> float:
-        """Return the cost of exact search for one query, from the work that these take."""
-        return costs.scan(self.vectors)
+    def params_for(self, k: int, params: SearchParams) -> SearchParams:
+        """Return the parameters for k neighbours, given those for another number."""
+        return params if k == params.k else params.for_k(k, self.parameters(k))

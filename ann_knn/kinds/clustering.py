@@ -3,12 +3,12 @@
 import faiss
 import numpy as np
 
-from ann_knn.kinds.params import Range
+from ann_knn.kinds.params import Parameter, Role
 from ann_knn.support.types import Array
 
 SHORTEST_MEAN_LIST = 32  # fast-scan codes come in blocks of this many rows
 # In many dimensions a centroid is nearer than its rows, so a useful ratio may lie below 1.
-LIST_RATIO = Range(0.7, 4.0)
+LIST_RATIO = Parameter(0.7, 4.0, Role.GUARD, stride_power=0.2, work_power=0.1)
 SAMPLE_A_LIST = 40  # Faiss advises at least 39
 ITERATIONS = 8  # of k-means; calibration makes up for a rough clustering
 
@@ -44,6 +44,9 @@ def coarse_quantizer(sample: Array, count: int, seed: int) -> faiss.IndexFlatL2:
     return index
 
 
-def probe_range(k: int, rows: int, lists: int) -> Range:
-    """From enough lists of average length to hold 2k rows, to all of them."""
-    return Range(min(lists, 1 + 2 * k * lists // rows), lists)
+def probes(k: int, rows: int, lists: int) -> Parameter:
+    """The lists to scan at first: from enough of average length to hold 2k rows, to all of them.
+
+    More neighbours share more lists, so these grow more slowly than k.
+    """
+    return Parameter(min(lists, 1 + 2 * k * lists // rows), lists, k_power=0.5)

@@ -16,6 +16,7 @@ from ann_knn.index import Index
 from ann_knn.langchain.documents import check_not_nested, to_documents, to_record
 from ann_knn.support import validation
 from ann_knn.support.batching import chunks
+from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Filter, Json, PathLike
 
 UNIT_TOLERANCE = 1e-3  # of a vector's length
@@ -34,7 +35,8 @@ class AnnKnnVectorStore(VectorStore):
     embedding : Embeddings
     index : Index, optional
         One that holds documents already, such as that of `Index.open`.
-    metric : {"cosine", "euclidean", "manhattan", "dot"}
+    metric : {"cosine", "euclidean", "manhattan", "dot"}, optional
+        By default cosine, or that of the index.
     **options
         Those of `Index.empty`, such as `recall`.
 
@@ -49,14 +51,17 @@ class AnnKnnVectorStore(VectorStore):
         embedding: Embeddings,
         index: Index | None = None,
         *,
-        metric: str = "cosine",
+        metric: str | None = None,
         **options: Any,
     ) -> None:
-        Index.empty(1, metric, **options)  # which checks them
+        self._metric = (metric or "cosine") if index is None else index.metric
+        if index is None:
+            Index.empty(1, self._metric, **options)  # which checks them
+        elif metric not in (None, index.metric):
+            options = {"metric": metric}
         if index is not None and options:
             raise InputError(f"The index fixes its {next(iter(options))}. Leave that out.")
         self.embedding, self.index = embedding, index
-        self._metric = metric if index is None else index.metric
         self._options = options
 
     @property
@@ -126,11 +131,19 @@ class AnnKnnVectorStore(VectorStore):
     ) -> bool:
         """Remove the documents that have these ids, or else those that match `filter`.
 
-        A key that no document has is an error here, since a slip could remove them all.
+        A key that no document has is an error here, and so is a negation that spares no document,
+        since a slip could remove them all.
         """
         _check_known(kwargs, "ids and filter")
         if self.index:
             where = self._where(filter, where)
+            if self.index.schema.has_negation(where) and len(self.index.ids(where)) == len(
+                self.index
+            ):
+                raise InputError(
+                    "That filter would spare no document. Check its keys and values, or delete "
+                    "them all by their ids."
+                )
             self.index.remove(self._own_ids(ids), where=where, missing="ignore")
         return True
 
@@ -201,9 +214,9 @@ class AnnKnnVectorStore(VectorStore):
         if not (near and self.index):
             return []
         stored = self.index.get(self._own_ids([each.id for each in near]), missing="ignore")
-        picks = maximal_marginal_relevance(
-            np.array(embedding), stored.vectors.tolist(), lambda_mult, k
-        )
+        vectors: Any = stored.vectors
+        rows = vectors.toarray() if is_sparse(vectors) else vectors
+        picks = maximal_marginal_relevance(np.array(embedding), rows.tolist(), lambda_mult, k)
         documents = to_documents(stored)
         return [documents[place] for place in picks]
 
@@ -247,6 +260,13 @@ class AnnKnnVectorStore(VectorStore):
             raise InputError("filter and where are two names for one thing. Give one of them.")
         condition = where if filter is None else filter
         check_not_nested(condition, self.index.schema.private_metadata)
+        schema = self.index.schema
+        named = schema.ids_named_in(condition) if "id" in schema.metadata else []
+        if named and not any(each in self.index for each in named):  # as other stores take it
+            raise InputError(
+                'A filter on "id" means the id of the document, and none has that one. '
+                'For the metadata key of that name, write "metadata.id".'
+            )
         return condition
 
     def _own_ids(self, ids: Sequence[Any] | None) -> Any:

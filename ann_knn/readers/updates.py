@@ -37,6 +37,7 @@ def read_updates(
         plain = replace(
             ReadOptions(encoding=options.encoding, sheet=options.sheet),
             header=True,
+            metadata=options.text_metadata,
             decimal=options.decimal,
         )
         table = detection.parser_for(path, plain)(path, plain, None)

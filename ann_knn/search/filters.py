@@ -1,6 +1,6 @@
 """A user's `where` as a checked tree of conditions. A filter is data, and is never run as code."""
 
-from collections.abc import Callable, Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,15 @@ def with_conditions(where: object, convert: Callable[[Condition], ParsedFilter])
     if isinstance(parsed, Combination):
         return parsed._replace(parts=tuple(with_conditions(part, convert) for part in parsed.parts))
     return where if parsed is None else convert(parsed)
+
+
+def parts_of(where: object) -> Iterator[ParsedFilter]:
+    """Yield a user's filter, and every combination and condition within it."""
+    if (parsed := parse(where)) is not None:
+        yield parsed
+    if isinstance(parsed, Combination):
+        for part in parsed.parts:
+            yield from parts_of(part)
 
 
 class _Parser:

@@ -4,8 +4,8 @@ import numpy as np
 
 from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.params import EXACT, Params
+from ann_knn.kinds.request import KindRequest
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
@@ -32,30 +32,24 @@ def search_leave_one_out(searcher: Searcher, request: SearchRequest, own_rows: A
     k, params = request.k, request.params
     if not (len(own_rows) and k) or k == len(request.among):  # the latter is without them already
         return searcher.search(request)
-    if params is not EXACT:
-        params = params.with_extra_candidate()
-    found = search_distinct(searcher, request._replace(k=k + 1, params=params))
-    # By row number, not by position: among duplicates a row need not be its own first hit.
-    is_own = found.rows == own_rows[:, None]
-    is_own[:, -1] |= ~is_own.any(axis=1)
-    return Neighbors(found.rows[~is_own].reshape(-1, k), found.distances[~is_own].reshape(-1, k))
+    if params is not EXACT and params.k <= k:
+        params = searcher.segments.params_for(k + 1, params)
+    return search_distinct(searcher, request._replace(k=k + 1, params=params)).without(own_rows)
 
 
-def search_as_unseen(searcher: Searcher, request: SearchRequest, own_rows: Array) -> Neighbors:
-    """Find what stored rows would find if they were new queries, for calibration."""
-    kind, params = searcher.segments.kind, request.params
-    if params is not EXACT and kind.favours_stored_rows:
-        attempt = kind.search_as_unseen(own_rows, request.k, params)
-    elif params is not EXACT and kind.vectors.metric == "dot":
-        # A row need not match itself. Then it must not get the extra candidate for that.
-        found = search_distinct(searcher, request)
-        found_itself = (found.rows == own_rows[:, None]).any(axis=1)
-        attempt = Attempt(found, np.flatnonzero(found_itself))
-    else:
-        return search_leave_one_out(searcher, request, own_rows)
-    return attempt.completed_by(
-        lambda left: search_leave_one_out(searcher, request.of_queries(left), own_rows[left])
+def search_as_unseen(searcher: Searcher, request: SearchRequest, hidden: Array) -> Neighbors:
+    """Find what each query would find if one row were not stored, for calibration."""
+    queries, k, params = request.queries, request.k, request.params
+    if params is EXACT:
+        return search_leave_one_out(searcher, request, hidden)
+    asked = KindRequest(queries, max(k, params.k), params, hidden=hidden)
+    if asked.k >= searcher.segments.indexed_rows:
+        return search_leave_one_out(searcher, request._replace(params=EXACT), hidden)
+    exact = request._replace(k=asked.k, params=EXACT)
+    found = searcher.segments.kind.search(asked).completed_by(
+        lambda left: search_leave_one_out(searcher, exact.of_queries(left), hidden[left])
     )
+    return found.first(k)
 
 
 def search_distinct(searcher: Searcher, request: SearchRequest) -> Neighbors:

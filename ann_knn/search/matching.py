@@ -11,7 +11,7 @@ from ann_knn.data import values as value_arrays
 from ann_knn.data.columns import Columns
 from ann_knn.data.ids import uuids_as_text
 from ann_knn.errors import InputError
-from ann_knn.search.filters import ON_FILTERS, Combination, Condition, ParsedFilter
+from ann_knn.search.filters import ON_FILTERS, ORDERINGS, Combination, Condition, ParsedFilter
 from ann_knn.support.named_columns import METADATA_PREFIX
 from ann_knn.support.types import Array
 
@@ -34,9 +34,14 @@ def _matches(columns: Columns, where: ParsedFilter) -> Array:
 def _satisfies(columns: Columns, condition: Condition) -> Array:
     name = condition.column
     if (column := columns.filtered_column(name)) is not None:
-        return column.matches(condition.operator, list(condition.values), name)
+        return column.matches(condition.operator, list(condition.values), name, columns.live)
     if name == "label" and columns.labels is not None:
         labels = columns.labels.single("A filter on the label")
+        if columns.label_order and condition.operator in ORDERINGS:
+            from ann_knn.data.metadata.comparison import ranked  # slow to import
+
+            between = ranked(columns.label_order, condition.operator, condition.values[0], name)
+            condition = Condition(name, "$in", tuple(between))
         # An index whose rows are all removed has codes, but no classes.
         classes = np.append(_array_satisfies(labels.classes, condition), False)
         return value_arrays.marked(columns.labels.codes, classes)

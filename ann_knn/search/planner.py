@@ -6,9 +6,9 @@ from math import inf
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Scope
 from ann_knn.kinds.exact.flat import FEW_QUERIES
 from ann_knn.kinds.params import EXACT
+from ann_knn.kinds.request import KindRequest, Scope
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.segments import Segments
 
@@ -17,10 +17,8 @@ class Strategy(Enum):
     """A way to search the rows in the kind."""
 
     APPROXIMATE = "the kind's own search, and an exact one for the queries that it leaves"
-    APPROXIMATE_FILTERED = "the same, with the filter tested inside the kind"
-    OVERFETCH = "a search of all rows for more than k, from which the others are dropped"
     EXACT = "the kind's exact search, and a scan for the queries that it leaves"
-    EXACT_FILTERED = "the same, with the filter and the radius tested inside the kind"
+    OVERFETCH = "a search of all rows for more than k, from which the others are dropped"
     SCAN = "brute force over the selected rows"
 
 
@@ -28,37 +26,35 @@ def choose_strategy(segments: Segments, request: SearchRequest) -> Strategy:
     """Return the fastest strategy that keeps the promise for this request."""
     if isinstance(segments.vectors, ScannedVectors):
         return Strategy.SCAN
-    kind, among, params = segments.kind, request.among, request.params
-    by_bounds = kind.exact_cost_among(len(request.queries))
+    kind, among, approximates = segments.kind, request.among, request.params is not EXACT
     if not among.skipped:
-        if params is not EXACT:
+        if approximates:
             return Strategy.APPROXIMATE
-        if request.radius < inf and kind.stops_at_radius:
-            return Strategy.EXACT_FILTERED
-        return Strategy.EXACT if kind.has_exact_search else Strategy.SCAN
+        return Strategy.EXACT if segments.has_exact_search else Strategy.SCAN
     if not isinstance(segments.vectors, FullVectors):
         return Strategy.OVERFETCH
-
-    by_scan = _scan_cost(segments.vectors, request)
-    if params is not EXACT:
-        cost = kind.cost_among(params, among.indexed / segments.indexed_rows)
-        if cost <= min(by_bounds, by_scan):
-            return Strategy.APPROXIMATE_FILTERED
-    if not among.is_filter and (params is not EXACT or by_bounds == inf):
+    asked = kind_request(segments, request)
+    by_bounds = kind.cost(asked._replace(params=EXACT))
+    if approximates and kind.cost(asked) <= asked.scope.exact_cost:
+        return Strategy.APPROXIMATE
+    if not among.is_filter and (approximates or by_bounds == inf):
         return Strategy.OVERFETCH
-    return Strategy.EXACT_FILTERED if by_bounds <= by_scan else Strategy.SCAN
+    return Strategy.EXACT if by_bounds <= asked.scope.exact_cost else Strategy.SCAN
 
 
-def scope_of(segments: Segments, request: SearchRequest, with_added: bool) -> Scope:
-    """Return the rows that an approximate search must cover for this request."""
-    among, rows = request.among, segments.coded_rows if with_added else segments.indexed_rows
-    added = segments.added if with_added else None
+def kind_request(
+    segments: Segments, request: SearchRequest, with_added: bool = False
+) -> KindRequest:
+    """Return what the kind is asked, for its own rows or for the added ones that it coded too."""
+    queries, k, params, among, ranked, radius, _ = request
+    rows = segments.coded_rows if with_added else segments.indexed_rows
     selected = len(among) if with_added else among.indexed
-    if selected == rows:
-        return Scope(added, None)
-    by_bounds = segments.kind.exact_cost_among(len(request.queries))
-    exact_cost = min(by_bounds, _scan_cost(segments.kind.full, request))
-    return Scope(added, among.mask[:rows], selected / rows, exact_cost)
+    scope = Scope(segments.added if with_added else None)
+    if selected < rows:
+        scope = Scope(scope.added, among.mask[:rows], selected / rows)
+        by_bounds = segments.kind.cost(KindRequest(queries, k, EXACT, scope=scope))
+        scope = scope._replace(exact_cost=min(by_bounds, _scan_cost(segments.kind.full, request)))
+    return KindRequest(queries, k, params, ranked, scope, radius)
 
 
 def _scan_cost(vectors: FullVectors, request: SearchRequest) -> float:

@@ -8,10 +8,11 @@ from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
-from ann_knn.kinds.base import Attempt, DirectSearch, Kind
+from ann_knn.kinds.base import Kind, PreparedSearch, PreparesSearch
 from ann_knn.kinds.exact.flat import FEW_QUERIES, Flat
 from ann_knn.kinds.params import EXACT, Params
-from ann_knn.search.planner import Strategy, choose_strategy, scope_of
+from ann_knn.kinds.request import Attempt
+from ann_knn.search.planner import Strategy, choose_strategy, kind_request
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.scans import Scan, scan_of
 from ann_knn.search.segments import Segments, Selection
@@ -65,16 +66,17 @@ class Searcher:
         """Find the k nearest of all the live rows."""
         return self.search(SearchRequest(queries, k, params, self.live))
 
-    def direct_search(self, k: int, params: Params) -> DirectSearch | None:
+    def prepare(self, k: int, params: Params, among: Selection) -> PreparedSearch | None:
         """Return a shorter way to the answers for a few unprepared queries, if there is one."""
-        segments, live = self.segments, self.live
-        if params is EXACT or segments.vectors.scaler is not None or not (k and segments.is_coded):
+        segments, kind = self.segments, self.segments.kind
+        if params is EXACT or not isinstance(kind, PreparesSearch):
             return None
-        one_query = SearchRequest(np.empty((1, 0)), k, params, live)
-        if len(live) < params.k or not self._approximates(one_query):
+        if segments.vectors.scaler is not None or not (k and segments.is_coded):
             return None
-        scope = scope_of(segments, one_query, with_added=True)
-        return segments.kind.direct_search(k, params, scope, segments.vectors.rounded)
+        one_query = SearchRequest(np.empty((1, 0)), k, params, among)
+        if len(among) < params.k or not self._approximates(one_query):
+            return None
+        return kind.prepare(kind_request(segments, one_query, True), segments.vectors.rounded)
 
     def search(self, request: SearchRequest) -> Neighbors:
         """Answer a request."""
@@ -93,7 +95,7 @@ class Searcher:
         vectors, params = self.segments.vectors, request.params
         cells = max(request.k, vectors.values_a_row // 4)
         if params is not EXACT:
-            cells = max(cells, params.probes, params.candidates, params.breadth)
+            cells = max([cells, *(each for each in params.values.values() if type(each) is int)])
         elif not self.segments.kind.full.may_copy:
             return cells  # each call reads all the rows, in steps of its own
         if self.segments.kind.hears_interrupts:
@@ -113,29 +115,24 @@ class Searcher:
     def _approximates(self, request: SearchRequest) -> bool:
         if request.params is EXACT or not request.among.indexed:
             return False
-        strategy = choose_strategy(self.segments, request)
-        return strategy in (Strategy.APPROXIMATE, Strategy.APPROXIMATE_FILTERED)
+        return choose_strategy(self.segments, request) is Strategy.APPROXIMATE
 
     def _search_indexed(self, request: SearchRequest) -> Neighbors:
         if request.params is EXACT:
             request = self._without_surplus_copies(request)
-        kind, queries, k, among = self.segments.kind, request.queries, request.k, request.among
         match choose_strategy(self.segments, request):
-            case Strategy.APPROXIMATE | Strategy.APPROXIMATE_FILTERED:
+            case Strategy.APPROXIMATE:
                 return self._approximate(request, with_added=False)
             case Strategy.OVERFETCH:
                 return self._overfetch(request, self._rows_to_fetch(request))
-            case Strategy.EXACT:
-                attempt = kind.search_exact(queries, k)
-            case Strategy.EXACT_FILTERED:
-                allowed = among.mask[: len(kind.vectors)] if among.skipped else None
-                attempt = kind.search_exact_among(queries, k, allowed, request.radius)
             case Strategy.SCAN:
                 return self._scan_indexed(request)
+        asked = kind_request(self.segments, request._replace(params=EXACT))
+        attempt = self.segments.kind.search(asked)
         return attempt.completed_by(lambda left: self._scan_indexed(request.of_queries(left)))
 
     def _approximate(self, request: SearchRequest, with_added: bool) -> Neighbors:
-        kind, (queries, k, params, among, ranked, *_) = self.segments.kind, request
+        k, params, among = request.k, request.params, request.among
         assert params is not EXACT
         # The stopping rules were calibrated on so many neighbours, and need no fewer.
         depth = min(params.k, len(among) if with_added else among.indexed)
@@ -145,11 +142,7 @@ class Searcher:
                 .first(k)
                 .copy()
             )
-        if with_added or among.skipped:
-            scope = scope_of(self.segments, request, with_added)
-            attempt = kind.search_among(queries, k, params, ranked, scope)
-        else:
-            attempt = kind.search(queries, k, params, ranked)
+        attempt = self.segments.kind.search(kind_request(self.segments, request, with_added))
         exact = request._replace(params=EXACT)
         retry = self._search_with_added if with_added else self._search_indexed
         return attempt.completed_by(lambda left: retry(exact.of_queries(left)))
@@ -174,7 +167,7 @@ class Searcher:
         segments, k, params = self.segments, request.k, request.params
         count = min(count, segments.indexed_rows)
         if params is not EXACT and count > params.k:
-            params = params.for_k(count)
+            params = segments.kind.params_for(count, params)
         all_indexed = segments.indexed_only().select_live()
 
         found = Neighbors.empty(len(request.queries), k)
@@ -199,9 +192,11 @@ class Searcher:
             scan = self.kind_cache.scan.get(kind, lambda: scan_of(vectors, np.arange(len(vectors))))
             return scan.search(queries, k)
         # `flat` keeps a copy of all the rows, which a rare query that a kind left does not merit.
-        merits_copy = kind in flat or len(queries) > FEW_QUERIES or not kind.has_exact_search
+        merits_copy = (
+            kind in flat or len(queries) > FEW_QUERIES or not self.segments.has_exact_search
+        )
         if not among.skipped and merits_copy:
-            return flat.get(kind, lambda: Flat(vectors, {})).search_exact(queries, k).neighbors
+            return flat.get(kind, lambda: Flat(vectors, {})).nearest(queries, k)
         scan = self._indexed_scans.get(
             among, lambda: scan_of(vectors, np.flatnonzero(among.mask[: len(vectors)]))
         )

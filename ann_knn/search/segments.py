@@ -1,14 +1,16 @@
 """The rows of an index as a search sees them: those in the kind, added ones, and tombstones."""
 
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Self
 
 import numpy as np
 
 from ann_knn.data.vectors import VectorStore
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Additions, Kind
+from ann_knn.kinds.base import CodesAdditions, Kind
 from ann_knn.kinds.params import EXACT, Params, SearchParams
+from ann_knn.kinds.request import NO_QUERIES, Additions, KindRequest
 from ann_knn.support import threads
 from ann_knn.support.types import Array
 
@@ -82,13 +84,17 @@ class Segments:
         """Whether that is all of them."""
         return self.coded_rows == len(self.vectors)
 
+    @property
+    def has_exact_search(self) -> bool:
+        """Whether the kind has one of its own."""
+        return self.kind.cost(KindRequest(NO_QUERIES, 1, EXACT)) < inf
+
     def with_added_coded(self) -> Self:
         """Code the later rows, if the kind can and they fit its geometry."""
         if self.is_coded:
             return self
         vectors = self.vectors.full("be changed")
-        can_code = self.kind.codes_added_rows
-        if not (can_code and vectors.can_hold(self.coded_rows)):
+        if not (isinstance(self.kind, CodesAdditions) and vectors.can_hold(self.coded_rows)):
             return self
         with threads.for_faiss(len(vectors) - self.coded_rows):
             return replace(self, added=self.kind.with_added(self.added, vectors))
@@ -130,16 +136,20 @@ class Segments:
         new = self.trained_rows + rng.choice(later_rows, count, replace=False)
         return rng.permutation(np.append(old, new))
 
+    def params_for(self, k: int, params: Params) -> Params:
+        """Return the parameters for k neighbours, given those for another number."""
+        return params if params is EXACT else self.kind.params_for(k, params)
+
     def scale(self, params: SearchParams, factor: float) -> SearchParams:
         """Return parameters that take about `factor` times the work."""
-        return params.scaled(factor, self.kind.param_ranges(params.k))
+        return params.scaled(factor, self.kind.parameters(params.k))
 
     def cost(self, params: Params) -> float:
         """Return rough nanoseconds for one query, with re-ranking and the added rows."""
         if params is EXACT:
             return costs.scan(self.vectors)
         added = (len(self.vectors) - self.coded_rows) * costs.scan_row(self.vectors)
-        return self.kind.cost_with_reranking(params) + added
+        return self.kind.cost(KindRequest(NO_QUERIES, params.k, params)) + added
 
     def resident_bytes(self) -> int:
         """Return the bytes that a search keeps in memory."""

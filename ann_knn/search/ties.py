@@ -9,7 +9,6 @@ import numpy as np
 
 from ann_knn.data import duplicates
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.kinds.params import EXACT
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.segments import Segments, Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks
@@ -52,7 +51,7 @@ class TieBreaker:
     def _deepened(self, request: SearchRequest, depth: int, search: Search) -> Neighbors:
         k, among, params = request.k, request.among, request.params
         depth = min(depth, len(among))
-        deep = request._replace(k=depth, params=params if params is EXACT else params.for_k(depth))
+        deep = request._replace(k=depth, params=self._segments.params_for(depth, params))
         chosen = Neighbors.empty(len(request.queries), k)
         is_open = np.zeros(len(request.queries), bool)
         for part in chunks(len(is_open), depth, cells=LARGE_CELLS):

@@ -7,7 +7,7 @@ import numpy as np
 from ann_knn.errors import InputError
 from ann_knn.index import Index
 from ann_knn.server import schemas
-from ann_knn.support.types import Json
+from ann_knn.support.types import Array, Json
 
 
 def search(index: Index, body: schemas.Search) -> Json:
@@ -22,7 +22,7 @@ def search(index: Index, body: schemas.Search) -> Json:
     hits = index.search(queries, k, _where(index, body.where), exact=body.exact)
     labels = hits.labels
     count, width = hits.ids.shape
-    columns = {name: values.tolist() for name, values in hits.metadata.items()}
+    columns = {name: _listed(values) for name, values in hits.metadata.items()}
     return {
         "ids": hits.ids.tolist(),
         "distances": hits.distances.tolist(),
@@ -35,6 +35,16 @@ def search(index: Index, body: schemas.Search) -> Json:
             for query in range(count)
         ],
     }
+
+
+def _listed(values: Array) -> list[list[Any]]:
+    """Pydantic would cut a time of pandas' down to microseconds."""
+    if values.dtype != object:
+        return list(values.tolist())
+    return [
+        [value.isoformat() if getattr(value, "nanosecond", 0) else value for value in line]
+        for line in values.tolist()
+    ]
 
 
 def predict(index: Index, body: schemas.Predict) -> Json:

@@ -11,6 +11,8 @@ MOST_RESULTS = 100_000  # queries times k
 MOST_COLUMNS = 256  # of metadata
 
 Batch = Field(min_length=1, max_length=MOST_ROWS, fail_fast=True)
+AnyRows = Field(max_length=MOST_ROWS, fail_fast=True)
+Vector = Annotated[list[float], Field(fail_fast=True)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Id = int | str
 Label = bool | int | float | str
@@ -29,7 +31,7 @@ class Request(BaseModel):
 class Rows(Request):
     """Give either vectors or, if the index has a text model, texts."""
 
-    vectors: Annotated[list[Annotated[list[float], Field(fail_fast=True)]], Batch] | None = None
+    vectors: Annotated[list[Vector], Batch] | None = None
     texts: Annotated[list[str], Batch] | None = None
 
 
@@ -51,11 +53,13 @@ class Predict(Rows):
 
 
 class Add(Rows):
-    """New rows, as either vectors or texts."""
+    """New rows, as either vectors or texts. There may be none."""
 
-    ids: Annotated[list[Id], Batch] | None = None
-    labels: Labels | None = None
-    metadata: Metadata | None = None
+    vectors: Annotated[list[Vector], AnyRows] | None = None
+    texts: Annotated[list[str], AnyRows] | None = None
+    ids: Annotated[list[Id], AnyRows] | None = None
+    labels: Annotated[list[Label | list[Label]], AnyRows] | None = None
+    metadata: Annotated[list[Record | None], AnyRows] | Record | None = None
     replace: bool = False
 
 

@@ -57,7 +57,7 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Submission:
     """A call that was submitted to a worker, with Dask's futures for it and for its inputs."""
 
     address: str
@@ -102,7 +102,7 @@ class _Batch:
         self.calls = calls
         self.pinned = pinned
         self.workers: dict[str, Worker] = {}
-        self.attempts: dict[int, Attempt] = {}
+        self.attempts: dict[int, Submission] = {}
         self.results: dict[int, Any] = {}
         self.losses = Counter[int]()
         self.scattered: dict[int, Any] = {}  # Dask's futures, by the id of the argument
@@ -159,7 +159,7 @@ class _Batch:
                 self.attempts.pop(position).future.release()
                 self._count_loss(position)
 
-    def _is_stranded(self, attempt: Attempt) -> bool:
+    def _is_stranded(self, attempt: Submission) -> bool:
         if attempt.address not in self.workers:
             return True
         if any(future.status != "finished" for future in attempt.inputs):
@@ -226,7 +226,7 @@ class _Batch:
         outcome = asyncio.run_coroutine_threadsafe(
             _outcome(self.client, future), self.client.loop.asyncio_loop
         )
-        self.attempts[position] = Attempt(address, future, inputs, outcome)
+        self.attempts[position] = Submission(address, future, inputs, outcome)
         return True
 
     def _sent(self, argument: Any, address: str) -> Any:

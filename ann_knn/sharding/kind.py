@@ -10,8 +10,9 @@ import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
-from ann_knn.kinds.base import Attempt, Kind, Scope
-from ann_knn.kinds.params import EXACT, Params, Range, SearchParams
+from ann_knn.kinds.base import Kind
+from ann_knn.kinds.params import EXACT, Declared, Parameter
+from ann_knn.kinds.request import Attempt, KindRequest
 from ann_knn.kinds.training import MOST_HELD_OUT
 from ann_knn.sharding import cluster, tasks, worker
 from ann_knn.sharding.cluster import Call
@@ -21,7 +22,7 @@ from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 MESSAGE_CELLS = 8_000_000  # of queries in one task
-PERCENT_RANGE = Range(10, 10_000)
+PERCENT = Parameter(10, 10_000)  # of each shard's own parameters
 
 
 class ShardedVectors(FullVectors):
@@ -52,8 +53,6 @@ def _checked_rows(
 class Sharded(Kind):
     """Searches every shard, here or on Dask's workers, and merges their answers."""
 
-    has_exact_search = True
-    favours_stored_rows = True  # a shard's own kind may
     groups_copies = True  # each shard sees to its own
     why_read_only = "This index is sharded"
 
@@ -106,16 +105,22 @@ class Sharded(Kind):
         """Return the number of shards."""
         return {"shards": len(self.shards)}
 
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has a percentage of each shard's own parameters."""
-        return {"percent": PERCENT_RANGE} if self.approximates else {}
+    def parameters(self, k: int) -> Declared:
+        return {"percent": PERCENT} if self.approximates else {}
 
-    def cost(self, params: SearchParams) -> float:
-        """Add up the shards' costs."""
+    def cost(self, request: KindRequest) -> float:
+        """Add up the shards' costs. Each plans its own exact or filtered search, where it is."""
+        if request.params is EXACT or request.scope.allowed is not None:
+            return 0
         return sum(
-            shard.snapshot.segments.cost(tasks.own_params(shard, shard.snapshot.config.k, params))
+            shard.snapshot.segments.cost(
+                tasks.own_params(shard, shard.snapshot.config.k, request.params)
+            )
             for shard in self.engines
         )
+
+    def counted_cost(self, request: KindRequest) -> float:
+        return self.cost(request)
 
     def held_out_rows(self, trained_rows: int, seed: int) -> Array:
         """Take some from every shard, in proportion."""
@@ -126,47 +131,10 @@ class Sharded(Kind):
         ]
         return np.random.default_rng(seed).permutation(np.concatenate(rows))
 
-    def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
-        """Search every shard approximately."""
-        return self._search_shards(queries, k, params)
-
-    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
-        """Have the shard that holds each row leave it out."""
-        return self._search_shards(self.full.data[rows], k, params, own_rows=rows)
-
-    def search_exact(self, queries: Array, k: int) -> Attempt:
-        """Search every shard exactly."""
-        return self._search_shards(queries, k, EXACT)
-
-    def cost_among(self, params: SearchParams, share: float) -> float:
-        """Each shard plans its own search, where its rows are."""
-        return 0
-
-    def search_among(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
-    ) -> Attempt:
-        """Send each shard its part of the mask."""
-        return self._search_shards(queries, k, params, allowed=scope.allowed)
-
-    def exact_cost_among(self, queries: int) -> float:
-        """Each shard plans its own exact search too."""
-        return 0
-
-    def search_exact_among(
-        self, queries: Array, k: int, allowed: Array | None, radius: float
-    ) -> Attempt:
-        """Search every shard exactly, among its part of the mask."""
-        return self._search_shards(queries, k, EXACT, allowed=allowed)
-
-    def _search_shards(
-        self,
-        queries: Array,
-        k: int,
-        params: Params,
-        allowed: Array | None = None,
-        own_rows: Array | None = None,
-    ) -> Attempt:
-        """The k nearest of every shard's k nearest."""
+    def search(self, request: KindRequest) -> Attempt:
+        """Take the k nearest of every shard's k nearest. Each gets its part of any mask."""
+        queries, k, params = request.queries, request.k, request.params
+        allowed, own_rows = request.scope.allowed, request.hidden
         calls = []
         for part in chunks(len(queries), queries.shape[1], cells=MESSAGE_CELLS):
             some = queries[part]  # one object for all shards, so that it is sent once

@@ -29,7 +29,7 @@ def own_params(shard: QueryEngine, k: int, whole: Params) -> Params:
     own = shard.snapshot.params(min(k, len(shard)))
     if whole is EXACT or own is EXACT:
         return EXACT
-    return shard.snapshot.segments.scale(own, whole.percent / 100)
+    return shard.snapshot.segments.scale(own, whole["percent"] / 100)
 
 
 def search(

@@ -51,41 +51,12 @@ def decode_rows(name: str, arrays: Arrays) -> Any:
 
 def encode_params(params: Params) -> Json | None:
     """Return the parameters that are in use, or null for exact search."""
-    if params is EXACT:
-        return None
-    values = {
-        "k": params.k,
-        "probes": params.probes,
-        "usual_probes": params.usual_probes,
-        "candidates": params.candidates,
-        "breadth": params.breadth,
-        "percent": params.percent,
-        "patience": params.patience,
-        "ratio": params.ratio,
-        "deviations": params.deviations,
-        "margin": params.margin,
-        "reserve": params.reserve,
-    }
-    return {name: value for name, value in values.items() if value}
+    return None if params is EXACT else {"k": params.k, **params.values}
 
 
 def decode_params(values: Json | None) -> Params:
     """Read what `encode_params` returned."""
-    if values is None:
-        return EXACT
-    return SearchParams(
-        k=values["k"],
-        probes=values.get("probes", 0),
-        usual_probes=values.get("usual_probes", 0),
-        candidates=values.get("candidates", 0),
-        breadth=values.get("breadth", 0),
-        percent=values.get("percent", 0),
-        patience=values.get("patience", 0.0),
-        ratio=values.get("ratio", 0.0),
-        deviations=values.get("deviations", 0.0),
-        margin=values.get("margin", 0.0),
-        reserve=values.get("reserve", 0.0),
-    )
+    return EXACT if values is None else SearchParams(**values)
 
 
 def encode_calibration(calibration: Calibration) -> Json:
@@ -267,6 +238,7 @@ def encode_columns(columns: Columns) -> tuple[Json, Arrays]:
         "rows": columns.rows,
         "metadata": list(columns.metadata),
         "orders": {name: each.order for name, each in columns.metadata.items() if each.order},
+        "label_order": columns.label_order,
         "next_id": columns.next_id_to_save(),
         "uuids": columns.has_uuid_ids,
     }
@@ -297,4 +269,5 @@ def decode_columns(values: Json, arrays: Arrays) -> Columns:
         weights=plain("weights"),
         next_id=values["next_id"],
         has_uuid_ids=values["uuids"],
+        label_order=tuple(values["label_order"]),
     )

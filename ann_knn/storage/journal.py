@@ -1,6 +1,7 @@
 """The changes that an index file does not hold yet, in an SQLite database beside it."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -38,6 +39,8 @@ CREATE TABLE origin (name TEXT, digest TEXT, start INTEGER);
 CREATE TABLE entries (number INTEGER PRIMARY KEY, header TEXT, arrays BLOB);
 """
 
+log = logging.getLogger("ann_knn")
+
 
 class Entry(NamedTuple):
     """One change. Its number is the index's count of changed rows once it is applied."""
@@ -69,7 +72,13 @@ class Entries(NamedTuple):
     def after(self, manifest: Json) -> list[Entry]:
         """Return the entries that apply to a file: none, if it is not the journal's own."""
         is_own = manifest["digest"] == self.digest or manifest.get("journal") == self.name
-        if not is_own or manifest["serial"] < self.serial or manifest["changes"] < self.start:
+        if not is_own:
+            return []
+        if manifest["serial"] < self.serial or manifest["changes"] < self.start:
+            log.warning(
+                "The index file is older than its journal, as a restored backup is, so the "
+                "journal's changes do not apply. To copy an open index, load it and save it."
+            )
             return []
         return [entry for entry in self.entries if entry.number > manifest["changes"]]
 

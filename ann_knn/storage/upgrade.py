@@ -110,7 +110,8 @@ def upgraded_columns(columns: Json) -> Json:
         is_own = name in (LANGCHAIN_MARK, "other_metadata") or name.startswith("nested_metadata.")
         return PRIVATE_PREFIX + name if is_own and LANGCHAIN_MARK in columns["metadata"] else name
 
-    return columns | {"orders": {}, "metadata": list(map(renamed, columns["metadata"]))}
+    names = list(map(renamed, columns["metadata"]))
+    return columns | {"orders": {}, "label_order": [], "metadata": names}
 
 
 def _unscaled(scaled: Array, mean: Array, deviation: Array) -> Array:

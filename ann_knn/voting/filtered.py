@@ -17,14 +17,15 @@ from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
 from ann_knn.support.types import Array
-from ann_knn.voting.probabilities import MAX_DIMENSION, SPARE_DEPTH, ProbabilityModel
+from ann_knn.voting.probabilities import MAX_DIMENSION, SPARE_DEPTH, Doubt, ProbabilityModel
+from ann_knn.voting.tally import Tally
 from ann_knn.voting.voters import WeightedLabels
 
 MAX_ROWS = 2000  # among more, the index's own coefficients hold
-SAMPLE = 500  # of the kept rows, and of the others
+SAMPLE, OTHERS_SAMPLE = 500, 2000  # of the kept rows, and of the others
 OWN_SHARE = 1 / 2  # a filter that keeps so much of its classes has chosen those classes
 SIGNIFICANCE = 0.005
-MAX_DOUBT = 0.99  # so that the winner still leads
+MAX_SLOPE = 20  # of the doubt, in logits for each deviation of the distances
 
 
 def fit_among(
@@ -42,7 +43,7 @@ def fit_among(
 
     like_kept = is_of_kept_class if _chose_classes(voters, everyone) else everyone.mask
     others = np.flatnonzero(like_kept & ~among.mask)
-    others = rng.choice(others, min(len(others), SAMPLE), replace=False)
+    others = rng.choice(others, min(len(others), OTHERS_SAMPLE), replace=False)
     request = SearchRequest(vectors.data[others], max(1, depth), EXACT, among, shuffles_ties=True)
     by_others = searcher.search(request)
     if not depth:
@@ -60,13 +61,40 @@ def _as_sure_as_it_is_right(
     model: ProbabilityModel, found: Neighbors, answers: Array, voters: WeightedLabels
 ) -> ProbabilityModel:
     accuracy = (model.tally(found, voters).winners() == answers).mean()
-    while (confidence := model.tally(found, voters).confidence().mean()) < accuracy:
+    while model.tally(found, voters).confidence().mean() < accuracy:
         if model.steepness >= MAX_DIMENSION:
             return model
         model = replace(model, steepness=min(2 * model.steepness + 1, MAX_DIMENSION))
-    chance = 1 / len(voters.class_sizes)
-    doubt = (confidence - accuracy) / max(confidence - chance, chance)
-    return replace(model, doubt=float(min(doubt, MAX_DOUBT)))
+    return replace(model, doubt=_doubt(model.tally(found, voters), found, answers, voters))
+
+
+def _doubt(tally: Tally, found: Neighbors, answers: Array, voters: WeightedLabels) -> Doubt:
+    """The likeliest slope, with the intercept that makes the mean confidence the accuracy."""
+    from scipy.optimize import brentq, minimize_scalar  # slow to import
+
+    is_right, sure = tally.winners() == answers, tally.confidence()
+    chance, nearest = 1 / len(voters.class_sizes), found.distances[:, 0]
+    centre, spread = nearest.mean(), nearest.std() or 1
+
+    def confidence(doubt: Doubt) -> Array:
+        return np.asarray(sure - doubt.of(found) * (sure - chance))
+
+    def with_slope(slope: float) -> Doubt:
+        def at(logit: float) -> Doubt:
+            return Doubt(logit - slope * centre / spread, slope / spread)
+
+        def excess(logit: float) -> float:
+            return float(confidence(at(logit)).mean() - is_right.mean())
+
+        widest = MAX_SLOPE**2
+        if excess(widest) * excess(-widest) >= 0:
+            return at(widest if excess(widest) > 0 else -widest)
+        return at(brentq(excess, -widest, widest))
+
+    def brier_score(slope: float) -> float:
+        return float(np.mean((confidence(with_slope(slope)) - is_right) ** 2))
+
+    return with_slope(minimize_scalar(brier_score, bounds=(0, MAX_SLOPE), method="bounded").x)
 
 
 def _chose_classes(kept: WeightedLabels, everyone: WeightedLabels) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from ann_knn.data import duplicates
 from ann_knn.data.labels import Labels
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.kinds.params import EXACT, Params
+from ann_knn.kinds.params import Params
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
@@ -37,7 +37,7 @@ def novelty_of_stored_rows(
     while True:
         depth = min(depth, most)
         rows = rows[: max(1, MOST_NEIGHBORS // depth)]
-        deeper = params if params is EXACT else params.for_k(depth)
+        deeper = searcher.segments.params_for(depth, params)
         found = search_stored(searcher, rows, depth, deeper, among)
         separations = vectors.separations(rows, found)
         is_near = _before_a_jump(separations, len(among) // FEWEST_GROUPS)

@@ -41,6 +41,7 @@ TOLERANCE = 1e-7
 KINSHIP = 1.25  # times the intrinsic dimension, as a query's own class is nearer than chance
 ALMOST_1, MAX_DIMENSION = 1 - 1e-4, 50  # together they keep the odds finite
 FOLDS, MIN_TO_SCORE_IN_PLACE = 4, 200  # fewer examples flatter the coefficients that they fit
+MAX_DOUBT = 0.99  # so that the winner still leads
 LEVELS = 1000  # of coverage that have a threshold
 FEWEST_FOR_THRESHOLDS = 200  # repeats with fewer examples take the thresholds of all
 
@@ -101,6 +102,18 @@ class Evidence(NamedTuple):
         return cls(queries, ordered.ravel()[starts], features, ordered, rows, starts, counts)
 
 
+class Doubt(NamedTuple):
+    """The chance that no near row has a query's class, as a logistic of the nearest distance."""
+
+    intercept: float
+    slope: float
+
+    def of(self, found: Neighbors) -> Array:
+        """Return it for each query."""
+        logits = self.intercept + self.slope * found.distances[:, 0]
+        return np.asarray(MAX_DOUBT * (1 + np.tanh(logits / 2)) / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class ProbabilityModel:
     """The fitted coefficients, and the thresholds of conformal sets.
@@ -115,8 +128,8 @@ class ProbabilityModel:
         For each sort of query, the probability that the true class falls below at each rate.
     steepness : float
         The power of the distance that scores a query beside a rare class. Zero turns that off.
-    doubt : float
-        The share of the probability that is spread evenly over all the classes.
+    doubt : Doubt or None
+        How much of the probability is spread evenly over all the classes.
     """
 
     coefficients: Array
@@ -124,7 +137,7 @@ class ProbabilityModel:
     twin_share: float
     thresholds: Array
     steepness: float = 0
-    doubt: float = 0
+    doubt: Doubt | None = None
 
     @classmethod
     def fit(
@@ -191,15 +204,16 @@ class ProbabilityModel:
             odds *= np.add.reduceat(weights, evidence.starts) / evidence.counts
             bases = bases * voters.class_weights
         unlisted = unlisted_odds * (bases.sum() - np.bincount(queries, bases[codes])).clip(0)
-        scales = (1 - self.doubt) / (unlisted + np.bincount(queries, odds))
-        floor = self.doubt / len(bases)
-        odds = odds * scales[queries] + floor
+        doubt = np.zeros(len(unlisted)) if self.doubt is None else self.doubt.of(found)
+        scales = (1 - doubt) / (unlisted + np.bincount(queries, odds))
+        floors = doubt / len(bases)
+        odds = odds * scales[queries] + floors[queries]
         scales *= unlisted_odds
         if len(bases) > SPARSE_FROM * found.rows.shape[1]:
             shares: Array = np.zeros(found.rows.shape)
             shares.ravel()[evidence.starts] = odds
-            return Tally(evidence.ordered, shares, Unlisted(scales, bases, floor))
-        shares = np.outer(scales, bases) + floor
+            return Tally(evidence.ordered, shares, Unlisted(scales, bases, floors))
+        shares = np.outer(scales, bases) + floors[:, None]
         shares[queries, codes] = odds
         return Tally(np.tile(np.arange(len(bases), dtype=codes.dtype), (len(scales), 1)), shares)
 

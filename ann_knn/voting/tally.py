@@ -13,12 +13,12 @@ SPARSE_FROM = 4  # classes a neighbour, from which sorting the neighbours is the
 class Unlisted(NamedTuple):
     """The share of a class that a query does not list: the query's scale times the class's base.
 
-    Every class has a `floor` beside that.
+    Every class has the query's floor beside that.
     """
 
     scales: Array
     bases: Array
-    floor: float = 0
+    floors: Array
 
 
 class Tally(NamedTuple):
@@ -62,6 +62,7 @@ class Tally(NamedTuple):
         self.shares[queries] = other.shares
         if self.unlisted and other.unlisted:
             self.unlisted.scales[queries] = other.unlisted.scales
+            self.unlisted.floors[queries] = other.unlisted.floors
 
     def winners(self) -> Array:
         """Return the code with the most votes, and the lowest among equals."""
@@ -83,8 +84,8 @@ class Tally(NamedTuple):
         is_class = self.codes == codes[:, None]
         shares = np.where(is_class, self.shares, 0).sum(axis=1)
         if self.unlisted is not None:
-            scales, bases, floor = self.unlisted
-            shares = np.where(is_class.any(axis=1), shares, scales * bases[codes] + floor)
+            scales, bases, floors = self.unlisted
+            shares = np.where(is_class.any(axis=1), shares, scales * bases[codes] + floors)
         return np.asarray(shares)
 
     def dense(self, classes: int) -> Array:
@@ -93,7 +94,9 @@ class Tally(NamedTuple):
             return self.shares
         shares = np.zeros((len(self.shares), classes))
         if self.unlisted:
-            shares += np.outer(self.unlisted.scales, self.unlisted.bases) + self.unlisted.floor
+            shares += (
+                np.outer(self.unlisted.scales, self.unlisted.bases) + self.unlisted.floors[:, None]
+            )
         queries, columns = np.nonzero(self.shares)
         shares[queries, self.codes[queries, columns]] = self.shares[queries, columns]
         return shares

@@ -52,7 +52,7 @@ class Vote:
             temperature=float(options.temperature),
             agreement=None if options.agreement is None else float(options.agreement),
             class_weight=class_weight,
-            shuffles_ties=options.weights == CALIBRATED,
+            shuffles_ties=options.shuffle_ties or options.weights == CALIBRATED,
         )
 
     def to_options(self) -> VoteOptions:

@@ -7,7 +7,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from ann_knn import Index, KNNClassifier
 from ann_knn.calibration.bounds import lower_bound, recalls
-from ann_knn.kinds.params import SearchParams
+from ann_knn.kinds.params import SearchParams, tuned_first
+from ann_knn.kinds.request import KindRequest
 from ann_knn.search.leave_one_out import search_as_unseen
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
@@ -62,8 +63,8 @@ def test_under_dot_a_held_out_row_gets_no_more_effort_than_a_query(kind):
     X = clustered(3000, 12)[0] + 20  # the longest rows are every query's best matches
     index = Index.build(X, "dot", kind, k=5, recall=0.7)
     searcher, rows = Searcher(index.snapshot.segments), np.argsort((X * X).sum(axis=1))[:1500]
-    ranges = searcher.segments.kind.param_ranges(5)
-    params = SearchParams(**{name: least for name, (least, _) in ranges.items()})
+    ranges = tuned_first(searcher.segments.kind.parameters(5))
+    params = SearchParams(**{name: each.least for name, each in ranges.items()})
     request = SearchRequest(X[rows], 5, params, searcher.live)
     plain, unseen = searcher.search(request), search_as_unseen(searcher, request, rows)
     assert (plain.rows == unseen.rows).mean() > 0.99
@@ -83,5 +84,9 @@ def test_measuring_a_graph_leaves_it_alone_for_other_threads():
     kind = Index.build(X, kind="hnsw").snapshot.segments.kind
     before, params = kind.arrays()["faiss"], SearchParams(breadth=16)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: kind.search_as_unseen(np.arange(1500), 5, params), range(8)))
+        list(
+            pool.map(
+                lambda _: kind.search(KindRequest(X, 5, params, hidden=np.arange(1500))), range(8)
+            )
+        )
     np.testing.assert_array_equal(kind.arrays()["faiss"], before)

@@ -189,3 +189,24 @@ def test_typed_columns_are_added_to_and_filtered_from_text(cli):
     assert stored["at"].tolist() == [*frame["at"], *frame["at"][:3]]
     assert "Removed 2 rows" in cli(f"remove i.knn --where user={2**60 + 1}").stdout
     assert "Removed 2 rows" in cli("remove i.knn --where at=2024-03-03").stdout
+
+
+def test_update_keeps_the_spelling_of_text(cli, tmp_path):
+    Index.build(np.eye(2), metadata={"version": ["1.2.3", "beta"]}).save("i.knn")
+    (tmp_path / "new.csv").write_text("id,version\n0,1.10\n")
+    cli("update i.knn new.csv")
+    assert Index.load("i.knn").get(0).metadata["version"].tolist() == ["1.10"]
+
+
+def test_an_empty_index_learns_its_columns_from_the_first_file(cli, tmp_path):
+    Index.empty(2, "euclidean").save("i.knn")
+    for text in ("b,a\n1.5,2.5\n", "a,b\n2.5,1.5\n"):
+        (tmp_path / "rows.csv").write_text(text)
+        cli("add i.knn rows.csv")
+    assert Index.load("i.knn").get([0, 1]).vectors.tolist() == [[1.5, 2.5], [1.5, 2.5]]
+
+
+def test_the_default_vote_does_not_depend_on_the_order_of_tied_rows(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y,label\n" + "0.5,1.5,rare\n" * 20 + "0.5,1.5,usual\n" * 300)
+    cli("build t.csv -o i.knn")
+    assert Index.load("i.knn").predict([0.5, 1.5]).labels.tolist() == ["usual"]

@@ -168,3 +168,36 @@ def test_an_update_copies_no_other_value_and_leaves_no_trace(tmp_path):
     for each in (index, Index.load(tmp_path / "i")):
         assert each.ids({"note": {"$ne": "plain"}}).tolist() == [0, 5]
         assert each.get([0, 5]).metadata["note"].tolist() == ["last", None]
+
+
+@pytest.mark.parametrize(
+    ("texts", "bound"),
+    [(["2023-05-01", "2024-06-01", "15/04/2024"], "2024-01-01"), (["10", "70", "100"], "50")],
+)
+def test_no_range_compares_a_time_or_a_number_letter_by_letter(texts, bound):
+    index = Index.build(X[:3], metadata={"it": texts})
+    with pytest.raises(AnnKnnError, match=f"'{texts[2]}' would be compared"):
+        index.remove(where={"it": {"$lt": bound}})
+    index.remove(2)
+    assert index.ids({"it": {"$lt": bound}}).tolist() == [0]
+
+
+def test_labels_and_integers_that_are_ordered_categories_compare_in_their_order(tmp_path):
+    order = ["low", "mid", "high"]
+    ranks = pd.Categorical([3, 2, 1], [3, 2, 1], ordered=True)
+    labels = pd.Series(pd.Categorical(order, order, ordered=True))
+    Index.build(X[:3], labels=labels, metadata={"rank": ranks}).save(tmp_path / "i.knn")
+    index = Index.load(tmp_path / "i.knn")
+    index.add(X[3], labels="high")
+    assert index.ids({"label": {"$lt": "mid"}}).tolist() == [0]
+    assert index.ids({"rank": {"$lt": 2}}).tolist() == [0]
+
+
+def test_a_column_that_is_seldom_filled_is_standardised_whatever_its_unit():
+    rows = np.random.default_rng(0).normal(size=(2000, 3))
+    furthest = []
+    for unit in (1, 1e6):
+        rows[:, 0] = np.where(np.arange(2000) < 2, unit, 0)
+        index = Index.build(rows, "euclidean", standardize=True)
+        furthest.append(index.search(rows[0], 4).distances[0, -1])
+    assert furthest[0] == pytest.approx(furthest[1], rel=0.5)

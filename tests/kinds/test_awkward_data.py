@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ann_knn import AnnKnnError, Index
-from ann_knn.kinds.params import SearchParams
+from ann_knn.kinds.params import SearchParams, tuned_first
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.searcher import Searcher
 from tests.reference import APPROXIMATE, AVAILABLE, EXACT, PAIRS, check_hits, clustered
@@ -134,7 +134,10 @@ def test_ties_come_in_row_order(kind, metric):
 def test_a_search_that_runs_short_widens_until_it_has_k_rows(kind):
     X, _, Q, _ = clustered(1500, 16, queries=30)
     segments = Index.build(X, "euclidean", kind, recall=0.5).snapshot.segments
-    least = {name: 600 if name == "candidates" else 1 for name in segments.kind.param_ranges(600)}
+    least = {
+        name: 600 if name == "candidates" else 1
+        for name in tuned_first(segments.kind.parameters(600))
+    }
     rows = Searcher(segments).search_all(Q, 600, SearchParams(**least)).rows
     assert rows.min() >= 0
     assert all(len(set(line)) == 600 for line in rows)

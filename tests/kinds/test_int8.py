@@ -3,6 +3,7 @@ import pytest
 
 from ann_knn import Index
 from ann_knn.kinds.int8.byte_partition import Partition
+from ann_knn.kinds.request import KindRequest
 from tests.reference import check_hits, clustered, needs_kernel
 
 pytestmark = needs_kernel
@@ -26,7 +27,7 @@ def test_tight_clusters_far_apart_are_still_approximated():
     X, Q = X + centres[y], Q + centres[y_of_Q]
     index = Index.build(X, "euclidean", "int8", recall=0.95)
     kind, params = index.snapshot.segments.kind, index.snapshot.params(10)
-    assert kind._search(Q, 10, params, ranked=True)[1].reranked <= 20 * len(Q)
+    assert kind._search(KindRequest(Q, 10, params), params)[1].reranked <= 20 * len(Q)
     check_hits(index.search(Q), X, Q, "euclidean", 0.94)
 
 

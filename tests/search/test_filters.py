@@ -160,7 +160,7 @@ def test_a_filter_inside_the_scan_keeps_the_promise(along_a_line, where):
     index, X, Q = along_a_line
     engine, kept = index._state.engine, index.ids(where)
     request = SearchRequest(Q[:1], 10, engine.snapshot.params(10), engine.select(where))
-    assert choose_strategy(engine.snapshot.segments, request) is Strategy.APPROXIMATE_FILTERED
+    assert choose_strategy(engine.snapshot.segments, request) is Strategy.APPROXIMATE
 
     hits, exact = index.search(Q, where=where), index.search(Q, where=where, exact=True)
     singly = index.search(Q, where=where)

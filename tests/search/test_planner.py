@@ -28,7 +28,7 @@ def strategy(index, where=None, exact=False):
         ("int8", None, True, Strategy.EXACT),
         ("int8", FEW, False, Strategy.SCAN),
         ("ivf", HALF, False, Strategy.SCAN),
-        ("int8", HALF, True, Strategy.EXACT_FILTERED),
+        ("int8", HALF, True, Strategy.EXACT),
         ("int8", FEW, True, Strategy.SCAN),
         ("ivf", None, True, Strategy.SCAN),
         ("ivf", HALF, True, Strategy.SCAN),

@@ -83,3 +83,14 @@ def test_ties_do_not_favour_the_class_that_comes_first(rows, columns):
     assert np.mean(unasked.predict(cells[:500]).labels == labels[:500]) > 0.85
     distances, found = model.kneighbors(cells[:9])
     assert (np.diff(found) > 0)[np.diff(distances) == 0].all()
+
+
+def test_among_a_few_rows_a_query_beside_one_is_surer_than_a_far_one(index):
+    found = index.predict(Q, {"id": range(3)})
+    is_of_their_class = np.isin(y_of_Q, y[:3])
+    assert found.confidence[is_of_their_class].mean() > 0.6
+    assert found.confidence[~is_of_their_class].mean() < 0.1
+
+
+def test_stored_rows_vote_among_a_few_others(index):
+    assert np.isin(index.predict(None, {"id": range(3)}).labels, y[:3]).all()

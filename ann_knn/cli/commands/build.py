@@ -99,7 +99,7 @@ def build(
             )
             # With few rows and no wishes, the vote is settled when it is needed, and so can grow.
             if table.labels is not None and (k or vote or rows >= options["k"]):
-                options["vote"] = VoteOptions(**vote)
+                options["vote"] = VoteOptions(**vote, shuffle_ties=not k)
             if table.layout:
                 options.update(features=table.layout.names, layout=table.layout.to_dict())
             if queries:

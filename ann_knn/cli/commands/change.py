@@ -50,8 +50,11 @@ def add(
             table = files.read(data, reading, files.layout_of(index))
             labels = None if unlabelled else files.labels_of(table, data, "--label-file")
             given_ids = None if table.ids_are_row_numbers and not replacing else table.ids
+            rows: Any = table.rows
+            if not (before or schema.features) and table.layout and table.layout.names:
+                rows = dict(zip(table.layout.names, rows[:].T, strict=True))  # for it to learn
             ids = index.add(
-                table.rows,
+                rows,
                 schema.convert_ids(given_ids),
                 schema.convert_labels(labels),
                 schema.convert_metadata(table.other_metadata),

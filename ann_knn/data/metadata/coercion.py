@@ -4,6 +4,7 @@ import base64
 import datetime
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -58,13 +59,13 @@ def filtered_value(text: str, column: MetadataColumn) -> Any:
 def _check_order(new: MetadataColumn, known: MetadataColumn, name: str, origin: Origin) -> None:
     if not known.order:
         return
-    listed = ", ".join(known.order)
+    listed = ", ".join(map(str, known.order))
     if new.order and tuple(each for each in new.order if each in known.order) != known.order:
         raise InputError(f"Column {name!r} has the ordered categories {listed}. Keep that order.")
     if new.order or origin is Origin.PYTHON:
         return
     for row, value in enumerate(new.values_at(np.arange(new.rows)).tolist()):
-        if value is not None and str(value) not in known.order:
+        if value is not None and str(value) not in map(str, known.order):
             raise _refusal(row, name, value, "ordered categories", f"Choose from {listed}")
 
 
@@ -80,7 +81,9 @@ def _converted(chunk: Chunk, known: MetadataColumn, name: str, origin: Origin) -
             return [chunk]
     rows, values = chunk.entries()
     by_type: dict[str, list[tuple[int, pa.Scalar]]] = defaultdict(list)
-    gaps = MISSING if origin is Origin.FILE else ("",)
+    gaps: Sequence[str] = MISSING if origin is Origin.FILE else ("",)
+    if origin is Origin.JSON and pa.large_binary() in targets:
+        gaps = ()  # no bytes are spelled so
     for row, value in zip(rows.tolist(), to_objects(values), strict=True):
         if not may_stay and isinstance(value, str) and value.strip() in gaps:
             continue

@@ -23,6 +23,7 @@ from ann_knn.data.metadata.conversion import (
 )
 from ann_knn.data.metadata.searchable import Searchable
 from ann_knn.data.values import ORDERINGS
+from ann_knn.errors import InputError
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
@@ -35,13 +36,13 @@ class MetadataColumn:
 
     Attributes
     ----------
-    order : tuple of str
+    order : tuple
         Its categories from the lowest up, if it holds ordered ones.
     """
 
     rows: int
     chunks: tuple[Chunk, ...] = ()
-    order: tuple[str, ...] = ()
+    order: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return self.rows
@@ -162,15 +163,19 @@ class MetadataColumn:
         cleared = replace(self, chunks=tuple(chunk for chunk in kept if chunk.count))
         return cleared._with(new.renumbered(self.rows, numbers.__getitem__))
 
-    def matches(self, operator: str, wanted: list[Any], name: str) -> Array:
+    def matches(
+        self, operator: str, wanted: list[Any], name: str, live: Array | None = None
+    ) -> Array:
         """Return a mask of the rows that satisfy a filter's condition. None is a missing value."""
         present = [value for value in wanted if value is not None]
-        if self.order and operator in ORDERINGS and isinstance(wanted[0], str):
+        if self.order and operator in ORDERINGS:
             return self.matches(
                 "$in", comparison.ranked(self.order, operator, wanted[0], name), name
             )
         types = comparison.comparable_types(operator, present, self.types)
         comparison.check_can_match(operator, present, types, name)
+        if operator in ORDERINGS and isinstance(wanted[0], str) and pa.large_string() in types:
+            self._check_spelling(wanted[0], name, live)
         found = np.zeros(self.rows, bool)
         for chunk in self.chunks:
             if chunk.values.type in types:
@@ -181,6 +186,23 @@ class MetadataColumn:
         if len(present) < len(wanted):
             found |= self._missing()
         return found
+
+    def _check_spelling(self, bound: str, name: str, live: Array | None) -> None:
+        """One stray value keeps a file's column of times or numbers as text."""
+        for chunk in self.chunks:
+            if chunk.values.type != pa.large_string():
+                continue
+            if comparison.misordered_by_spelling(chunk.searchable.distinct, bound) is None:
+                continue
+            rows, texts = chunk.entries()
+            odd = comparison.misordered_by_spelling(
+                texts if live is None else texts.filter(live[rows]), bound
+            )
+            if odd is not None:
+                raise InputError(
+                    f"Column {name!r} holds text, and {odd!r} would be compared with {bound!r} "
+                    "letter by letter. Correct the column's stray values, and build it again."
+                )
 
     def _missing(self) -> Array:
         missing = np.ones(self.rows, bool)

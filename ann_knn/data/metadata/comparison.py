@@ -11,6 +11,7 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ann_knn.data.metadata.conversion import JSON
 from ann_knn.data.values import ORDERINGS
@@ -23,6 +24,8 @@ MICROSECOND = datetime.timedelta(microseconds=1)
 ISO_DURATION = re.compile(
     r"(-?)P(?=.)(?:(\d+)Y)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+\.?\d*)S)?)?"
 )
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+ISO_TIME = r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?"
 DURATION_SECONDS = (365 * 86_400, 86_400, 3600, 60, 1)
 
 
@@ -49,15 +52,29 @@ def comparable_types(operator: str, wanted: list[Any], types: list[pa.DataType])
 
 
 def _spells_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text.strip()))
+    return bool(re.fullmatch(NUMBER, text.strip()))
 
 
-def ranked(order: tuple[str, ...], operator: str, bound: str, name: str) -> list[str]:
+def misordered_by_spelling(texts: pa.Array, bound: str) -> str | None:
+    """Return a text that cannot be compared letter by letter with a time or a number, if any."""
+    if re.fullmatch(ISO_TIME, bound):
+        is_odd = pc.invert(pc.match_substring_regex(texts, f"^({ISO_TIME})?$"))
+    elif _spells_number(bound):  # codes of one length, such as 007, are in order
+        alike = re.sub(r"\d", r"\\d", re.escape(bound.removeprefix("-")))
+        is_number = pc.match_substring_regex(texts, f"^{NUMBER}$")
+        is_odd = pc.and_not(is_number, pc.match_substring_regex(texts, f"^{alike}$"))
+    else:
+        return None
+    odd = texts.filter(is_odd)
+    return odd[0].as_py() if len(odd) else None
+
+
+def ranked(order: tuple[Any, ...], operator: str, bound: Any, name: str) -> list[Any]:
     """Return the ordered categories that lie on one side of one of them."""
     if bound not in order:
         raise InputError(
             f"Column {name!r} holds ordered categories, and {bound!r} is none of them. "
-            f"Choose from {', '.join(order)}."
+            f"Choose from {', '.join(map(str, order))}."
         )
     place = order.index(bound)
     return [each for rank, each in enumerate(order) if ORDERINGS[operator](rank, place)]

@@ -55,13 +55,15 @@ def to_arrow(values: Any, name: str, rows: int) -> list[pa.Array]:
     return [array for array in arrays if array.null_count < rows]
 
 
-def order_of(values: Any) -> tuple[str, ...]:
-    """Return the categories of a column from the lowest up, if they are ordered and are text."""
+def order_of(values: Any) -> tuple[Any, ...]:
+    """Return a column's categories from the lowest up, if their order is its own to give."""
     is_declared = hasattr(values, "type") or str(getattr(values, "dtype", "")).startswith(ORDERED)
     array = _chunks(values)[0] if is_declared else None
     if not (isinstance(array, pa.DictionaryArray) and array.type.ordered):
         return ()
     order = tuple(array.dictionary.to_pylist())
+    if is_number(array.type.value_type):
+        return () if list(order) == sorted(order) else order
     return order if all(isinstance(each, str) for each in order) else ()
 
 

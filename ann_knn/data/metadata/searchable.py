@@ -40,6 +40,11 @@ class Searchable:
             else self._compare(operator, wanted[0])
         )
 
+    @property
+    def distinct(self) -> pa.Array:
+        """Its different texts."""
+        return self._words[0]
+
     def _is_in(self, keys: list[Any]) -> Array:
         stored = comparison.stored(self.array)
         if self._is_text:

@@ -64,6 +64,22 @@ inline Answers answers_in(const RowsOut& rows, const DistancesOut& distances, co
     return {rows.data(), distances.data(), rows.shape(1)};
 }
 
+using RecordArray = Array<const int8_t, -1, -1>;
+using Edges = Array<const int32_t, -1, DEGREE>;
+
+template <class Bytes>
+Records records_in(const Bytes& bytes) {
+    const size_t stride = bytes.shape(1) - sizeof(Records::Footer);
+    require(stride > 0 && stride <= WIDEST_RECORD && stride % (8 * TABLE_RUN) == 0,
+            "records must be padded to 32");
+    return {bytes.data(), bytes.shape(0), stride};
+}
+
+inline Graph graph_of(const Edges& edges, const Records& records) {
+    require(edges.shape(0) <= records.count, "the graph has more rows than there are");
+    return {edges.data(), edges.shape(0), nullptr, records.count};
+}
+
 // Stored rows, and how they become points.
 struct Points {
     Rows data;
@@ -122,6 +138,7 @@ struct Settings {
 };
 
 void bind_byte_lists(nb::module_& module);
+void bind_graph(nb::module_& module);
 void bind_sign_lists(nb::module_& module);
 
 }  // namespace knn

@@ -71,18 +71,21 @@ NB_MODULE(_ann_knn_kernel, module) {
     nb::class_<Settings>(module, "Settings")
         .def(nb::new_([](float patience, float ratio, size_t least_lists, size_t most_lists,
                          size_t horizon, size_t shortlist, size_t longest_shortlist,
-                         float deviations, bool ranked, float margin, Fallback fallback) {
+                         float deviations, bool ranked, float margin, Fallback fallback,
+                         float beyond, size_t budget) {
                  require(most_lists > 0 && horizon > 0 && shortlist > 0,
                          "the lists and the shortlist must be positive");
-                 return Settings{{patience, ratio, least_lists, most_lists, horizon, fallback},
-                                 {shortlist, deviations, longest_shortlist, ranked, margin}};
+                 return Settings{
+                     {patience, ratio, least_lists, most_lists, horizon, fallback},
+                     {shortlist, deviations, longest_shortlist, ranked, margin, {beyond, budget}}};
              }),
              "patience"_a, "ratio"_a, "least_lists"_a, "most_lists"_a, "horizon"_a, "shortlist"_a,
              "longest_shortlist"_a, "deviations"_a, "ranked"_a, "margin"_a = 0,
-             "fallback"_a = Fallback::unanswered);
+             "fallback"_a = Fallback::unanswered, "beyond"_a = 0, "budget"_a = 0);
 
     nb::class_<DirectSearch>(module, "DirectSearch").def("__call__", &DirectSearch::operator());
 
     bind_byte_lists(module);
     bind_sign_lists(module);
+    bind_graph(module);
 }

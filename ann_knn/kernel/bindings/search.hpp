@@ -90,7 +90,8 @@ void bind_search(nb::class_<Held>& held) {
             const Work work =
                 search({*chosen, threads}, self.lists, matrix(queries), rule, shortlisting, visible,
                        answers_in(rows, distances, matrix(queries), self.lists.data));
-            return std::tuple{work.passes, work.lists, work.scanned, work.refined, work.reranked};
+            return std::tuple{work.passes,  work.lists,    work.scanned,
+                              work.refined, work.reranked, work.walked};
         },
         nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), as_is, as_is,
         nb::arg("hidden").none() = nb::none(), Unlocked());

@@ -5,16 +5,8 @@
 namespace knn {
 namespace {
 
-using RecordArray = Array<const int8_t, -1, -1>;
+using Links = Array<const int32_t, -1, LINKS>;
 using RecordsOut = Array<int8_t, -1, -1>;
-
-template <class Bytes>
-Records records_in(const Bytes& bytes) {
-    const size_t stride = bytes.shape(1) - sizeof(Records::Footer);
-    require(stride > 0 && stride <= WIDEST_RECORD && stride % (8 * TABLE_RUN) == 0,
-            "records must be padded to 32");
-    return {bytes.data(), bytes.shape(0), stride};
-}
 
 struct HeldRotation {
     std::optional<RecordArray> basis;
@@ -76,7 +68,9 @@ struct HeldSignLists {
     RecordArray records;
     HeldSigns signs;
     Numbers first, own;
+    std::optional<Edges> edges;
     SignLists lists;
+    std::optional<Links> links{};
     std::optional<HeldAdditions<std::pair<HeldSigns, RecordArray>>> additions{};
 
     void open() {
@@ -89,6 +83,7 @@ struct HeldSignLists {
                  signs.of(rows),
                  first.data(),
                  own.data()};
+        if (edges) lists.graph = graph_of(*edges, rows);
         require(first.size() == count + 1 && own.size() == count && first(0) == 0 &&
                     size_t(first(count)) == lists.blocks.count,
                 "the lists do not cover the codes");
@@ -169,11 +164,27 @@ void bind_sign_lists(nb::module_& module) {
     nb::class_<HeldSignLists> lists(module, "SignLists");
     lists.def(nb::new_([](const Points& points, const HeldRotation& rotation,
                           const HeldCentroids& centroids, const RecordArray& records,
-                          const HeldSigns& signs, const Numbers& first, const Numbers& own) {
-        HeldSignLists held{points, rotation, centroids, records, signs, first, own, {}};
-        held.open();
-        return held;
-    }));
+                          const HeldSigns& signs, const Numbers& first, const Numbers& own,
+                          const std::optional<Edges>& edges) {
+                  HeldSignLists held{points, rotation, centroids, records, signs,
+                                     first,  own,      edges,     {}};
+                  held.open();
+                  return held;
+              }),
+              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+              nb::arg().none());
+    lists.def(
+        "with_links",
+        [](HeldSignLists held, const Links& links) {
+            Graph& graph = held.lists.graph;
+            require(graph.edges && links.shape(0) == held.lists.data.rows,
+                    "every row needs its links");
+            graph.links = links.data();
+            graph.all_rows = links.shape(0);
+            held.links = links;
+            return held;
+        },
+        as_is);
     lists.def("with_added",
               [](HeldSignLists held, const Points& points, const HeldSigns& signs,
                  const RecordArray& records, const Numbers& first, const Numbers& filled) {
@@ -185,6 +196,7 @@ void bind_sign_lists(nb::module_& module) {
                   lists.added_blocks = signs.unchecked(added.stride);  // the sweep checks each row
                   add_to(lists, points, first, filled, lists.added_blocks.count, SIGN_BLOCK);
                   lists.records.added = added.bytes;
+                  lists.graph.all_rows = points.rows.rows;
                   held.additions = {points, {signs, records}, signs.rows, first, filled};
                   return held;
               });

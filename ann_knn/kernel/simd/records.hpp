@@ -28,7 +28,7 @@ KNN_INLINE Floats magnitude(Floats values) { return higher(values, -values); }
 KNN_INLINE bool can_divide_by(float peak) { return peak > 1e-30f && peak < INF; }
 
 Rounded round(const float* point, size_t stride, int limit, int16_t* words) {
-    typedef int16_t Words __attribute__((vector_size(2 * LANES)));
+    typedef int16_t Shorts __attribute__((vector_size(2 * LANES)));
     Floats peaks = {}, squares = {};
     for (size_t i = 0; i < stride; i += LANES) {
         peaks = higher(peaks, magnitude(read<Floats>(point + i)));
@@ -41,7 +41,7 @@ Rounded round(const float* point, size_t stride, int limit, int16_t* words) {
     const float inverse = 1 / step;
     for (size_t i = 0; i < stride; i += LANES) {
         const Ints rounded = nearest(read<Floats>(point + i) * inverse);
-        write(words + i, __builtin_convertvector(rounded, Words));
+        write(words + i, __builtin_convertvector(rounded, Shorts));
         const Floats kept = __builtin_convertvector(rounded, Floats);
         squares += kept * kept;
     }
@@ -55,8 +55,8 @@ float unpack(const int8_t* __restrict code, size_t stride, float step, float* __
     return float(squares) * step * step;
 }
 
-void refine(const int16_t* words, float constant, float per_dot, const Records& records,
-            const int32_t* rows, size_t count, float* out) {
+void refine(const Words& point, const Records& records, const int32_t* rows, size_t count,
+            size_t coming, float* out) {
     constexpr size_t ON_THEIR_WAY = 3 * TILE;
     const size_t stride = records.stride, size = stride + sizeof(Records::Footer);
     const auto record = [&](size_t i) {
@@ -64,9 +64,10 @@ void refine(const int16_t* words, float constant, float per_dot, const Records& 
         return row < records.count ? records.bytes + row * size
                                    : records.added + (row - records.count) * size;
     };
-    size_t fetched = rows ? 0 : count;  // the processor sees a plain sequence coming
+    const size_t to_fetch = coming == IN_CACHE ? 0 : count + coming;
+    size_t fetched = 0;
     for (size_t first = 0; first < count; first += TILE) {
-        for (; fetched < count && fetched < first + ON_THEIR_WAY; ++fetched) {
+        for (; fetched < to_fetch && fetched < first + ON_THEIR_WAY; ++fetched) {
             for (size_t at = 0; at < size; at += 64) __builtin_prefetch(record(fetched) + at);
             __builtin_prefetch(record(fetched) + size - 1);
         }
@@ -75,10 +76,11 @@ void refine(const int16_t* words, float constant, float per_dot, const Records& 
             codes[i] = record(first + i < count ? first + i : first);
         }
         int32_t products[TILE];
-        word_dots(words, codes, stride, products);
+        word_dots(point.words, codes, stride, products);
         KNN_UNROLLED (size_t i = 0; i < TILE; ++i) {
             const auto footer = read<Records::Footer>(codes[i] + stride);
-            out[first + i] = constant + footer.bias + per_dot * footer.step * float(products[i]);
+            out[first + i] =
+                point.constant + footer.bias + point.per_dot * footer.step * float(products[i]);
         }
     }
 }

@@ -2,12 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from math import inf
 
 import numpy as np
 
 from ann_knn.data.geometry import LARGEST_COORDINATE
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds import costs
+from ann_knn.kinds.base import Kind
+from ann_knn.kinds.request import Attempt, KindRequest
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array
 
@@ -19,7 +22,6 @@ class ExactKind(Kind):
     """A kind whose float32 search is exact but for rounding, which it can bound."""
 
     approximates = False
-    has_exact_search = True
     widening = 8  # times as many rows to ask for, after an attempt that left doubt
 
     @abstractmethod
@@ -47,7 +49,16 @@ class ExactKind(Kind):
         """Yield queries, with the stored rows that their nearest points stand for."""
         yield queries, rows
 
-    def search_exact(self, queries: Array, k: int) -> Attempt:
+    def cost(self, request: KindRequest) -> float:
+        return costs.scan(self.vectors) if request.scope.allowed is None else inf
+
+    def counted_cost(self, request: KindRequest) -> float:
+        return self.cost(request)
+
+    def search(self, request: KindRequest) -> Attempt:
+        return Attempt(self.nearest(request.queries, request.k))
+
+    def nearest(self, queries: Array, k: int) -> Neighbors:
         """Find the true neighbours of every query."""
         found = Neighbors.empty(len(queries), k)
         is_pending = np.ones(len(queries), bool)
@@ -60,7 +71,7 @@ class ExactKind(Kind):
                     found.put(answered, self.full.rerank(queries[answered], candidates, k))
                     is_pending[answered] = False
             count *= self.widening
-        return Attempt(found)
+        return found
 
     def _certain_candidates(
         self, queries: Array, k: int, count: int

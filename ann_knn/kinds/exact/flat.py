@@ -10,7 +10,6 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.exact.base import TINY, ExactKind
 from ann_knn.support import threads
 from ann_knn.support.batching import LARGE_CELLS, chunks
@@ -53,11 +52,11 @@ class Flat(ExactKind):
         """Made on first use and never saved, as they only repeat the stored vectors."""
         return self.vectors.geometry.transform_rows(self.full.data)
 
-    def search_exact(self, queries: Array, k: int) -> Attempt:
+    def nearest(self, queries: Array, k: int) -> Neighbors:
         """Search the points, or else the rows a block at a time."""
         if self.full.may_copy:
-            return super().search_exact(queries, k)
-        return Attempt(BlockScan(self.full, np.arange(len(self.vectors))).search(queries, k))
+            return super().nearest(queries, k)
+        return BlockScan(self.full, np.arange(len(self.vectors))).search(queries, k)
 
     def nearest_points(self, points: Array, count: int) -> Neighbors:
         """A batch goes to the kernel. Faiss's own BLAS is slow on processors newer than itself."""
@@ -123,5 +122,5 @@ class BlockScan:
             block = Flat(FullVectors(data=data, geometry=geometry), {})
             if self._vectors.may_copy:
                 self._blocks[part.start] = block
-        places, distances = block.search_exact(queries, k).neighbors
+        places, distances = block.nearest(queries, k)
         return Neighbors(rows[places], distances)

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import nullcontext
+from time import monotonic
 from typing import Any
 
 import faiss
@@ -20,6 +21,7 @@ from ann_knn.support.types import Array, Json
 NOT_THREAD_SAFE = "mahalanobis"  # its tree has one work buffer, which threads would overwrite
 # A ball tree accepts these, but misses rows, as they break the triangle inequality.
 NOT_TRIANGULAR = ("braycurtis", "dice", "kulsinski", "russellrao")
+FIRST_CELLS, BRIEF_SECONDS = 2**27, 0.2
 WORD_BYTES = 8  # Faiss counts bits fastest in whole words
 
 
@@ -31,7 +33,18 @@ class ScikitLearnScan:
         self._lock = threading.Lock()
 
     def search(self, queries: Any, k: int) -> Neighbors:
-        """Find the k nearest of the rows."""
+        """Find the k nearest of the rows, in calls that are short enough for Ctrl-C to be heard."""
+        parts, start = [], 0
+        count = max(1, FIRST_CELLS // (len(self._data) * self._data.shape[1]))
+        while start < len(queries):
+            began = monotonic()
+            parts.append(self._search(queries[start : start + count], k))
+            start += count
+            if monotonic() - began < BRIEF_SECONDS:
+                count *= 2
+        return Neighbors.concatenate(parts)
+
+    def _search(self, queries: Any, k: int) -> Neighbors:
         try:
             with self._lock if self._metric == NOT_THREAD_SAFE else nullcontext():
                 distances, rows = self._fitted.kneighbors(self._converted(queries), k)
@@ -88,7 +101,7 @@ class HaversineScan:
 
     def search(self, queries: Any, k: int) -> Neighbors:
         """Find the k nearest of the rows."""
-        rows, chords = self._tree.search_exact(_on_sphere(queries), k).neighbors
+        rows, chords = self._tree.nearest(_on_sphere(queries), k)
         return Neighbors(rows, 2 * np.arcsin(np.minimum(chords / 2, 1)))
 
 

@@ -11,6 +11,7 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.kinds import costs
 from ann_knn.kinds.exact.base import TINY, ExactKind
 from ann_knn.kinds.exact.flat import COSINE_BLUR, FLOAT32_ROUNDING
+from ann_knn.kinds.request import KindRequest
 from ann_knn.support import threads
 from ann_knn.support.batching import MEDIUM_CELLS, chunks
 from ann_knn.support.cache import lazy
@@ -74,8 +75,9 @@ class Tree(ExactKind):
         """The p of the Minkowski distance between points."""
         return 1 if self.vectors.metric == "manhattan" else 2
 
-    def exact_cost(self, queries: Array, k: int) -> float:
+    def counted_cost(self, request: KindRequest) -> float:
         """Count the points in the leaves that are too near a query to be skipped."""
+        queries, k = request.queries, request.k
         points = self.vectors.geometry.transform_queries(queries)
         radii = self.nearest_points(points, k + self.extra_rows(k)).distances[:, -1]
         ordered = self.tree.data[self.tree.indices]

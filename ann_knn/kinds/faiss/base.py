@@ -1,7 +1,8 @@
 """What the approximate Faiss kinds share: project, ask Faiss for candidates, re-rank them."""
 
 from abc import abstractmethod
-from math import ceil
+from collections.abc import Callable
+from math import ceil, inf
 from typing import Any, NamedTuple, Self
 
 import faiss
@@ -12,8 +13,9 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.errors import FileError, InputError, Option
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Attempt, Kind
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.base import Kind
+from ann_knn.kinds.params import EXACT, Parameter, Role, SearchParams
+from ann_knn.kinds.request import NO_QUERIES, Attempt, KindRequest
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.batching import LARGE_CELLS, chunks
@@ -23,7 +25,8 @@ from ann_knn.support.types import Array
 FAISS_VERSION: str = faiss.__version__
 WIDENING = 3  # times the effort, for a query that has not searched enough
 MOST_OF_A_SCAN = 0.5  # a query that needs a costlier search is left to a scan
-RESERVE = Range(1.1, 8.0)
+# A shortlist must be this many times as long as its part that holds the k nearest rows.
+RESERVE = Parameter(1.1, 8.0, Role.GUARD, stride_power=0.6, work_power=0, is_safeguard=True)
 HEADER_BYTES = 1000  # of a serialised index, at most
 FaissIndex = Any  # Faiss's stubs lack much of what it offers
 
@@ -35,30 +38,47 @@ class Design(NamedTuple):
     basis: Array | None = None
 
 
-class Candidates(NamedTuple):
-    """What one search of a Faiss index found, the lowest score first.
+class Probe(NamedTuple):
+    """Projected points, for which a Faiss index is to find a shortlist of some `length`.
 
     Attributes
     ----------
-    frontier : ndarray of shape (n_queries,) or None
-        For a kind that leaves rows out, the squared distance at which it stopped looking.
+    tails : ndarray of shape (n_queries,)
+        The squared length that the projection discarded.
+    """
+
+    points: Array
+    tails: Array
+    k: int
+    length: int
+    params: SearchParams
+
+
+class Candidates(NamedTuple):
+    """What a Faiss index found, the lowest score first, and the cost of all the queries.
+
+    A query that would have had to search too far has row -1 throughout.
     """
 
     rows: Array
     scores: Array
-    frontier: Array | None = None
+    cost: float
 
 
-def project(points: Array, basis: Array | None) -> Array:
+def projection_on(basis: Array | None) -> Callable[[Array], Array]:
     """Return `points @ basis.T`, on Faiss's BLAS. NumPy's threads would spin and slow Faiss's."""
     if basis is None:
-        return points
-    projected = np.empty((len(points), len(basis)), np.float32)
+        return lambda points: points
     transform = faiss.LinearTransform(basis.shape[1], len(basis), False)
     faiss.copy_array_to_vector(basis.ravel(), transform.A)
     transform.is_trained = True
-    transform.apply_noalloc(len(points), faiss.swig_ptr(points), faiss.swig_ptr(projected))
-    return projected
+
+    def project(points: Array) -> Array:
+        projected = np.empty((len(points), transform.d_out), np.float32)
+        transform.apply_noalloc(len(points), faiss.swig_ptr(points), faiss.swig_ptr(projected))
+        return projected
+
+    return project
 
 
 class FaissKind(Kind):
@@ -94,7 +114,7 @@ class FaissKind(Kind):
         rows = self.full.data[self.index.ntotal :]
         for part in chunks(len(rows), self.vectors.dimensions, "Adding rows", cells=LARGE_CELLS):
             points = self.vectors.geometry.transform_rows(rows[part])
-            self.index.add(project(points, self.basis))
+            self.index.add(self._projection(points))
 
     @lazy
     def index(self) -> FaissIndex:
@@ -115,100 +135,111 @@ class FaissKind(Kind):
             arrays["basis"] = self.basis
         return arrays
 
-    def candidates(self, points: Array, k: int, params: SearchParams) -> Candidates:
-        """Search the Faiss index once, for projected points."""
-        scores, rows = self.index.search(points, max(k, params.candidates))
-        return Candidates(rows, scores)
+    def _rows_to_rerank(self, k: int) -> Parameter:
+        """Re-ranking more than a quarter of the rows costs more than a scan of them all."""
+        rows = len(self.vectors)
+        return Parameter(k, min(rows, max(4 * k, rows // 4)), k_power=1)
 
-    def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
-        """Search, and search again more widely for the queries whose evidence calls for it."""
-        return self._escalate(queries, k, params, ranked)[0]
+    @abstractmethod
+    def faiss_cost(self, params: SearchParams) -> float:
+        """Return the cost of one query in the Faiss index, if it need not search on."""
 
-    def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
-        """Count the repeated searches, and the queries left to a scan."""
-        if not (params.ratio or params.reserve):
-            is_reranked = ranked or params.candidates > k
-            return self.cost_with_reranking(params) if is_reranked else self.cost(params)
-        attempt, cost = self._escalate(queries, k, params, ranked)
-        return (cost + len(attempt.unanswered) * costs.scan(self.vectors)) / len(queries)
+    def candidates(self, probe: Probe) -> Candidates:
+        """Search the Faiss index, as far as each query's evidence calls for."""
+        scores, rows = self.index.search(probe.points, probe.length)
+        return Candidates(rows, scores, len(rows) * self.faiss_cost(probe.params))
 
-    def _escalate(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool
-    ) -> tuple[Attempt, float]:
-        """With the cost of all the queries."""
-        found, needs_reach, needs_shortlist = self._search_once(queries, k, params, ranked)
-        cost = len(queries) * self.cost_with_reranking(params)
-        if not (needs_reach.any() or needs_shortlist.any()):
-            return Attempt(found), cost
-        is_unanswered = np.zeros(len(queries), bool)
-        for reach, shortlist in ((True, False), (False, True), (True, True)):
-            some = np.flatnonzero((needs_reach == reach) & (needs_shortlist == shortlist))
-            if not len(some):
-                continue
-            wider = self._widened(params, k, reach, shortlist)
-            if not isinstance(self.vectors, FullVectors):
-                if wider == params:
-                    self._fill_in(found, some)
-                    continue
-            elif wider == params or self._is_too_costly(wider):
-                is_unanswered[some] = True
-                continue
-            again, more_cost = self._escalate(queries[some], k, wider, ranked)
-            found.put(some, again.neighbors)
-            is_unanswered[some[again.unanswered]] = True
-            cost += more_cost
-        return Attempt(found, np.flatnonzero(is_unanswered)), cost
+    @property
+    def most_cost(self) -> float:
+        """That of a query, beyond which it is left to a scan. A compact index has none."""
+        has_rows = isinstance(self.vectors, FullVectors)
+        return MOST_OF_A_SCAN * costs.scan(self.vectors) if has_rows else inf
 
-    def _widened(self, params: SearchParams, k: int, reach: bool, shortlist: bool) -> SearchParams:
-        values = {}
-        for name, limits in self.param_ranges(k).items():
-            if shortlist if name == "candidates" else reach:
-                value = getattr(params, name)
-                values[name] = max(value, limits.clip(WIDENING * value))
-        return params.with_values(values)
+    def cost(self, request: KindRequest) -> float:
+        params = request.params
+        if params is EXACT or request.scope.allowed is not None:
+            return inf
+        reranking = params["candidates"] * self.full.rerank_cost if params["candidates"] else 0
+        return self.faiss_cost(params) + reranking
 
-    def _is_too_costly(self, params: SearchParams) -> bool:
-        return self.cost_with_reranking(params) > MOST_OF_A_SCAN * costs.scan(self.vectors)
+    def search(self, request: KindRequest) -> Attempt:
+        assert request.params is not EXACT
+        if request.hidden is not None:
+            return self._search_hiding(request, request.params, request.hidden)
+        attempt = self._search(request, request.params)
+        return attempt.priced(attempt.cost, costs.scan(self.vectors))
 
-    def _search_once(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool
-    ) -> tuple[Neighbors, Array, Array]:
-        """With masks of the queries that should look further, and that need more candidates."""
-        points = self.vectors.geometry.transform_queries(queries)
-        if params.candidates:
-            count = min(max(params.candidates, ceil(k * params.reserve)), len(self.vectors))
-            params = params._replace(candidates=count)
-        with threads.for_faiss(len(queries), self.cost(params)):
-            projected = project(points, self.basis)
-            rows, scores, frontier = self.candidates(projected, k, params)
+    def _search_hiding(self, request: KindRequest, params: SearchParams, hidden: Array) -> Attempt:
+        """Only a query that finds its hidden row gets another place and candidate for it."""
+        request = request._replace(hidden=None, ranked=True)
+        if params["candidates"]:
+            params = params.with_values(candidates=params["candidates"] + 1)
+        deeper = request._replace(k=request.k + 1, params=params)
+        if self.vectors.metric != "dot":  # under which a row need not be its own best match
+            attempt = self.search(deeper)
+            return attempt._replace(neighbors=attempt.neighbors.without(hidden))
+        found, unanswered, cost = self.search(request)
+        if len(met := np.flatnonzero((found.rows == hidden[:, None]).any(axis=1))):
+            again = self.search(deeper.of_queries(met))
+            found.put(met, again.neighbors.without(hidden[met]))
+            unanswered = np.union1d(unanswered, met[again.unanswered])
+        return Attempt(found, unanswered, cost)
 
-        needs_reach = rows[:, k - 1] < 0
-        needs_shortlist = np.zeros(len(queries), bool)
-        is_compact = not isinstance(self.vectors, FullVectors)
-        if is_compact or (frontier is not None and params.ratio):
-            discarded = np.zeros(len(queries))
-            if self.basis is not None:
-                discarded = np.maximum(squared_norms(points) - squared_norms(projected), 0)
-            if frontier is not None:
-                needs_reach |= frontier + discarded < params.ratio * (scores[:, k - 1] + discarded)
-
+    def _search(self, request: KindRequest, params: SearchParams) -> Attempt:
+        """Search again with a longer shortlist for the queries whose evidence calls for it."""
+        queries, k = request.queries, request.k
+        count = max(k, params.count("candidates"))
+        if params["candidates"]:
+            count = min(max(count, ceil(k * params["reserve"])), len(self.vectors))
+        with threads.for_faiss(len(queries), self.faiss_cost(params)):
+            probe = self._probe(queries, k, count, params)
+            rows, scores, cost = self.candidates(probe)
         if not isinstance(self.vectors, FullVectors):
-            estimates = self.vectors.geometry.to_metric(queries, scores + discarded[:, None])
+            estimates = self.vectors.geometry.to_metric(queries, scores + probe.tails[:, None])
             found = Neighbors(rows, np.where(rows < 0, np.inf, estimates)).nearest(k)
-        elif not ranked and rows.shape[1] == k:
-            found = Neighbors(rows, scores.astype(np.float64))
-        else:
-            needed = (
-                max(k, int(rows.shape[1] / params.reserve)) if params.reserve else rows.shape[1]
-            )
-            found = self.vectors.rerank(queries, np.ascontiguousarray(rows[:, :needed]), k)
-            if needed < rows.shape[1]:
-                reserve = self.vectors.rerank(queries, np.ascontiguousarray(rows[:, needed:]), 1)
-                needs_shortlist = reserve.distances[:, 0] < found.distances[:, -1]
-                # Where codes cannot tell the shortlist's rows apart, it is an arbitrary sample.
-                is_blind = scores[:, -1] <= scores[:, k - 1]
-                needs_shortlist |= is_blind & (found.distances[:, -1] != 0)
-        return found, needs_reach, needs_shortlist
+            self._fill_in(found, np.flatnonzero(found.rows[:, -1] < 0))
+            return Attempt(found, cost=cost)
+        if not request.ranked and count == k:
+            return Attempt.from_padded(Neighbors(rows, scores.astype(float)))._replace(cost=cost)
+
+        cost += rows.size * self.vectors.rerank_cost
+        found, short = self._reranked(queries, rows, scores, k, params["reserve"])
+        if len(short):
+            longer = self._rows_to_rerank(k).clip(WIDENING * count)
+            wider = request._replace(params=params.with_values(candidates=longer))
+            if longer <= count or self.cost(wider) > self.most_cost:
+                found.rows[short] = -1
+            else:
+                again = self._search(wider.of_queries(short), params.with_values(candidates=longer))
+                found.put(short, again.neighbors)
+                cost += again.cost
+        return Attempt.from_padded(found)._replace(cost=cost)
+
+    def _probe(self, queries: Array, k: int, count: int, params: SearchParams) -> Probe:
+        points = self.vectors.geometry.transform_queries(queries)
+        if self.basis is None:
+            return Probe(points, np.zeros(len(points)), k, count, params)
+        projected = self._projection(points)
+        tails = np.maximum(squared_norms(points) - squared_norms(projected), 0)
+        return Probe(projected, tails, k, count, params)
+
+    @lazy
+    def _projection(self) -> Callable[[Array], Array]:
+        return projection_on(self.basis)
+
+    def _reranked(
+        self, queries: Array, rows: Array, scores: Array, k: int, reserve: float
+    ) -> tuple[Neighbors, Array]:
+        """The k nearest candidates, and the queries whose shortlist was too short to tell."""
+        needed = max(k, int(rows.shape[1] / reserve)) if reserve else rows.shape[1]
+        found = self.full.rerank(queries, np.ascontiguousarray(rows[:, :needed]), k)
+        if needed == rows.shape[1]:
+            return found, NO_QUERIES
+        others = self.full.rerank(queries, np.ascontiguousarray(rows[:, needed:]), 1)
+        is_short = others.distances[:, 0] < found.distances[:, -1]
+        # Where codes cannot tell the shortlist's rows apart, it is an arbitrary sample.
+        is_blind = (scores[:, -1] <= scores[:, k - 1]) & (found.distances[:, -1] != 0)
+        return found, np.flatnonzero((is_short | is_blind) & (found.rows[:, -1] >= 0))
 
     def _fill_in(self, found: Neighbors, queries: Array) -> None:
         """Faiss drops rows whose estimates overflow. They are the furthest, so they go last."""

@@ -5,9 +5,9 @@ import numpy as np
 
 from ann_knn.data.geometry import LARGEST_COORDINATE
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Attempt
-from ann_knn.kinds.faiss.base import HEADER_BYTES, Candidates, Design, FaissKind
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.faiss.base import HEADER_BYTES, WIDENING, Candidates, Design, FaissKind, Probe
+from ann_knn.kinds.params import Declared, Parameter, Role, SearchParams
+from ann_knn.kinds.request import Attempt, KindRequest
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.types import Array
@@ -15,7 +15,8 @@ from ann_knn.support.types import Array
 CONSTRUCTION_BREADTH = 80  # twice Faiss's default
 BYTES_A_LINK = 9  # two int32 on the lowest level, and a share of the higher ones
 BYTES_BESIDE_A_ROW = 16
-BEAM_RATIO = Range(1.01, 4.0)
+# A query searches on until the last row of its beam is this many times as far as its k-th, squared.
+BEAM_RATIO = Parameter(1.01, 4.0, Role.GUARD, stride_power=0.2, work_power=0.1)
 OUT_OF_REACH = 10 * LARGEST_COORDINATE
 
 
@@ -28,7 +29,6 @@ class Hnsw(FaissKind):
     """Faiss's `IndexHNSWFlat`."""
 
     name = "hnsw"
-    favours_stored_rows = True
 
     @classmethod
     def design(cls, training: TrainingSet) -> Design:
@@ -49,42 +49,52 @@ class Hnsw(FaissKind):
         """Return the links of a row on the upper levels."""
         return {"links": self.index.hnsw.nb_neighbors(1)}
 
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has only breadth."""
-        return {"breadth": self._candidate_range(k)}
+    def parameters(self, k: int) -> Declared:
+        """The breadth is that of the beam at first, which Faiss calls `efSearch`."""
+        return {"breadth": self._rows_to_rerank(k), "ratio": BEAM_RATIO}
 
-    def cost(self, params: SearchParams) -> float:
-        """Price the rows visited."""
-        visited = costs.HNSW_DESCENT + costs.HNSW_VISITS * params.breadth
+    def faiss_cost(self, params: SearchParams) -> float:
+        visited = costs.HNSW_DESCENT + costs.HNSW_VISITS * params["breadth"]
         return float(visited * (costs.HNSW_ROW + costs.HNSW_DIMENSION * self.index.d))
 
-    def guard_ranges(self) -> dict[str, Range]:
-        """It has a least ratio."""
-        return {"ratio": BEAM_RATIO}
-
-    def candidates(self, points: Array, k: int, params: SearchParams) -> Candidates:
-        """Walk the graph. The frontier is the last row of the beam."""
-        breadth = max(k, params.breadth)
+    def candidates(self, probe: Probe) -> Candidates:
+        """Walk the graph, and walk it again with a wider beam for the queries that need one."""
+        k, params = probe.k, probe.params
+        breadth = max(k, params.count("breadth"))
         # The parameters are made anew for each call, as Faiss crashes if two searches share them.
-        faiss_params = faiss.SearchParametersHNSW(efSearch=breadth)
-        scores, rows = self._walk(points, breadth, faiss_params)
+        scores, rows = self._walk(
+            probe.points, breadth, faiss.SearchParametersHNSW(efSearch=breadth)
+        )
         # A beam that is not full has met every row that the graph leads to, but not every row.
         frontier = np.where(rows[:, -1] < 0, 0, scores[:, -1].astype(np.float64))
-        return Candidates(np.ascontiguousarray(rows[:, :k]), scores[:, :k], frontier)
+        short = np.flatnonzero(
+            (frontier < params["ratio"] * scores[:, k - 1].astype(np.float64))
+            | (rows[:, k - 1] < 0)
+        )
+        rows, scores = np.ascontiguousarray(rows[:, :k]), scores[:, :k]
+        cost = len(rows) * self.faiss_cost(params)
+        if len(short):
+            wider = params.with_values(breadth=self._rows_to_rerank(k).clip(WIDENING * breadth))
+            if wider["breadth"] <= breadth or self.faiss_cost(wider) > self.most_cost:
+                rows[short] = -1
+            else:
+                again = self.candidates(probe._replace(points=probe.points[short], params=wider))
+                rows[short], scores[short], cost = again.rows, again.scores, cost + again.cost
+        return Candidates(rows, scores, cost)
 
     def _walk(self, points: Array, breadth: int, faiss_params: object) -> tuple[Array, Array]:
         scores, rows = self.index.search(points, breadth, params=faiss_params)
         return scores, rows
 
-    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
+    def _search_hiding(self, request: KindRequest, params: SearchParams, hidden: Array) -> Attempt:
         """A row's own links lead straight to its neighbours, which would flatter the recall."""
-        queries = self.full.data[rows]
-        keys = [point.tobytes() for point in self.vectors.geometry.transform_queries(queries)]
-        row_of = dict(zip(keys, rows.tolist(), strict=True))  # equal rows stand for each other
-        found, unanswered = _HidingGraph(self, row_of).search(queries, k, params, ranked=True)
-        hidden = np.array([row_of[key] for key in keys])
-        found_itself = np.flatnonzero((found.rows == hidden[:, None]).any(axis=1))
-        return Attempt(found, np.union1d(unanswered, found_itself))
+        points = self.vectors.geometry.transform_queries(request.queries)
+        keys = [point.tobytes() for point in points]
+        row_of = dict(zip(keys, hidden.tolist(), strict=True))  # equal rows stand for each other
+        attempt = _HidingGraph(self, row_of).search(request._replace(hidden=None, ranked=True))
+        out_of_reach = np.array([row_of[key] for key in keys])
+        met = np.flatnonzero((attempt.neighbors.rows == out_of_reach[:, None]).any(axis=1))
+        return attempt._replace(unanswered=np.union1d(attempt.unanswered, met))
 
 
 class _HidingGraph(Hnsw):

@@ -4,17 +4,17 @@ import faiss
 
 from ann_knn.kinds import clustering, costs
 from ann_knn.kinds.faiss import ivf, pq
-from ann_knn.kinds.faiss.base import Candidates, Design, project
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.faiss.base import Design, projection_on
+from ann_knn.kinds.faiss.inverted_lists import InvertedLists
+from ann_knn.kinds.params import SearchParams
 from ann_knn.kinds.training import TrainingSet
-from ann_knn.support.types import Array
 
 COMPACT_LISTS_FACTOR = 1  # centroids would otherwise weigh on so small an index
 ROW_NUMBER_BYTES = 8
 BYTES_BESIDE_A_LIST = 32
 
 
-class IvfPq(pq.Pq):
+class IvfPq(InvertedLists, pq.Pq):
     """Faiss's `IndexIVFPQFastScan`, after PCA where that pays."""
 
     name = "ivfpq"
@@ -26,7 +26,7 @@ class IvfPq(pq.Pq):
         basis, codes = cls._basis_and_codes(training)
         factor = COMPACT_LISTS_FACTOR if compact else ivf.LISTS_FACTOR
         lists = clustering.list_count(len(training.vectors), factor)
-        sample = project(training.sample(max(pq.SAMPLE, ivf.SAMPLE_A_LIST * lists)), basis)
+        sample = projection_on(basis)(training.sample(max(pq.SAMPLE, ivf.SAMPLE_A_LIST * lists)))
         quantizer = clustering.coarse_quantizer(sample, lists, training.seed)
         index = faiss.IndexIVFPQFastScan(quantizer, len(basis), quantizer.ntotal, codes, pq.BITS)
         # Residuals are more precise but need a table for each list, which re-ranking beats.
@@ -42,30 +42,13 @@ class IvfPq(pq.Pq):
         lists = clustering.list_count(rows, ivf.LISTS_FACTOR) * per_list
         return super().footprint(rows, dimensions, components) + ROW_NUMBER_BYTES * rows + lists
 
-    def structure(self) -> dict[str, int]:
-        """Return the number of lists too."""
-        return {"lists": self.index.nlist} | super().structure()
-
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has probes too."""
-        probes = clustering.probe_range(k, len(self.vectors), self.index.nlist)
-        return {"probes": probes} | super().param_ranges(k)
-
-    def cost(self, params: SearchParams) -> float:
-        """Price the projection, the centroids, the lists scanned and the candidates kept."""
+    def faiss_cost(self, params: SearchParams) -> float:
         index = self.index
         fixed = index.d * (index.nlist + self.vectors.dimensions) * costs.IVFPQ_MULTIPLICATION
-        per_list = costs.IVFPQ_LIST + len(self.vectors) / index.nlist * index.M * costs.IVFPQ_CODE
-        return float(fixed + params.probes * per_list + costs.PQ_CANDIDATE * params.candidates)
+        shortlist = costs.PQ_CANDIDATE * params["candidates"]
+        return float(fixed + params["probes"] * self.list_cost + shortlist)
 
-    def list_imbalance(self) -> float:
-        """Return Faiss's imbalance factor."""
-        return float(self.index.invlists.imbalance_factor())
-
-    def guard_ranges(self) -> dict[str, Range]:
-        """It has a least ratio too."""
-        return {"ratio": clustering.LIST_RATIO} | super().guard_ranges()
-
-    def candidates(self, points: Array, k: int, params: SearchParams) -> Candidates:
-        """Scan the nearest lists."""
-        return ivf.scan_lists(self.index, points, k, params)
+    @property
+    def list_cost(self) -> float:
+        codes = len(self.vectors) / self.index.nlist * self.index.M
+        return float(costs.IVFPQ_LIST + codes * costs.IVFPQ_CODE)

@@ -4,8 +4,8 @@ import faiss
 import numpy as np
 
 from ann_knn.kinds import costs, projection
-from ann_knn.kinds.faiss.base import HEADER_BYTES, RESERVE, Design, FaissKind, project
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.faiss.base import HEADER_BYTES, RESERVE, Design, FaissKind, projection_on
+from ann_knn.kinds.params import Declared, SearchParams
 from ann_knn.kinds.training import TrainingSet
 
 SAMPLE = 4096
@@ -34,7 +34,7 @@ class Lsh(FaissKind):
         basis = np.ascontiguousarray(rotation, np.float32)
         rotate_data, train_thresholds = False, True
         index = faiss.IndexLSH(bits, bits, rotate_data, train_thresholds)
-        index.train(project(sample, basis))
+        index.train(projection_on(basis)(sample))
         return Design(index, basis)
 
     @classmethod
@@ -47,15 +47,10 @@ class Lsh(FaissKind):
         """Return the length of a code."""
         return {"bits": self.index.nbits}
 
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has only candidates."""
-        return {"candidates": self._candidate_range(k)}
+    def parameters(self, k: int) -> Declared:
+        reserve = RESERVE._replace(least=MIN_RESERVE)
+        return {"candidates": self._rows_to_rerank(k), "reserve": reserve}
 
-    def guard_ranges(self) -> dict[str, Range]:
-        """It has a reserve of candidates."""
-        return {"reserve": RESERVE._replace(least=MIN_RESERVE)}
-
-    def cost(self, params: SearchParams) -> float:
-        """Price the bits compared and the candidates kept."""
+    def faiss_cost(self, params: SearchParams) -> float:
         scan = len(self.vectors) * self.index.nbits * costs.LSH_BIT
-        return float(scan + costs.LSH_CANDIDATE * params.candidates)
+        return float(scan + costs.LSH_CANDIDATE * params["candidates"])

@@ -7,8 +7,15 @@ import numpy as np
 
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import costs, projection
-from ann_knn.kinds.faiss.base import HEADER_BYTES, RESERVE, Design, FaissIndex, FaissKind, project
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.faiss.base import (
+    HEADER_BYTES,
+    RESERVE,
+    Design,
+    FaissIndex,
+    FaissKind,
+    projection_on,
+)
+from ann_knn.kinds.params import Declared, SearchParams
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support.batching import ceil_divide, round_up
 from ann_knn.support.types import Array
@@ -62,7 +69,7 @@ class Pq(FaissKind):
         """Choose the projection, and train the codebooks."""
         basis, codes = cls._basis_and_codes(training)
         index = faiss.IndexPQFastScan(len(basis), codes, BITS)
-        train_codebooks(index, project(training.sample(SAMPLE), basis), training.seed)
+        train_codebooks(index, projection_on(basis)(training.sample(SAMPLE)), training.seed)
         return Design(index, basis)
 
     @classmethod
@@ -100,17 +107,12 @@ class Pq(FaissKind):
         """Return the components kept, and the size of a code."""
         return {"components": self.index.d, "code_bytes": self.index.M * BITS // 8}
 
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has candidates, if there are rows to re-rank them on."""
+    def parameters(self, k: int) -> Declared:
+        """It has a shortlist, if there are rows to re-rank it on."""
         if not isinstance(self.vectors, FullVectors):
             return {}
-        return {"candidates": self._candidate_range(k)}
+        return {"candidates": self._rows_to_rerank(k), "reserve": RESERVE}
 
-    def guard_ranges(self) -> dict[str, Range]:
-        """It has a reserve of candidates."""
-        return {"reserve": RESERVE}
-
-    def cost(self, params: SearchParams) -> float:
-        """Price the codes scanned and the candidates kept."""
+    def faiss_cost(self, params: SearchParams) -> float:
         scan = len(self.vectors) * self.index.M * costs.PQ_CODE
-        return float(scan + costs.PQ_CANDIDATE * params.candidates)
+        return float(scan + costs.PQ_CANDIDATE * params["candidates"])

@@ -11,10 +11,10 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.kinds import clustering, projection
-from ann_knn.kinds.base import Attempt
 from ann_knn.kinds.int8 import replicas
 from ann_knn.kinds.int8.byte_codes import BLOCK, Points, encode_lists, open_lists
 from ann_knn.kinds.int8.slots import kernel_points
+from ann_knn.kinds.request import Attempt
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import allocation, threads
 from ann_knn.support.batching import LARGE_CELLS, chunks, round_up

@@ -8,9 +8,9 @@ import numpy as np
 
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import clustering
-from ann_knn.kinds.base import Additions
 from ann_knn.kinds.int8.lists import Arrays, Lists
 from ann_knn.kinds.int8.slots import EMPTY_SLOT
+from ann_knn.kinds.request import Additions
 from ann_knn.support import allocation
 from ann_knn.support.allocation import SpareCapacity
 from ann_knn.support.batching import LARGE_CELLS, chunks

@@ -10,22 +10,27 @@ from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.kinds import costs
-from ann_knn.kinds.base import Additions, Attempt, DirectSearch, Scope
+from ann_knn.kinds.base import PreparedSearch
 from ann_knn.kinds.clustering import LIST_RATIO
 from ann_knn.kinds.int8 import changes, design, sign_codes
 from ann_knn.kinds.int8.changes import AddedBlocks
 from ann_knn.kinds.int8.design import FIRST_STAGE
 from ann_knn.kinds.int8.lists import Arrays, Lists, SignLists, Work
 from ann_knn.kinds.int8.pruned import BOUNDS_OVERHEAD, Pruned
-from ann_knn.kinds.params import Range, SearchParams
+from ann_knn.kinds.params import EXACT, Declared, Parameter, Role, SearchParams
+from ann_knn.kinds.request import Additions, Attempt, KindRequest, Scope
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.cache import BoundedCache
 from ann_knn.support.types import Array
 
-PATIENCE = Range(0.1, 1e12)
-DEVIATIONS = Range(1.0, 6.0)
-MARGIN = Range(0.7, 6.0)
+# A query scans lists until lists * ratio**8 >= patience * depth**0.75; see kernel/lists.hpp. They
+# grow about as the 2/3 power of the patience.
+PATIENCE = Parameter(0.1, 1e12, stride_power=1.5, work_power=1.5)
+# It re-ranks the rows whose estimates lie within this many deviations of the k-th true distance.
+DEVIATIONS = Parameter(1.0, 6.0, Role.RERANKING, 0.5, work_power=0.25, is_safeguard=True)
+# It refines the rows whose 1-bit estimates lie within this many deviations of its shortlist.
+MARGIN = Parameter(0.7, 6.0, stride_power=0.7, work_power=0.25)
 SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
 HORIZON = 2  # times the lists that a query usually scans, which are put in order at first
 MOST_OF_ALL = 0.7  # of the cost of covering all the rows, from which a query may as well do that
@@ -33,7 +38,6 @@ LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one 
 SETTINGS_CACHED = 16
 # A filter that keeps one row in n is like a search for n times the neighbours, which share lists.
 FILTER_POWER = 0.7
-OWN_ROWS = Scope(None, None)
 
 
 class Int8(Pruned):
@@ -45,8 +49,6 @@ class Int8(Pruned):
 
     name = "int8"
     approximates = True
-    codes_added_rows = True
-    favours_stored_rows = True  # the error of a row's estimate for itself makes a query careful
 
     def __init__(self, vectors: VectorStore, arrays: dict[str, Array]) -> None:
         super().__init__(vectors, arrays)
@@ -102,123 +104,114 @@ class Int8(Pruned):
         sizes = self.lists.sizes.astype(float)
         return float((sizes**2).mean() / sizes.mean() ** 2)
 
-    def param_ranges(self, k: int) -> dict[str, Range]:
-        """It has a patience for its lists, and a tolerance for the errors of each estimate."""
-        if not self._first_stage:
-            return {"patience": PATIENCE, "deviations": DEVIATIONS}
-        ranges = {"patience": PATIENCE, "margin": MARGIN}
-        return ranges | {"deviations": DEVIATIONS} if "basis" in self._first_stage else ranges
+    def parameters(self, k: int) -> Declared:
+        lists, rows = len(self.lists.sizes), len(self.vectors)
+        declared = {"patience": PATIENCE}
+        if self._first_stage:
+            declared["margin"] = MARGIN
+        # Whole records err so little that the widest tolerance is free.
+        is_whole = self._first_stage and "basis" not in self._first_stage
+        return declared | {
+            "deviations": DEVIATIONS._replace(role=Role.SIZE) if is_whole else DEVIATIONS,
+            "ratio": LIST_RATIO,
+            # The least lists help where centroids lie too close for their codes to tell them apart.
+            "probes": Parameter(1, lists, Role.FALLBACK, k_power=0.5),
+            "usual_probes": Parameter(1, lists, Role.SIZE, k_power=0.5),
+            "candidates": Parameter(1, rows, Role.SIZE, 1, 0.5, k_power=1, is_safeguard=True),
+        }
 
-    def fallback_ranges(self) -> dict[str, Range]:
-        """Probes help where centroids lie too close together for their codes to tell them apart."""
-        return {"probes": Range(1, len(self.lists.sizes))}
-
-    def guard_ranges(self) -> dict[str, Range]:
-        """It has a least ratio."""
-        return {"ratio": LIST_RATIO}
-
-    def fitted_params(self, queries: Array, k: int, params: SearchParams) -> SearchParams:
+    def fitted_params(self, request: KindRequest, params: SearchParams) -> SearchParams:
         """Note the lists that a query usually scans, and fit the shortlist to most queries."""
         shortest = 2 * params.k + 4
-        params = params._replace(candidates=max(params.candidates, shortest))
-        if "deviations" not in self.param_ranges(k):  # whole records err so little that it is free
-            params = params._replace(deviations=DEVIATIONS.most)
-        _, work = self._search(queries, k, params, ranked=True)
-        candidates = max(shortest, round(SHORTLIST_ROOM * work.reranked / len(queries)))
-        return params._replace(
+        params = params.with_values(
+            candidates=max(params["candidates"], shortest),
+            deviations=params["deviations"] or DEVIATIONS.most,
+        )
+        _, work = self._search(request, params)
+        candidates = max(shortest, round(SHORTLIST_ROOM * work.reranked / len(request.queries)))
+        return params.with_values(
             usual_probes=round(work.lists / work.passes),
             candidates=min(candidates, len(self.vectors)),
         )
 
-    def cost(self, params: SearchParams) -> float:
-        """Price the projection, the centroids, the lists scanned and the candidates kept."""
-        lists = max(params.probes, params.usual_probes)
-        work = Work(1, lists, lists * self._list_length, params.candidates, reranked=0)
-        return self.lists.cost(work) + costs.INT8_CANDIDATE * params.candidates
-
-    def cost_with_reranking(self, params: SearchParams) -> float:
-        """A query re-ranks only the part of its shortlist that could matter."""
-        reranked = params.candidates / SHORTLIST_ROOM if params.deviations else params.candidates
-        return self.cost(params) + reranked * self.full.rerank_cost
-
-    def counted_cost(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> float:
-        """Price the work that the kernel counts, and the queries left to exact search."""
-        attempt, work = self._search(queries, k, params, ranked)
-        total = self.lists.cost(work) + work.passes * costs.INT8_CANDIDATE * params.candidates
-        total += len(attempt.unanswered) * BOUNDS_OVERHEAD * self._bounds_cost
-        return float(total / len(queries))
-
-    def search(self, queries: Array, k: int, params: SearchParams, ranked: bool) -> Attempt:
-        """Scan lists and re-rank rows, as many as each query turns out to need."""
-        return self._search(queries, k, params, ranked)[0]
-
-    def search_as_unseen(self, rows: Array, k: int, params: SearchParams) -> Attempt:
-        """Have the kernel pass over each query's own row."""
-        return self._search(self.full.data[rows], k, params, True, hidden=rows)[0]
-
-    def cost_among(self, params: SearchParams, share: float) -> float:
-        """The less of a longer search of the lists, and of refining every row that matches."""
-        return min(self._cost_by_lists(params, share), self._cost_by_records(share))
+    def cost(self, request: KindRequest) -> float:
+        """Under a filter, the less of a longer search and of refining every row that matches."""
+        params, scope = request.params, request.scope
+        if params is EXACT:
+            return super().cost(request)
+        return min(self._cost_by_lists(params, scope.share), self._cost_by_records(scope.share))
 
     def _cost_by_lists(self, params: SearchParams, share: float) -> float:
-        return float(self.cost_with_reranking(params) / share**FILTER_POWER)
+        lists = max(params["probes"], params["usual_probes"])
+        shortlist = max(params.k, params["candidates"])
+        reranked = shortlist / SHORTLIST_ROOM if params["deviations"] else shortlist
+        work = Work(1, lists, lists * self._list_length, shortlist, reranked)
+        return float(self._priced(work, params) / share**FILTER_POWER)
 
     def _cost_by_records(self, share: float) -> float:
-        return share * len(self.vectors) * self.lists.prices.refined if self._first_stage else inf
+        if share == 1 or not self._first_stage:
+            return inf
+        return share * len(self.vectors) * self.lists.prices.refined
 
-    def search_among(
-        self, queries: Array, k: int, params: SearchParams, ranked: bool, scope: Scope
-    ) -> Attempt:
-        """Scan the added blocks too, and pass over the rows that are not allowed."""
-        return self._search(queries, k, params, ranked, scope)[0]
+    def _priced(self, work: Work, params: SearchParams) -> float:
+        shortlists = work.passes * max(params.k, params["candidates"])
+        return self.lists.cost(work) + costs.INT8_CANDIDATE * shortlists
 
-    def direct_search(
-        self, k: int, params: SearchParams, scope: Scope, rounds: bool
-    ) -> DirectSearch:
+    def search(self, request: KindRequest) -> Attempt:
+        """Scan lists and re-rank rows, as many as each query turns out to need."""
+        if request.params is EXACT:
+            return super().search(request)
+        found, work = self._search(request, request.params)
+        cost = self._priced(work, request.params)
+        return Attempt.from_padded(found).priced(cost, BOUNDS_OVERHEAD * self._bounds_cost)
+
+    def prepare(self, request: KindRequest, rounds: bool) -> PreparedSearch:
         """Bind the kernel's settings."""
+        k, params, scope = request.k, request.params, request.scope
+        assert params is not EXACT
         depth = max(k, params.k)
-        settings = self._kernel_settings(params, depth, True, scope.share, scope.exact_cost)
+        settings = self._settings_for(request._replace(k=depth), params)
         lists = self._native(scope)
-        search: DirectSearch = lists.direct_search(settings, depth, k, not rounds, scope.allowed)
+        search: PreparedSearch = lists.direct_search(settings, depth, k, not rounds, scope.allowed)
         return search
 
     def _native(self, scope: Scope) -> Any:
         return scope.added.native if isinstance(scope.added, AddedBlocks) else self.lists.native
 
-    def _search(
-        self,
-        queries: Array,
-        k: int,
-        params: SearchParams,
-        ranked: bool,
-        scope: Scope = OWN_ROWS,
-        hidden: Array | None = None,
-    ) -> tuple[Attempt, Work]:
-        key = params, k, ranked, _rough(scope.share), _rough(scope.exact_cost)
-        settings = self._settings.get(key, lambda: self._kernel_settings(*key))
-        workers = threads.count(len(queries) * self.cost(params)) if len(queries) > 1 else 1
-        found = Neighbors.empty(len(queries), k)
-        work = self._native(scope).search(settings, workers, queries, scope.allowed, *found, hidden)
-        return Attempt.from_padded(found), Work(*work)
+    def _search(self, request: KindRequest, params: SearchParams) -> tuple[Neighbors, Work]:
+        queries, scope = request.queries, request.scope
+        settings = self._settings_for(request, params)
+        workers = threads.count(len(queries) * self.cost(request)) if len(queries) > 1 else 1
+        found = Neighbors.empty(len(queries), request.k)
+        lists = self._native(scope)
+        work = lists.search(settings, workers, queries, scope.allowed, *found, request.hidden)
+        return found, Work(*work)
+
+    def _settings_for(self, request: KindRequest, params: SearchParams) -> Any:
+        scope = request.scope
+        key = params, request.k, request.ranked, _rough(scope.share), _rough(scope.exact_cost)
+        return self._settings.get(key, lambda: self._kernel_settings(*key))
 
     def _kernel_settings(
         self, params: SearchParams, k: int, ranked: bool, share: float, exact_cost: float
     ) -> Any:
-        shortlist = max(k, params.candidates)
+        shortlist = max(k, params.count("candidates"))
         fallback, most_lists = self._fallback(params, share, exact_cost)
-        usual_lists = max(params.probes, params.usual_probes) / share**FILTER_POWER
+        usual_lists = (
+            max(params.count("probes"), params.count("usual_probes")) / share**FILTER_POWER
+        )
         affordable = int(costs.scan(self.vectors) / self.full.rerank_cost / LONGEST_SHORTLISTS)
         return kernel.native.Settings(
-            patience=params.patience,
-            ratio=params.ratio,
-            least_lists=max(1, params.probes),
-            most_lists=max(most_lists, params.probes),
+            patience=params["patience"],
+            ratio=params["ratio"],
+            least_lists=max(1, params.count("probes")),
+            most_lists=max(most_lists, params.count("probes")),
             horizon=ceil(HORIZON * usual_lists) + 2,
             shortlist=shortlist,
             longest_shortlist=max(shortlist, affordable),
-            deviations=params.deviations,
+            deviations=params["deviations"],
             ranked=ranked or shortlist > k,
-            margin=params.margin,
+            margin=params["margin"],
             fallback=fallback,
         )
 
@@ -230,7 +223,7 @@ class Int8(Pruned):
         cost, fallback = min(
             (all_rows, ways.ALL_LISTS if self._first_stage else ways.UNANSWERED),
             (exact_cost, ways.UNANSWERED),
-            (self._cost_by_records(share) if share < 1 else inf, ways.ALLOWED_RECORDS),
+            (self._cost_by_records(share), ways.ALLOWED_RECORDS),
             key=lambda option: option[0],
         )
         if fallback == ways.ALLOWED_RECORDS and cost < self._cost_by_lists(params, share):

@@ -25,6 +25,7 @@ class Work(NamedTuple):
     scanned: float
     refined: float
     reranked: float
+    walked: float = 0
 
 
 class Lists(ABC):
@@ -168,6 +169,7 @@ class SignLists(Lists):
             lists=costs.SIGNS_LIST,
             scanned=row,
             refined=costs.RECORD + costs.RECORD_DIMENSION * self.components,
+            walked=costs.RECORD + costs.RECORD_DIMENSION * self.components,
             reranked=vectors.rerank_cost,
         )
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import inf
-from typing import NamedTuple, Self
-
-import numpy as np
+from typing import Self
 
 from ann_knn import kernel
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.kinds import clustering, costs, projection
-from ann_knn.kinds.base import Attempt, Kind
+from ann_knn.kinds.base import Kind
 from ann_knn.kinds.int8 import byte_codes, changes
 from ann_knn.kinds.int8.byte_partition import Partition
 from ann_knn.kinds.int8.lists import Arrays, ByteLists, Lists
+from ann_knn.kinds.request import Attempt, KindRequest
 from ann_knn.kinds.training import TrainingSet
 from ann_knn.support import threads
 from ann_knn.support.batching import spaced
@@ -33,19 +31,11 @@ FEW_QUERIES = 4  # so few wait for the codes to come from memory
 FREE_RERANKS, RERANKS_A_NEIGHBOR = 64, 16  # that even a tiny index allows a query
 
 
-class BoundedSearch(NamedTuple):
-    """The result of an exact search by bounds, and its cost as a share of a scan's."""
-
-    attempt: Attempt
-    relative_cost: float
-
-
 class Pruned(Kind):
     """Inverted lists of 8-bit residual codes, all of which are scanned."""
 
     name = "pruned"
     approximates = False
-    has_exact_search = True
     stops_at_radius = True
     hears_interrupts = True
     why_unavailable = kernel.WHY_MISSING
@@ -102,50 +92,36 @@ class Pruned(Kind):
         """Return the lists, the components kept, and how many lists hold each row."""
         return self.byte_lists.structure()
 
-    def search_exact(self, queries: Array, k: int) -> Attempt:
-        """Rule out most rows by lower bounds on their distances."""
-        return self.search_exact_among(queries, k, None, inf)
-
     @property
     def _bounds_cost(self) -> float:
         """The cost of bounding every row, for one query of a batch."""
         return len(self.vectors) * self.byte_lists.prices.scanned
 
-    def exact_cost_among(self, queries: int) -> float:
+    def cost(self, request: KindRequest) -> float:
         """Bounds are computed for every row, so they suit a filter that keeps many."""
         cost = BOUNDS_OVERHEAD * self._bounds_cost
-        return costs.FROM_MEMORY * cost if queries <= FEW_QUERIES else cost
+        return costs.FROM_MEMORY * cost if len(request.queries) <= FEW_QUERIES else cost
 
-    def search_exact_among(
-        self, queries: Array, k: int, allowed: Array | None, radius: float
-    ) -> Attempt:
-        """Rule out most of the allowed rows by their bounds, if a trial shows that they pay."""
-        if len(queries) > PILOT_FROM:
-            pilots = queries[spaced(len(queries), PILOT_QUERIES)]
-            share = 1 if allowed is None else np.count_nonzero(allowed) / len(allowed)
-            if self._search_by_bounds(pilots, k, allowed, radius).relative_cost > share:
-                return Attempt.declined(len(queries), k)
-        return self._search_by_bounds(queries, k, allowed, radius).attempt
+    def search(self, request: KindRequest) -> Attempt:
+        """Rule out most of the rows by their bounds, if a trial shows that they pay."""
+        count, scan = len(request.queries), costs.scan(self.vectors)
+        if count > PILOT_FROM:
+            pilots = request.of_queries(spaced(count, PILOT_QUERIES))
+            if self.counted_cost(pilots) > request.scope.share * scan:
+                return Attempt.declined(count, request.k).priced(0, scan)
+        return self._search_by_bounds(request)
 
-    def exact_cost(self, queries: Array, k: int) -> float:
-        """Count the rows that the bounds leave to be re-ranked."""
-        return self._search_by_bounds(queries, k, None, inf).relative_cost * costs.scan(
-            self.vectors
-        )
-
-    def _search_by_bounds(
-        self, queries: Array, k: int, allowed: Array | None, radius: float
-    ) -> BoundedSearch:
+    def _search_by_bounds(self, request: KindRequest) -> Attempt:
         """A query is left unanswered once re-ranking has cost half as much as a scan."""
+        queries, k = request.queries, request.k
         scan, rerank = costs.scan(self.vectors), self.full.rerank_cost
-        bounds = self._bounds_cost
+        bounds = len(queries) * self._bounds_cost
         budget = int(scan / rerank / 2) + RERANKS_A_NEIGHBOR * k + FREE_RERANKS
         found = Neighbors.empty(len(queries), k)
-        workers = threads.count(len(queries) * bounds)
-        reranked = self.byte_lists.native.prove(queries, budget, allowed, radius, *found, workers)
-        attempt = Attempt.from_padded(found)
-        cost = bounds + (reranked * rerank + len(attempt.unanswered) * scan) / len(queries)
-        return BoundedSearch(attempt, cost / scan)
+        reranked = self.byte_lists.native.prove(
+            queries, budget, request.scope.allowed, request.radius, *found, threads.count(bounds)
+        )
+        return Attempt.from_padded(found).priced(bounds + reranked * rerank, scan)
 
 
 def exact_codes(training: TrainingSet, components: int) -> dict[str, Array]:

@@ -156,6 +156,7 @@ def open_lists(vectors: FullVectors, arrays: dict[str, Array]) -> Any:
         native.Signs(*(arrays[name] for name in SIGNS)),
         arrays["first"],
         arrays["own"],
+        arrays.get("edges"),
     )
 
 

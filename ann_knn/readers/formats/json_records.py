@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
+from ann_knn.readers.formats import text_headers
 from ann_knn.readers.formats.text import TextFile
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import unpacked_name
@@ -27,7 +28,11 @@ def read_json(path: Path, options: ReadOptions, layout: Layout | None) -> RawTab
     columns: dict[str, list[object]] = {}
     locations: list[str] = []
     are_tuples = False
+    header: list[str] | None = None
     for location, content in _records(TextFile.from_path(path, options.encoding), options.sheet):
+        if not (locations or header) and isinstance(content, list) and _are_names(content, options):
+            header = content
+            continue
         record = _as_object(content)
         are_tuples = _is_tuple(content)
         for name in record:
@@ -51,7 +56,9 @@ def read_json(path: Path, options: ReadOptions, layout: Layout | None) -> RawTab
         raise InputError(
             f"{path}, {place} has half of a character, as when an emoji is cut. Remove that half."
         ) from None
-    header = None if are_tuples else table.column_names
+    if header and len(header) != table.num_columns:
+        raise InputError(f"{path} starts with {len(header)} names. Give each row as many cells.")
+    header = header or (None if are_tuples else table.column_names)
     locate = locations.__getitem__
     return RawTable.in_memory(path, table, header=header, locate=locate, has_times=False)
 
@@ -98,6 +105,16 @@ def _rows_within(document: Any, path: Path, key: str | None) -> list[object]:
     raise InputError(
         f"{path} has rows under {', '.join(map(repr, tables))}. Name one with --sheet."
     )
+
+
+def _are_names(first: list[Any], options: ReadOptions) -> bool:
+    if not all(isinstance(cell, str) for cell in first) or not _is_tuple(first):
+        return False
+    if options.header is not None:
+        return options.header
+    names = {cells.normalized_name(name) for name in options.columns if name}
+    are_words = all(cells.count_words(cell) < text_headers.MIN_SENTENCE for cell in first)
+    return are_words and text_headers.has_known_name(first, [], names)
 
 
 def _is_tuple(content: object) -> bool:

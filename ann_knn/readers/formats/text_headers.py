@@ -7,6 +7,7 @@ from ann_knn.readers import cells
 from ann_knn.readers.formats import dialect
 from ann_knn.readers.formats.dialect import Row
 
+MIN_TO_TELL = 10  # rows, among which classes would recur
 MIN_SENTENCE = 3  # words
 PHRASE_SHARE = 0.9  # of a column's cells have several words, if it is one of phrases
 # A first row is not expected to bring a class of its own, where fewer of the other rows do.
@@ -18,8 +19,11 @@ def has_known_name(first: Row, body: list[Row], names: set[str]) -> bool:
     for place, cell in enumerate(first):
         patterns = cells.LABEL_NAME, cells.ID_NAME, cells.TEXT_NAME
         is_usual = cell and len(first) > 1 and any(each.fullmatch(cell) for each in patterns)
+        column = [row[place] for row in body]
+        if is_usual and body and cells.TEXT_NAME.fullmatch(cell):  # "question" may be a class
+            is_usual = _holds_phrases(column) or not _holds_classes(column)
         is_known = is_usual or cells.normalized_name(cell) in names
-        if is_known and all(row[place] != cell for row in body):
+        if is_known and cell not in column:
             return True
     return False
 
@@ -32,8 +36,11 @@ def is_header(first: Row, body: list[Row], names: set[str]) -> bool | None:
         return True
     pairs = zip(first, zip(*body, strict=True), strict=True)
     columns = [(cell, list(filter(None, column))) for cell, column in pairs if cell and any(column)]
-    if len(first) == 1 or any(cell in column for cell, column in columns):
+    if any(cell in column for cell, column in columns):
         return False
+    if len(first) == 1:
+        is_short = cells.count_words(first[0]) < MIN_SENTENCE
+        return None if is_short and any(_holds_phrases(each) for _, each in columns) else False
     if numeric := dialect.value_columns(body[: dialect.TYPICAL_ROWS]):
         filled = [first[place] for place in numeric if first[place] not in cells.MISSING]
         if filled:
@@ -41,13 +48,20 @@ def is_header(first: Row, body: list[Row], names: set[str]) -> bool | None:
     phrases = [cells.count_words(cell) for cell, column in columns if _holds_phrases(column)]
     classes = [(cell, Counter(column)) for cell, column in columns if _holds_classes(column)]
     words = [(cell, counts) for cell, counts in classes if not _holds_phrases(list(counts))]
-    if any(_shape(cell) not in set(map(_shape, counts)) for cell, counts in words):
+    codes = [cell for cell, column in columns if _holds_codes(column)]
+    is_odd = any(_shape(cell) not in set(map(_shape, counts)) for cell, counts in words)
+    is_odd = is_odd or not all(map(_has_digit, codes))
+    if is_odd and phrases and max(phrases) < 2:  # either sign alone may be a row's
         return True
-    if phrases and max(phrases) < 2:
-        return True
-    is_rare = any(_share_of_new(counts) < RARE_SHARE for _, counts in classes)
     is_short = bool(phrases) and max(phrases) < MIN_SENTENCE
-    return None if is_rare or is_short else False
+    is_rare = any(_share_of_new(counts) < RARE_SHARE for _, counts in classes)
+    if is_odd or is_short or is_rare:
+        return None
+    return False if classes or codes or len(body) < MIN_TO_TELL else None
+
+
+def _holds_codes(column: list[str]) -> bool:
+    return all(map(_has_digit, column[: dialect.TYPICAL_ROWS])) and not _holds_phrases(column)
 
 
 def _holds_phrases(column: list[str]) -> bool:
@@ -62,7 +76,11 @@ def _holds_classes(column: list[str]) -> bool:
 
 def _shape(cell: str) -> tuple[bool, bool]:
     """The classes of one column are spelled alike: with capitals or not, with digits or not."""
-    return cell != cell.lower(), bool(re.search(r"\d", cell))
+    return cell != cell.lower(), _has_digit(cell)
+
+
+def _has_digit(cell: str) -> bool:
+    return bool(re.search(r"\d", cell))
 
 
 def _share_of_new(counts: Counter[str]) -> float:

@@ -72,6 +72,8 @@ def _has_header(path: Path, records: list[Record], names: set[str]) -> bool:
     if is_table and len(first) == 1 and cells.TEXT_NAME.fullmatch(first[0]):
         return True
     is_header = text_headers.is_header(first, body, names)
+    if is_header is None and len(first) == 1 and not is_table:  # plain text has no header
+        return False
     if is_header is None:
         raise InputError(
             f"{path}, line {records[0].line} could be the names of the columns or a row. "
@@ -82,7 +84,12 @@ def _has_header(path: Path, records: list[Record], names: set[str]) -> bool:
 
 def _has_fasttext_labels(text: TextFile) -> bool:
     head = [line for line in text.head() if line.strip()]
-    return bool(head) and all(line.startswith(FASTTEXT_LABEL) for line in head)
+    marked = [line for line in head if FASTTEXT_LABEL in line]
+    if 2 * len(marked) <= len(head):
+        return False
+    is_csv = unpacked_name(text.path).suffix.lower() == ".csv" and "," in marked[0].split()[0]
+    has_header = FASTTEXT_LABEL not in head[0] and "\t" in head[0]
+    return not (is_csv or has_header)
 
 
 def _read_fasttext(text: TextFile) -> RawTable:
@@ -121,7 +128,8 @@ def _find_delimiter(text: TextFile, names: set[str]) -> str | None:
 
     tabbed = [line for line in head if "\t" in line]
     is_tsv = unpacked_name(text.path).suffix.lower() == ".tsv"
-    if len(tabbed) > len(head) / 2 or (tabbed and (is_tsv or evenness("\t") > 1 / 2)):
+    is_quoted = any(line.startswith('"') for line in head)
+    if len(tabbed) > len(head) / 2 or (is_tsv and (tabbed or is_quoted)) or evenness("\t") > 1 / 2:
         return "\t"
     best = max(CSV_DELIMITERS, key=evenness)
     if unpacked_name(text.path).suffix.lower() == ".csv":
@@ -136,8 +144,8 @@ def _split(text: TextFile, delimiter: str | None) -> list[Record]:
     if delimiter is None:
         return [Record(number, [line]) for number, line in enumerate(text.lines(), 1)]
     by_line = list(split_lines(text.lines(), delimiter))
-    is_even = len({len(record.cells) for record in filled(by_line)}) == 1
-    if is_even and delimiter == "\t":
+    widths = {len(record.cells) for record in filled(by_line)}
+    if len(widths) == 1 and widths != {1} and delimiter == "\t":
         bare = [
             Record(n, line.rstrip("\r\n").split("\t")) for n, line in enumerate(text.lines(), 1)
         ]

@@ -135,7 +135,6 @@ LINES = "".join(f"{text},{label}\n" for text, label in TICKETS)
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("t.csv", f"What went wrong this time?,Area\n{LINES}"),
         ("t.csv", f"v1,v2\n{LINES}"),
         ("t.csv", "Report,,Office\ntext,label,town\n" + LINES.replace("\n", ",Ely\n")),
         ("t.csv", "text,kind,,\n" + LINES.replace("\n", ",,\n")[:-2] + "stray,\n"),
@@ -166,6 +165,7 @@ def test_a_first_row_stays_whole(first, suffix, tmp_path):
     ("name", "content", "remedy"),
     [
         ("t.csv", "what went wrong today,team\n" + LINES * 9, "--no-header"),
+        ("t.csv", f"What went wrong this time?,Area\n{LINES}", "--header"),
         ("t.txt", "__label__a __label__b two labels\n", "one label"),
         ("t.json", json.dumps({"train": TICKETS, "test": TICKETS}), "--sheet"),
         ("t.jsonl", '{"text": "fine"}\n{"text": "cut \\ud83d"}\n', "line 2"),
@@ -184,3 +184,39 @@ def test_text_without_spaces_wins_over_a_time(tmp_path):
     frame.to_csv(tmp_path / "t.csv", index=False)
     options = ReadOptions(embed="a model", header=True, no_label=True)
     assert read(str(tmp_path / "t.csv"), options).rows == frame.said.tolist()
+
+
+ROWS = [f"{'ab'[row % 2]}\tmy card number {'x' * row} is lost" for row in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("a.tsv", ["greeting\thello", *ROWS]),
+        ("a.tsv", ["2fa\tMy code never came", *ROWS]),
+        (
+            "a.tsv",
+            ["When\tWhat is the problem?", *(f"4/{n + 1}/2024\tit broke" for n in range(30))],
+        ),
+        ("a.csv", ["complaint", *(row[2:] for row in ROWS)]),
+    ],
+)
+def test_a_first_line_that_could_be_either_stops_the_command(name, lines, tmp_path):
+    (tmp_path / name).write_text("\n".join(lines))
+    with pytest.raises(AnnKnnError, match="--header or --no-header"):
+        read(str(tmp_path / name), EMBED)
+
+
+def test_one_column_of_quoted_lines_and_pairs_below_their_names(tmp_path):
+    letters = [f"{row[2:]}\nThanks,\nBob" for row in ROWS]
+    pd.DataFrame({"text": letters}).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
+    pairs = [["text", "label"], *([text, "ab"[len(text) % 2]] for text in letters)]
+    (tmp_path / "a.json").write_text(json.dumps(pairs))
+    for name in ("a.tsv", "a.json"):
+        assert read(str(tmp_path / name), EMBED).rows == letters
+
+
+def test_a_fasttext_label_is_never_embedded(tmp_path):
+    (tmp_path / "a.txt").write_text("".join(f"{row[2:]} __label__{row[0]}\n" for row in ROWS))
+    with pytest.raises(AnnKnnError, match="line 1 does not have one __label__"):
+        read(str(tmp_path / "a.txt"), EMBED)
