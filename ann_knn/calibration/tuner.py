@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
-from math import log
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,8 @@ from ann_knn.support.types import Array
 STRIDES = ((4, 2.0), (1.5, 1.4))
 SHORTEST_STRIDE = 1.15
 PLATEAU = 0.02  # a step that cuts the misses by less has gained nothing
+MIN_PRICE, MAX_FREE_STRIDES = 0.02, 3  # of a step, as a share of the cost before it
+MIN_GAIN = 0.005  # so that a parameter that has not helped is tried again later
 HOPELESS_SCANS, HOPELESS_NANOSECONDS = 4, 100_000  # past this cost, stop looking
 STEP_BACK_CONFIDENCE = 0.99  # a second choice made on the same queries must pass a stricter test
 COMPACT_SLACK = 0.002  # the last of the recall that a compact index can reach is not worth its cost
@@ -197,7 +199,8 @@ class _Tuner:
     def tune_on_hard(self, params: SearchParams, hard: list[ValidationSet]) -> Trial:
         """Make hard queries search far enough, and then re-rank enough of what they find."""
         guards = with_roles(self.declared, Role.GUARD)
-        ranges = self.ranges | guards
+        ranges = {n: each for n, each in self.ranges.items() if each.role is not Role.ORDINARY}
+        ranges |= guards
         params = self._tightened(params, guards)
         allowed = HARD_SHARE * self.allowed_misses
         reranking = with_roles(ranges, Role.RERANKING)
@@ -254,30 +257,50 @@ class _Tuner:
         until_plateau: bool = False,
     ) -> Trial:
         """Raise whichever parameter saves the most misses for its cost, until few enough remain."""
+        worth: dict[str, float] = {}  # of each parameter's last step
         for _ in steps(count(), "Calibrating"):
             params = trial.params
             open_ = {name: each for name, each in ranges.items() if params[name] < each.most}
-            is_futile = self.cost(params) > self.hopeless or self.gives_up(params)
-            if trial.excess <= 1 or not open_ or is_futile:
+            if trial.excess <= 1 or not open_:
+                break
+            if self.cost(params) > self.hopeless or self.gives_up(params):
                 break
             stride = next((s for excess, s in STRIDES if trial.excess > excess), SHORTEST_STRIDE)
-            options = [
-                attempt(_raised(params, {name: open_[name]}, stride), trial) for name in open_
-            ]
-            gains = [log(trial.excess / max(option.excess, TINY)) for option in options]
-            if len(open_) == 1:
-                (trial,) = options
-            elif max(gains) < PLATEAU:  # no parameter helps by itself
-                together = attempt(_raised(params, open_, stride), trial)
-                if until_plateau and together.excess > (1 - PLATEAU) * trial.excess:
+            best = self._best_step(trial, attempt, open_, stride, worth)
+            if best is None:  # no parameter helps by itself
+                best = attempt(_raised(params, open_, stride), trial)
+                if until_plateau and best.excess > (1 - PLATEAU) * trial.excess:
                     break
-                trial = together
-            else:
-                base = self.cost(params)
-                prices = [max(self.cost(each.params) - base, base / 1000) for each in options]
-                best = max(range(len(options)), key=lambda option: gains[option] / prices[option])
-                trial = options[best]
+            trial = best
         return trial
+
+    def _best_step(
+        self,
+        trial: Trial,
+        attempt: Callable[[SearchParams, Trial], Trial],
+        ranges: Declared,
+        stride: float,
+        worth: dict[str, float],
+    ) -> Trial | None:
+        """A step is seldom worth more than the one before, so most need not be tried again."""
+        base = self.cost(trial.params)
+        helpful: dict[str, Trial] = {}
+        for name in sorted(ranges, key=lambda name: -worth.get(name, inf)):
+            if helpful and max(map(worth.__getitem__, helpful)) >= worth.get(name, inf):
+                break
+            one = {name: ranges[name]}
+            raised = _raised(trial.params, one, stride)
+            if len(ranges) == 1:
+                return attempt(raised, trial)
+            for _ in range(MAX_FREE_STRIDES):  # which would gain too little to be judged by
+                if self.cost(raised) < (1 + MIN_PRICE) * base:
+                    raised = _raised(raised, one, stride)
+            option = attempt(raised, trial)
+            price = max(self.cost(option.params) - base, MIN_PRICE * base)
+            worth[name] = max(trial.excess - option.excess, MIN_GAIN * trial.excess) / price
+            if option.excess < (1 - PLATEAU) * trial.excess:
+                helpful[name] = option
+        return helpful[max(helpful, key=worth.__getitem__)] if helpful else None
 
 
 def _raised(params: SearchParams, ranges: Declared, stride: float) -> SearchParams:

@@ -1,8 +1,7 @@
 #include "graph.hpp"
 
-#include "shortlist.hpp"
 #include "sign_lists.hpp"
-#include "sweep.hpp"
+#include "walk.hpp"
 
 namespace knn {
 namespace {
@@ -14,7 +13,7 @@ class Chooser {
         : isa(isa),
           records(records),
           choice(choice),
-          walk(isa, choice.graph, records, choice.k, choice.reach),
+          walk(isa, choice.graph, records, choice.k, choice.pool, choice.reach),
           words(records.stride),
           pool(choice.pool),
           occlusions(choice.pool),
@@ -45,14 +44,16 @@ class Chooser {
   private:
     // Put the nearest into the pool, in order. Returns how many.
     size_t gather(int32_t row, const std::vector<Table<const int32_t>>& candidates) {
-        Shortlists nearest(isa, 0, false, 1, choice.pool, choice.pool);
-        walk.start(words_of_record(records, size_t(row), words), nullptr);
+        walk.start(words_of_record(records, size_t(row), words), nullptr, nullptr);
         walk.skip(row);
-        for (const auto& table : candidates) walk.meet(table[size_t(row)], table.width);
-        for (Walk::Step step; walk.step(nearest.threshold(0), step);) {
-            nearest.add(0, step.scores, step.rows, step.count);
+        for (const auto& table : candidates) {
+            if (choice.graph.edges) {
+                walk.meet(table[size_t(row)], table.width);
+            } else {
+                walk.recall(table[size_t(row)], table.width);
+            }
         }
-        const Shortlists::Rows kept = nearest.of(0);
+        const Shortlists::Rows kept = walk.run(choice.reach.budget);
         Probe probe{};
         probe.scores = kept.scores;
         probe.ids = kept.rows;
@@ -110,6 +111,40 @@ void choose_neighbours(Machine machine, const Records& records, const int32_t* r
             chooser.choose(rows[at], candidates, chosen[at], chosen.width);
         }
     });
+}
+
+void write_nibbles(Machine machine, const Records& records, float unit, Table<uint8_t> nibbles) {
+    constexpr int FINE = 4, SPAN = 128;  // steps a level, and the steps to either side of zero
+    uint8_t nearest[2 * SPAN];
+    for (int step = -SPAN, nibble = 0; step < SPAN; ++step) {
+        if (nibble < 15 && 2 * step >= FINE * (LEVELS[nibble] + LEVELS[nibble + 1])) ++nibble;
+        nearest[step + SPAN] = uint8_t(nibble);
+    }
+    parallel(records.count, 256, 4096, machine.threads, [&](size_t first, size_t last) {
+        Vector<float> point(2 * nibbles.width);
+        const auto nibble = [&, scale = FINE / unit](size_t i) {
+            return nearest[int(std::fmax(std::fmin(point[i] * scale + SPAN, 2 * SPAN - 1), 0))];
+        };
+        for (size_t row = first; row < last; ++row) {
+            read_record(machine.isa, records, row, point.data());
+            for (size_t i = 0; i < nibbles.width; ++i) {
+                const size_t low = i + i / NIBBLE_RUN * NIBBLE_RUN;
+                nibbles[row][i] = uint8_t(nibble(low) | nibble(low + NIBBLE_RUN) << 4);
+            }
+        }
+    });
+}
+
+void write_levels(const Words& point, size_t stride, const Nibbles& nibbles,
+                  int8_t* __restrict levels) {
+    constexpr float LIMIT = LEVEL_LIMIT;
+    const float scale = std::min(point.per_dot / -2 / nibbles.unit, LIMIT);
+    const int16_t* __restrict words = point.words;
+    for (size_t i = 0; i < stride; ++i) {
+        const int level = int(words[i] * scale + (LIMIT + 0.5f)) - LEVEL_LIMIT;
+        levels[i] = int8_t(std::clamp(level, -LEVEL_LIMIT, LEVEL_LIMIT));
+    }
+    std::fill(levels + stride, levels + 2 * nibbles.size, LEVELS[8]);
 }
 
 void reverse_edges(Machine machine, Table<const int32_t> edges, Table<int32_t> reversed) {

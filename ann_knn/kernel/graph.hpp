@@ -4,8 +4,7 @@
 // no step takes a lock, and the graph is the same for any number of threads.
 #pragma once
 
-#include "parallel.hpp"
-#include "walk.hpp"
+#include "lists.hpp"
 
 namespace knn {
 
@@ -25,9 +24,10 @@ struct Leaves {
     size_t count, fan;
 };
 
-// Write for each place of a row the nearest others in that leaf, in no order.
+// Write for each place of a row the nearest others in that leaf, in no order. The last `sampled`
+// are instead the nearest in small samples of the leaf.
 void nearest_in_leaves(Machine machine, const Records& records, const Leaves& leaves,
-                       Table<int32_t> nearest);
+                       size_t sampled, Table<int32_t> nearest);
 
 // How a row's neighbours are chosen among its candidates.
 struct Choice {
@@ -47,6 +47,11 @@ struct Choice {
 void choose_neighbours(Machine machine, const Records& records, const int32_t* rows,
                        const std::vector<Table<const int32_t>>& candidates, const Choice& choice,
                        Table<int32_t> chosen);
+
+// Write the nibbles of records. Those of coordinates past the last stand for about zero.
+void write_nibbles(Machine machine, const Records& records, float unit, Table<uint8_t> nibbles);
+// Write a point's levels, for `size` bytes of nibbles.
+void write_levels(const Words& point, size_t stride, const Nibbles& nibbles, int8_t* levels);
 
 // Write for each row those that have an edge to it. Where they are too many, the ones that have it
 // earlier among their edges come first.

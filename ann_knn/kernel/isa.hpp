@@ -69,6 +69,20 @@ struct Records {
     const int8_t* added = nullptr;  // the records from number `count` on
 };
 
+// Points at 4 bits a coordinate, all on one scale. Of every 64 coordinates, the first 32 lie in the
+// low halves of 32 bytes and the others in the high halves.
+struct Nibbles {
+    const uint8_t* bytes = nullptr;  // [row][size]
+    size_t count = 0, size = 0;
+    float unit = 0;                  // what 1 is among the levels
+    const uint8_t* added = nullptr;  // the rows from number `count` on
+};
+constexpr size_t NIBBLE_RUN = 32;
+// What a nibble stands for: Max's (1960) quantiser for a normal variable of this deviation.
+constexpr float LEVEL_DEVIATION = 12;
+constexpr int8_t LEVELS[16] = {-33, -25, -19, -15, -11, -8, -5, -2, 1, 4, 7, 11, 15, 19, 25, 33};
+constexpr int LEVEL_LIMIT = 127 - 33;  // of a point to compare, so that differences fit in a byte
+
 // A point that is compared with records: score = constant + bias + per_dot * step * (words . code).
 struct Words {
     const int16_t* words;
@@ -154,6 +168,10 @@ struct Isa {
     // rows are `coming`, whose records it starts to fetch; or all are `IN_CACHE`.
     void (*refine)(const Words& point, const Records& records, const int32_t* rows, size_t count,
                    size_t coming, float* out);
+    // The squared distances from a point's levels to some rows'. It starts to fetch the rows that
+    // are `coming` after those. `out` needs room for TILE more.
+    void (*measure_nibbles)(const int8_t* point, const Nibbles& nibbles, const int32_t* rows,
+                            size_t count, size_t coming, float* out);
     // The signs of point - centroid, a byte for 8 coordinates, SIGN_BLOCK bytes apart.
     Signed (*sign)(const float* point, const float* centroid, size_t stride, uint8_t* bits);
     // Tabulate every 4 coordinates' products with signs. Returns what one unit of an entry is.
@@ -171,6 +189,11 @@ struct Isa {
     float (*select)(float* scores, size_t count, size_t place);
     // Split the scores into `groups`, a multiple of BLOCK, and write the lowest of each.
     void (*minima)(float* scores, size_t count, size_t groups, float* lowest);
+    // The place of the first lowest score. Needs room for BLOCK more.
+    size_t (*find_lowest)(float* scores, size_t count);
+    // Keep the `size` lowest of these scores and of the sorted ones, which need room for BLOCK
+    // more.
+    void (*insert_sorted)(float* sorted, size_t size, const float* scores, size_t count);
     // Sort in quadratic time, which is the least for a few. Needs room for BLOCK more scores.
     void (*sort)(float* scores, const int32_t* ids, size_t count, Scored* sorted);
     // Float64 distances to the given rows.

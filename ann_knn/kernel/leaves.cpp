@@ -10,6 +10,8 @@ namespace knn {
 namespace {
 
 constexpr size_t SLAB_BYTES = 1 << 16;  // of codes, which stay in the cache for all the queries
+constexpr size_t SAMPLE_BLOCKS[] = {1, 3, 12};
+constexpr size_t SHUFFLING_PRIME = 1'000'003;  // which no leaf's size is a multiple of
 
 // A leaf's rows as residuals from their mean, coded both as a list and as queries.
 class Leaf {
@@ -52,13 +54,33 @@ class Leaf {
             const Blocks some = all.slice(first, std::min(slab, blocks - first));
             for (size_t at = 0; at < size; at += TILE) {
                 const size_t count = std::min(TILE, size - at);
-                for (size_t i = 0; i < count; ++i) aim(tile[i], at + i, shortlists);
+                for (size_t i = 0; i < count; ++i)
+                    aim(tile[i], at + i, shortlists.threshold(at + i));
                 isa.scan(some, tile, count);
                 for (size_t i = 0; i < count; ++i) {
                     Probe& probe = tile[i];
                     for (size_t n = 0; n < probe.found; ++n) probe.ids[n] += int32_t(first * BLOCK);
                     if (probe.found) shortlists.add(at + i, probe.scores, probe.ids, probe.found);
                 }
+            }
+        }
+    }
+
+    // Call found(row, nearest), with a sample of blocks that differs from row to row.
+    template <class Found>
+    void find_in_sample(const Isa& isa, size_t sample, Found found) const {
+        const size_t length = std::min(blocks, SAMPLE_BLOCKS[sample % std::size(SAMPLE_BLOCKS)]);
+        const Blocks all{codes, terms, starts, blocks, stride / GROUP};
+        Tile tile(length * BLOCK);
+        for (size_t at = 0; at < size; at += TILE) {
+            const size_t count = std::min(TILE, size - at);
+            const size_t first = (at / TILE * (2 * sample + 1) + sample) % (blocks - length + 1);
+            for (size_t i = 0; i < count; ++i) aim(tile[i], at + i, HUGE_VALF);
+            isa.scan(all.slice(first, length), tile, count);
+            for (size_t i = 0; i < count; ++i) {
+                if (!tile[i].found) continue;
+                const size_t place = isa.find_lowest(tile[i].scores, tile[i].found);
+                found(at + i, first * BLOCK + size_t(tile[i].ids[place]));
             }
         }
     }
@@ -75,12 +97,12 @@ class Leaf {
         return centre;
     }
 
-    void aim(Probe& probe, size_t query, const Shortlists& shortlists) const {
+    void aim(Probe& probe, size_t query, float threshold) const {
         probe.code = queries + query * stride;
         probe.constant = quantised[query].squared;
         probe.per_dot = -2 * quantised[query].step;
         probe.per_step = probe.per_tail = 0;
-        probe.threshold = shortlists.threshold(query);
+        probe.threshold = threshold;
         probe.found = 0;
     }
 
@@ -92,29 +114,43 @@ class Leaf {
     const Buffer<Quantised> quantised;
 };
 
+// Its rows come list by list, so they are shuffled for any run of them to be a sample.
+void search_leaf(const Isa& isa, const Records& records, const int64_t* ordered, size_t size,
+                 size_t fan, size_t sampled, Table<int32_t> nearest) {
+    Vector<int32_t*> lines(size);
+    Vector<int32_t> rows(size);
+    for (size_t i = 0; i < size; ++i) {
+        const size_t place = size_t(ordered[i * SHUFFLING_PRIME % size]);
+        lines[i] = nearest[place];
+        rows[i] = int32_t(place / fan);
+    }
+    const size_t wanted = nearest.width - sampled;
+    Shortlists shortlists(isa, size, false, size, wanted + 1, wanted + 1);
+    const Leaf leaf(isa, records, rows);
+    leaf.find_nearest(isa, shortlists);
+    for (size_t i = 0; i < size; ++i) {
+        if (i + AHEAD < size) __builtin_prefetch(lines[i + AHEAD]);
+        std::fill_n(lines[i], nearest.width, -1);
+        shortlists.finish(i);
+        const Shortlists::Rows kept = shortlists.of(i);
+        for (size_t n = 0, count = 0; n < kept.count && count < wanted; ++n) {
+            if (size_t(kept.rows[n]) != i) lines[i][count++] = rows[size_t(kept.rows[n])];
+        }
+    }
+    for (size_t sample = 0; sample < sampled; ++sample) {
+        leaf.find_in_sample(
+            isa, sample, [&](size_t i, size_t other) { lines[i][wanted + sample] = rows[other]; });
+    }
+}
+
 }  // namespace
 
 void nearest_in_leaves(Machine machine, const Records& records, const Leaves& leaves,
-                       Table<int32_t> nearest) {
+                       size_t sampled, Table<int32_t> nearest) {
     parallel(leaves.count, 1, 1, machine.threads, [&](size_t first, size_t last) {
-        for (size_t leaf = first; leaf < last; ++leaf) {
-            const int64_t* places = leaves.places + leaves.starts[leaf];
-            Vector<int32_t> rows(size_t(leaves.starts[leaf + 1] - leaves.starts[leaf]));
-            for (size_t i = 0; i < rows.size(); ++i)
-                rows[i] = int32_t(size_t(places[i]) / leaves.fan);
-            const size_t wanted = nearest.width + 1;
-            Shortlists shortlists(machine.isa, rows.size(), false, rows.size(), wanted, wanted);
-            Leaf(machine.isa, records, rows).find_nearest(machine.isa, shortlists);
-            for (size_t i = 0; i < rows.size(); ++i) {
-                if (i + AHEAD < rows.size()) __builtin_prefetch(nearest[size_t(places[i + AHEAD])]);
-                shortlists.finish(i);
-                const Shortlists::Rows kept = shortlists.of(i);
-                int32_t *line = nearest[size_t(places[i])], *const end = line + nearest.width;
-                for (size_t n = 0; n < kept.count && line != end; ++n) {
-                    if (size_t(kept.rows[n]) != i) *line++ = rows[size_t(kept.rows[n])];
-                }
-                std::fill(line, end, -1);
-            }
+        for (const int64_t* start = leaves.starts + first; start != leaves.starts + last; ++start) {
+            search_leaf(machine.isa, records, leaves.places + start[0], size_t(start[1] - start[0]),
+                        leaves.fan, sampled, nearest);
         }
     });
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "space.hpp"
-#include "walk.hpp"
 
 namespace knn {
 
@@ -24,6 +23,26 @@ struct Lists {
     size_t longest;  // slots in the longest list
     Additions added{};
 };
+constexpr size_t DEGREE = 32;          // a row's edges, which fill two cache lines
+constexpr size_t EDGES_TO_COPIES = 4;  // the first of them, for a row that has later copies
+constexpr size_t LINKS = 16;           // its further edges, to rows that were added later
+
+// An edge to a row past the last, such as -1, leads nowhere. So no damage leads out of bounds, and
+// a writer may add links in place that this graph's readers must not follow.
+struct Graph {
+    const int32_t* edges = nullptr;  // [rows][DEGREE], nearest first
+    size_t rows = 0;
+    const int32_t* links = nullptr;  // [all_rows][LINKS], if any row was added
+    size_t all_rows = 0;
+    Nibbles nibbles{};  // it may have none
+};
+
+// How far a walk over the graph goes.
+struct Reach {
+    float beyond = 0;   // the share by which a squared distance may exceed the k-th
+    size_t budget = 0;  // of rows to measure
+};
+
 struct ByteLists;
 struct SignLists;
 

@@ -3,11 +3,19 @@
 #include <cmath>
 #include <cstring>
 
+#include "graph.hpp"
+
 namespace knn {
 namespace {
 
 // The rest of a shortlist is a reserve for re-ranking, which rows fill that were refined anyway.
 constexpr size_t DEPTH_SHARE = 3;
+constexpr size_t SEEDS = 12;        // of the first list's rows, by their signs
+constexpr size_t SPARE_WALKED = 4;  // rows that a walk keeps beyond the shortlist
+constexpr float MIN_CAUTION = 0.5;
+// Nibbles will do if the rows that a walk keeps reach this many deviations of their error past the
+// k-th.
+constexpr float NIBBLE_DEVIATIONS = 1.5;
 
 size_t capacity_for(size_t shortlist) { return 6 * shortlist + 64; }
 
@@ -33,10 +41,12 @@ Refiner::Refiner(const Isa& isa, const SignLists& lists, SignSweep& sweep, Short
       chosen_scores(std::max(capacity, lists.longest) + BLOCK),
       chosen_rows(std::max(capacity, lists.longest) + BLOCK),
       reach(reach),
-      walked(sweep.size),
-      walked_from(sweep.size * shortlists.wanted) {
+      levels(2 * lists.graph.nibbles.size),
+      words(lists.records.stride) {
     if (lists.graph.edges && reach.budget) {
-        walk.emplace(isa, lists.graph, lists.records, shortlists.k, reach);
+        walk.emplace(isa, lists.graph, lists.records, shortlists.k,
+                     shortlists.wanted + SPARE_WALKED, reach);
+        walked.resize(sweep.size);
     }
 }
 
@@ -50,6 +60,7 @@ int32_t Refiner::Candidates::rank_of(int32_t row) const {
 
 void Refiner::add(const Sweep::Visit& visit, Probe& probe) {
     const size_t query = size_t(visit.query);
+    if (visit.rank == 0 && walk) walk_from_first_list(query, probe);
     if (visit.rank == 0 || probe.found > capacity) {
         return refine(query, {probe.scores, probe.ids, nullptr, visit.rank, probe.found});
     }
@@ -63,31 +74,96 @@ void Refiner::add(const Sweep::Visit& visit, Probe& probe) {
 
 void Refiner::settle(size_t query) {
     refine_waiting(query);
-    if (walk && walked[query].nearest_new < shortlists.kth(query)) walk_from_new_rows(query);
+    if (walk && walked[query].seed_count) {
+        Walked last = walked[query];
+        walked[query].seed_count = 0;
+        walk_from(query, last.seeds, last.seed_count);
+    }
     shortlists.trim(query);
 }
 
-void Refiner::walk_from_new_rows(size_t query) {
-    if (walked[query].rows >= reach.budget) return;
-    walk->start(sweep.points.words_of(query), sweep.allowed, walked[query].rows);
-    if (!sweep.hidden.empty()) walk->skip(sweep.hidden[query]);
+void Refiner::walk_from_first_list(size_t query, Probe& probe) {
+    const float limit = pilot_limit(isa, probe.scores, probe.found, SEEDS, chosen_scores);
+    const size_t count = isa.between(probe.scores, probe.ids, probe.found, -HUGE_VALF, limit,
+                                     chosen_scores, chosen_rows);
+    walk_from(query, chosen_rows, std::min(count, 4 * SEEDS));
+    shortlists.trim(query);
+    const float remote = remoteness(query), square = remote * remote;
+    walked[query].caution = std::clamp(square * square, MIN_CAUTION, MAX_CAUTION);
+}
+
+// The k-th squared distance, over that from a few of the k nearest to their own near neighbours. A
+// query that is unlike the rows has neighbours that are not each other's, which a walk would miss.
+float Refiner::remoteness(size_t query) {
     const Shortlists::Rows kept = shortlists.of(query);
-    const int32_t* const earlier = walked_from + query * shortlists.wanted;
-    for (size_t i = 0; i < kept.count; ++i) {
-        const bool is_new = std::count(earlier, earlier + walked[query].known, kept.rows[i]) == 0;
-        walk->seed({kept.scores[i], kept.rows[i]}, is_new);
+    int32_t from[TILE], to[TILE];
+    size_t count = 0;
+    for (size_t i = 0; i < kept.count && count < TILE; ++i) {
+        const size_t row = size_t(kept.rows[i]);
+        if (kept.scores[i] > shortlists.kth(query) || row >= lists.graph.rows) continue;
+        from[count] = kept.rows[i];
+        to[count] = lists.graph.edges[row * DEGREE + EDGES_TO_COPIES];
+        if (size_t(to[count]) < lists.graph.rows)
+            prefetch_record(lists.records, size_t(to[count++]));
     }
-    for (Walk::Step step; walk->step(shortlists.threshold(query), step);) {
-        shortlists.add(query, step.scores, step.rows, step.count);
+    float total = 0, scores[TILE + 1];
+    for (size_t i = 0; i < count; ++i) {
+        const Words own = words_of_record(lists.records, size_t(from[i]), words);
+        isa.refine(own, lists.records, to + i, 1, IN_CACHE, scores);
+        total += scores[0];
     }
-    sweep.work.walked += walk->measured() - walked[query].rows;
-    walked[query].rows = walk->measured();
-    walk->clear();
-    shortlists.finish(query);
-    walked[query].nearest_new = HUGE_VALF;
-    walked[query].known = shortlists.of(query).count;
-    std::copy_n(kept.rows, walked[query].known, walked_from + query * shortlists.wanted);
+    return total > 0 ? shortlists.kth(query) * float(count) / total : HUGE_VALF;
+}
+
+void Refiner::walk_from(size_t query, const int32_t* seeds, size_t count) {
+    Walked& its = walked[query];
+    if (its.measured >= reach.budget) return;
+    if (walk_once(query, seeds, count, lists.graph.nibbles.bytes && !its.needs_records)) return;
+    its.needs_records = true;
+    const Shortlists::Rows kept = shortlists.of(query);
+    walk_once(query, kept.rows, kept.count, false);
+}
+
+// Returns false if the nibbles were too coarse to tell which rows to keep.
+bool Refiner::walk_once(size_t query, const int32_t* seeds, size_t count, bool on_nibbles) {
+    const Words point = sweep.points.words_of(query);
+    const Nibbles& nibbles = lists.graph.nibbles;
+    if (on_nibbles) write_levels(point, lists.records.stride, nibbles, levels);
+    walk->start(point, on_nibbles ? &levels[0] : nullptr, sweep.allowed);
+    if (!sweep.hidden.empty()) walk->skip(sweep.hidden[query]);
+    walk->meet(seeds, count);
+    walk->recall(shortlists.of(query).rows, shortlists.of(query).count);
+    size_t& measured = walked[query].measured;
+    const Shortlists::Rows found = walk->run(reach.budget - std::min(measured, reach.budget));
+    measured += walk->measured();
+    sweep.work.walked += walk->measured();
+
+    bool is_sharp = true;
+    std::copy_n(found.scores, found.count, &chosen_scores[0]);
+    if (on_nibbles) {
+        isa.refine(point, lists.records, found.rows, found.count, 0, chosen_scores);
+        sweep.work.refined += found.count;
+        is_sharp = found.count < shortlists.wanted || are_sharp(found, chosen_scores);
+    }
+    shortlists.add_new(query, chosen_scores, found.rows, found.count);
     lower_threshold(query);
+    return is_sharp;
+}
+
+bool Refiner::are_sharp(const Shortlists::Rows& found, const float* refined) {
+    const float unit = lists.graph.nibbles.unit, per_level = 1 / unit / unit;
+    float sum = 0, squares = 0, furthest = 0;
+    for (size_t i = 0; i < found.count; ++i) {
+        const float error =
+            found.scores[i] - found.scores[0] - (refined[i] - refined[0]) * per_level;
+        sum += error;
+        squares += error * error;
+        furthest = std::max(furthest, found.scores[i]);
+    }
+    const float mean = sum / float(found.count),
+                variance = squares / float(found.count) - mean * mean;
+    const float room = furthest - walk->kth();
+    return room * room >= NIBBLE_DEVIATIONS * NIBBLE_DEVIATIONS * variance;
 }
 
 void Refiner::lower_threshold(size_t query) {
@@ -146,8 +222,12 @@ void Refiner::refine_chosen(size_t query, const Candidates& candidates, size_t c
             shortlists.note_find(query, chosen_scores[i], candidates.rank_of(chosen_rows[i]));
         }
     }
-    float& nearest_new = walked[query].nearest_new;
-    for (size_t i = 0; i < count; ++i) nearest_new = std::min(nearest_new, chosen_scores[i]);
+    for (size_t i = 0; i < count && walk; ++i) {
+        Walked& its = walked[query];
+        if (chosen_scores[i] < shortlists.kth(query) && its.seed_count < Walked::MAX_SEEDS) {
+            its.seeds[its.seed_count++] = chosen_rows[i];
+        }
+    }
     shortlists.add(query, chosen_scores, chosen_rows, count);
     lower_threshold(query);
 }

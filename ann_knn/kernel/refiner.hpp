@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "shortlist.hpp"
 #include "sign_lists.hpp"
+#include "walk.hpp"
 
 namespace knn {
 
@@ -19,6 +19,8 @@ class Refiner {
     void add(const Sweep::Visit& visit, Probe& probe);
     // Bring the query's shortlist and threshold up to date, with a walk from any new rows on it.
     void settle(size_t query);
+    // How many times the usual patience a query needs, by what its walk found.
+    float caution(size_t query) const { return walk ? walked[query].caution : 1; }
     // Refine every row that the sweep allows, in whichever list it lies.
     void refine_allowed(size_t query);
 
@@ -33,7 +35,11 @@ class Refiner {
         int32_t rank_of(int32_t row) const;
     };
 
-    void walk_from_new_rows(size_t query);
+    void walk_from_first_list(size_t query, Probe& probe);
+    void walk_from(size_t query, const int32_t* seeds, size_t count);
+    bool walk_once(size_t query, const int32_t* seeds, size_t count, bool on_nibbles);
+    float remoteness(size_t query);
+    bool are_sharp(const Shortlists::Rows& found, const float* refined);
     void lower_threshold(size_t query);
     void refine_waiting(size_t query);
     void refine(size_t query, const Candidates& candidates);
@@ -53,13 +59,18 @@ class Refiner {
     Buffer<int32_t> chosen_rows;
     const Reach reach;
     std::optional<Walk> walk;
+    Buffer<int8_t> levels;
+    Buffer<int16_t> words;
+    static constexpr float MAX_CAUTION = 40;
     struct Walked {
-        size_t rows = 0;                // that its walks have measured
-        float nearest_new = HUGE_VALF;  // of the scores that the lists have given since
-        size_t known = 0;               // rows on its shortlist after the last walk
+        static constexpr size_t MAX_SEEDS = 16;
+        size_t measured = 0;  // by its walks
+        float caution = MAX_CAUTION;
+        bool needs_records = false;
+        size_t seed_count = 0;
+        int32_t seeds[MAX_SEEDS];  // rows among its k nearest that lists gave since the last walk
     };
     Vector<Walked> walked;
-    Buffer<int32_t> walked_from;  // those rows
 };
 
 }  // namespace knn

@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t BATCH_BYTES = 24 << 20;  // of one thread's queries, lists and shortlists
 
+constexpr size_t FRONTIER_BYTES = 96 << 20;  // the same, if every query put all the lists in order
 // Fewer queries share few lists, so they go in small parts that keep all the threads busy.
 constexpr size_t SHARING_FROM = 100;
 constexpr size_t MOST_VISITS = 1 << 20;  // at a time, for queries that scan every list
@@ -45,6 +46,8 @@ class Collector {
         shortlists.add(query, probe.scores, probe.ids, probe.found);
         sweep.thresholds[query] = shortlists.threshold(query);
     }
+
+    float caution(size_t) const { return 1; }
 
     void settle(size_t query) {
         shortlists.trim(query);
@@ -243,9 +246,9 @@ class Search {
         const Sweep::Frontier near = sweep.frontier(query);
         if (shortlists.kth(query) == HUGE_VALF) return std::min(near.count, 2 * state.scanned);
 
-        // n * ratio^8 >= patience * depth^(3/4), as in kinds/params.py
+        // n * ratio^8 >= patience * caution * depth^(3/4)
         const float root = std::sqrt(float(shortlists.deepest_rank(query) + 1));
-        const float enough = rule.patience * root * std::sqrt(root);
+        const float enough = rule.patience * keeper.caution(query) * root * std::sqrt(root);
         const float per_kth = 1 / std::max(shortlists.kth(query), 1e-30f);
         size_t count = std::min(std::max(state.scanned, rule.least), near.count);
         for (; count < near.count; ++count) {
@@ -275,6 +278,7 @@ Work search_in_batches(Machine machine, const typename By::Coded& lists, const M
     std::fill_n(answers.distances, queries.rows * answers.k, HUGE_VAL);
     std::vector<size_t> pending(queries.rows);
     std::iota(pending.begin(), pending.end(), 0);
+    const size_t all_lists_bytes = 2 * sizeof(Scored) * lists.count;  // with the shorter frontiers
     Work total;
     std::mutex totals;
     while (!pending.empty()) {
@@ -282,7 +286,8 @@ Work search_in_batches(Machine machine, const typename By::Coded& lists, const M
         const size_t scored = Shortlists::capacity_for(shortlisting.length) + 2 * rule.horizon;
         const size_t bytes = By::point_bytes(lists) + sizeof(Scored) * scored +
                              By::Keeper::bytes_a_query(shortlisting.length);
-        const size_t most = pending.size() < SHARING_FROM ? TILE : 1 + BATCH_BYTES / bytes;
+        const size_t sharing = std::min(BATCH_BYTES / bytes, FRONTIER_BYTES / all_lists_bytes);
+        const size_t most = pending.size() < SHARING_FROM ? TILE : TILE + sharing;
         parallel(pending.size(), TILE, most, machine.threads, [&](size_t first, size_t last) {
             Search<By> batch(machine.isa, lists, queries, &pending[first], last - first, rule,
                              shortlisting, answers.k);

@@ -27,6 +27,20 @@ void Shortlists::add(size_t query, float* new_scores, int32_t* new_rows, size_t 
     state.count += count;
 }
 
+void Shortlists::add_new(size_t query, float* new_scores, int32_t* new_rows, size_t count) {
+    const Rows its = of(query);
+    for (size_t i = 0; i < its.count; ++i) seen.mark(its.rows[i]);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; ++i) {
+        new_scores[kept] = new_scores[i];
+        new_rows[kept] = new_rows[i];
+        kept += seen.mark(new_rows[i]) ? 1 : 0;
+    }
+    seen.clear(its.rows, its.count);
+    seen.clear(new_rows, kept);
+    add(query, new_scores, new_rows, kept);
+}
+
 size_t Shortlists::keep_new(size_t query, int32_t* new_rows, size_t count) {
     if (!count) return 0;
     const Rows its = of(query);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lists.hpp"
+#include "marks.hpp"
 
 namespace knn {
 
@@ -23,6 +24,8 @@ class Shortlists {
 
     // Add distinct rows. That may reorder them, and lower the query's threshold.
     void add(size_t query, float* scores, int32_t* rows, size_t count);
+    // Add those of some distinct rows that are not here yet.
+    void add_new(size_t query, float* scores, int32_t* rows, size_t count);
     // Keep one of each row that is not here yet. Returns how many those are.
     size_t keep_new(size_t query, int32_t* rows, size_t count);
     // The lowest score that a scan found for a row that is not here yet, if it is under the k-th.
@@ -31,6 +34,7 @@ class Shortlists {
     void note_find(size_t query, float score, int32_t rank);
     // Drop repeats, and rows well past the wanted ones. Find the k-th lowest score anew.
     void trim(size_t query);
+    void empty(size_t query) { states[query] = {}; }
     // Keep exactly the wanted rows, or all if they are fewer.
     void finish(size_t query) { cut(query, wanted); }
     // The score at this place from the lowest, or infinity if they are fewer.

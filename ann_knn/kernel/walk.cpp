@@ -1,85 +1,144 @@
 #include "walk.hpp"
 
-#include <algorithm>
-
 namespace knn {
 namespace {
 
-constexpr size_t LOOKAHEAD = 16;    // rows that are kept waiting, for their records to arrive
-constexpr size_t MAX_AT_ONCE = 64;  // rows that a step measures
-constexpr size_t USUAL_ROWS = 2048, USUAL_FRONTIER = 256;
+constexpr size_t LOOKAHEAD = 32;     // rows that a step tries to set on their way
+constexpr size_t MAX_AT_ONCE = 128;  // rows that a step measures
+constexpr size_t FIRST_ROOM = 1024;  // for the rows met; a quarter of that for the frontier
+constexpr float PAST_TIES = 1e-6f;   // so that a row tied with the k-th is within any reach
 
-constexpr auto is_further = [](Scored a, Scored b) { return a.score > b.score; };
+template <class T>
+void make_room(Vector<T>& values, size_t size) {
+    if (values.size() < size + BLOCK) values.resize(2 * (size + BLOCK));
+}
 
 }  // namespace
 
-Walk::Walk(const Isa& isa, const Graph& graph, const Records& records, size_t k, Reach reach)
+Walk::Walk(const Isa& isa, const Graph& graph, const Records& records, size_t k, size_t wanted,
+           Reach reach)
     : isa(isa),
       graph(graph),
       records(records),
       k(k),
       reach(reach),
       marks(graph.all_rows),
-      met(USUAL_ROWS),
+      met(FIRST_ROOM),
+      frontier_scores(FIRST_ROOM / 4),
+      frontier_rows(FIRST_ROOM / 4),
+      nearest(k + BLOCK),
+      kept(isa, 0, false, 1, k, wanted),
       scores(MAX_AT_ONCE + BLOCK),
-      rows(MAX_AT_ONCE + BLOCK) {
-    frontier.reserve(USUAL_FRONTIER);
-    nearest.reserve(k);
-}
+      rows(MAX_AT_ONCE + BLOCK) {}
 
-void Walk::clear() {
+void Walk::clear_marks() {
     marks.clear(met.data(), count);
-    count = done = skipped = 0;
+    count = 0;
 }
 
-void Walk::start(const Words& new_target, const bool* new_allowed, size_t new_spent) {
-    clear();
-    spent = new_spent;
-    target = new_target;
+void Walk::start(const Words& new_point, const int8_t* new_levels, const bool* new_allowed) {
+    point = new_point;
+    levels = new_levels;
     allowed = new_allowed;
-    frontier.clear();
-    nearest.clear();
+    done = frontier = 0;
+    std::fill_n(&nearest[0], k + BLOCK, HUGE_VALF);
     bound = HUGE_VALF;
     last_expanded = -HUGE_VALF;
+    kept.empty(0);
 }
 
 void Walk::skip(int32_t row) {
     meet(&row, 1);
-    done = skipped = count;
+    done = count;
 }
 
-void Walk::seed(Scored row, bool expands) {
-    skip(row.id);
-    count_among_nearest(row.score);
-    if (!expands || !(row.score < bound)) return;
-    prefetch_edges(row.id);
-    frontier.push_back(row);
-    std::push_heap(frontier.begin(), frontier.end(), is_further);
+void Walk::recall(const int32_t* known, size_t size) {
+    const size_t earlier = count;
+    meet(known, size);
+    std::rotate(&met[done], &met[earlier], &met[count]);
+    for (const size_t end = done + count - earlier; done < end;) measure(end - done, false);
 }
 
 void Walk::meet(const int32_t* others, size_t size) {
-    if (met.size() < count + size + BLOCK) met.resize(2 * (count + size + BLOCK));
-    int32_t* __restrict end = met.data() + count;
+    make_room(met, count + size);
+    int32_t* end = met.data() + count;
     Marks own = marks;
+    const uint32_t all_rows = uint32_t(graph.all_rows);
     for (size_t i = 0; i < size; ++i) {
-        if (uint32_t(others[i]) >= graph.all_rows) continue;
-        *end = others[i];
-        end += own.mark(others[i]) ? 1 : 0;
+        const int32_t row = others[i];
+        if (uint32_t(row) >= all_rows) continue;
+        *end = row;
+        end += own.mark(row) ? 1 : 0;
     }
     count = size_t(end - met.data());
 }
 
-void Walk::count_among_nearest(float score) {
-    if (nearest.size() < k) {
-        nearest.push_back(score);
-        std::push_heap(nearest.begin(), nearest.end());
-        if (nearest.size() < k) return;
-    } else if (score < nearest[0]) {
-        std::pop_heap(nearest.begin(), nearest.end());
-        nearest.back() = score;
-        std::push_heap(nearest.begin(), nearest.end());
+Shortlists::Rows Walk::run(size_t budget) {
+    for (size_t arriving = 0;;) {
+        while (count - done < arriving + LOOKAHEAD && done < budget && expand_nearest()) continue;
+        if (count == done) break;
+        if (!arriving && levels) {
+            isa.measure_nibbles(levels, graph.nibbles, &met[done], 0, count - done, scores);
+        }
+        measure(arriving ? arriving : (count - done + 1) / 2, true);
+        arriving = count - done;
     }
-    bound = std::nextafter(nearest[0] + reach.beyond * std::fabs(nearest[0]), HUGE_VALF);
+    clear_marks();
+    kept.finish(0);
+    return kept.of(0);
+}
+
+bool Walk::expand_nearest() {
+    if (!frontier) return false;
+    const size_t place = isa.find_lowest(frontier_scores.data(), frontier);
+    const float score = frontier_scores[place];
+    const size_t row = size_t(frontier_rows[place]);
+    frontier = score < bound ? frontier - 1 : 0;
+    if (!(score < bound)) return false;
+    frontier_scores[place] = frontier_scores[frontier];
+    frontier_rows[place] = frontier_rows[frontier];
+    if (row < graph.rows) {
+        const int32_t* edges = graph.edges + row * DEGREE;
+        // Equal rows lead first to more of them, which are of no use past the k-th place.
+        const bool is_surplus = score == last_expanded && score >= nearest[k - 1];
+        const size_t first = is_surplus ? EDGES_TO_COPIES : 0;
+        meet(edges + first, DEGREE - first);
+    }
+    last_expanded = score;
+    if (graph.links) meet(graph.links + row * LINKS, LINKS);
+    return true;
+}
+
+void Walk::measure(size_t size, bool expands) {
+    size = std::min(size, MAX_AT_ONCE);
+    const int32_t* some = &met[done];
+    done += size;
+    if (levels) {
+        isa.measure_nibbles(levels, graph.nibbles, some, size, count - done, scores);
+    } else {
+        isa.refine(point, records, some, size, count - done, scores);
+    }
+    if (expands) {
+        make_room(frontier_scores, frontier + size);
+        make_room(frontier_rows, frontier + size);
+        const size_t end =
+            frontier + isa.between(scores, some, size, -HUGE_VALF, bound,
+                                   &frontier_scores[frontier], &frontier_rows[frontier]);
+        for (; frontier < end; ++frontier) prefetch_edges(frontier_rows[frontier]);
+    }
+    size_t near = isa.between(scores, some, size, -HUGE_VALF, kept.threshold(0), scores, rows);
+    if (allowed) {
+        const size_t all = std::exchange(near, 0);
+        for (size_t i = 0; i < all; ++i) {
+            scores[near] = scores[i];
+            rows[near] = rows[i];
+            near += allowed[rows[i]] ? 1 : 0;
+        }
+    }
+    if (!near) return;
+    isa.insert_sorted(nearest, k, scores, near);
+    bound = nearest[k - 1] + (reach.beyond + PAST_TIES) * std::fabs(nearest[k - 1]) + 1e-30f;
+    kept.add(0, scores, rows, near);
 }
 
 void Walk::prefetch_edges(int32_t row) const {
@@ -88,46 +147,6 @@ void Walk::prefetch_edges(int32_t row) const {
         __builtin_prefetch(graph.edges + size_t(row) * DEGREE + DEGREE / 2);
     }
     if (graph.links) __builtin_prefetch(graph.links + size_t(row) * LINKS);
-}
-
-void Walk::expand() {
-    std::pop_heap(frontier.begin(), frontier.end(), is_further);
-    const auto [score, row] = frontier.back();
-    frontier.pop_back();
-    // Equal rows lead only to more of them, which are of no use past the k-th place.
-    if (score == last_expanded && nearest.size() == k && score >= nearest[0]) return;
-    last_expanded = score;
-    if (size_t(row) < graph.rows) meet(graph.edges + size_t(row) * DEGREE, DEGREE);
-    if (graph.links) meet(graph.links + size_t(row) * LINKS, LINKS);
-}
-
-bool Walk::step(float limit, Step& found) {
-    const size_t waiting = count - done;
-    while (count - done < waiting + LOOKAHEAD && waiting < MAX_AT_ONCE && !is_cut_short() &&
-           !frontier.empty() && frontier[0].score < bound) {
-        expand();
-    }
-    if (count == done) return false;
-    const size_t size = std::min(waiting ? waiting : (count - done + 1) / 2, MAX_AT_ONCE);
-    isa.refine(target, records, &met[done], size, count - done - size, scores);
-    const size_t near =
-        isa.between(scores, &met[done], size, -HUGE_VALF, std::max(bound, limit), scores, rows);
-    done += size;
-    found = {scores, rows, 0};
-    for (size_t i = 0; i < near; ++i) {
-        const Scored row{scores[i], rows[i]};
-        const bool is_allowed = !allowed || allowed[row.id];
-        if (row.score < bound) {
-            prefetch_edges(row.id);
-            frontier.push_back(row);
-            std::push_heap(frontier.begin(), frontier.end(), is_further);
-            if (is_allowed) count_among_nearest(row.score);
-        }
-        scores[found.count] = row.score;
-        rows[found.count] = row.id;
-        found.count += is_allowed && row.score < limit ? 1 : 0;
-    }
-    return true;
 }
 
 }  // namespace knn

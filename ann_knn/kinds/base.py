@@ -98,6 +98,10 @@ class Kind(ABC):
         """Return rows that its training did not learn from."""
         return split_held_out(trained_rows, seed).held_out
 
+    def made_resident(self) -> Self:
+        """Return the same index, with what a search reads at random out of any temporary file."""
+        return self
+
     def arrays(self) -> dict[str, Array]:
         """Return all that needs saving."""
         return {}

@@ -19,10 +19,14 @@ class Role(Enum):
     """When the tuner raises a parameter."""
 
     EFFORT = "until ordinary queries reach the recall, and then until hard ones do"
-    RERANKING = "likewise, but for hard queries only once they reach the rows that it would miss"
+    ORDINARY = "until ordinary queries reach the recall; it does little for hard ones"
+    RERANKING = "as an effort, but for hard queries only once they reach the rows that it would miss"
     GUARD = "while that costs ordinary queries little, and then until hard ones reach the recall"
     FALLBACK = "only if the others cannot keep the promise"
     SIZE = "never: the kind fits it to the queries"
+
+
+TUNED_FIRST = Role.EFFORT, Role.ORDINARY, Role.RERANKING
 
 
 class Parameter(NamedTuple):
@@ -69,7 +73,7 @@ def with_roles(declared: Declared, *roles: Role) -> Declared:
 
 def tuned_first(declared: Declared) -> Declared:
     """Return the parameters that set the effort of every query."""
-    return with_roles(declared, Role.EFFORT, Role.RERANKING)
+    return with_roles(declared, *TUNED_FIRST)
 
 
 class SearchParams:
@@ -112,7 +116,7 @@ class SearchParams:
             value = parameter.rounded(self[name] * factor**parameter.work_power)
             if factor < 1 and parameter.is_safeguard:
                 value = 0
-            elif parameter.role in (Role.EFFORT, Role.RERANKING):
+            elif parameter.role in TUNED_FIRST:
                 value = parameter.clip(value)
             values[name] = value
         return self.with_values(**values)

@@ -80,6 +80,7 @@ def decode(contents: Contents, shared: bool = False) -> Snapshot:
     vectors = codecs.decode_vectors(manifest["vectors"], _part(contents, "vectors"), shared)
     indexed = vectors.head(manifest["indexed"]) if isinstance(vectors, FullVectors) else vectors
     kind = kind_class(indexed, _part(contents, "kind"))
+    kind = kind if shared else kind.made_resident()
     held_out = _part(contents, "goal").get("held_out")
     return decode_around(Segments(kind, vectors, manifest["trained"], held_out=held_out), contents)
 

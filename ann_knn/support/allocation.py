@@ -22,6 +22,7 @@ from ann_knn.support.types import Array
 
 ALIGNMENT = 64  # so that no SIMD load straddles two cache lines
 SPILL_BYTES = 400_000_000  # from this size an array is kept in a file unasked
+RESIDENT_SHARE = 1 / 16  # of the memory, for one array
 SPARE_SHARE, SPARE_ROWS = 1 / 4, 16  # the room that a growing array gets beyond its rows
 
 _spill_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
@@ -46,6 +47,27 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool = False) -> Ar
 def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
     """Return an aligned copy."""
     return concatenate(array.shape, dtype, [array], on_disk)
+
+
+def resident(array: Array) -> Array:
+    """Return an array that is read at random in memory of its own, unless it is too large for that.
+
+    A file's pages are small, and finding one takes longer than reading it.
+    """
+    if not isinstance(_owner(array), np.memmap) or array.nbytes > RESIDENT_SHARE * _memory_bytes():
+        return array
+    own = _aligned(array.nbytes).view(array.dtype).reshape(array.shape)
+    own[...] = array
+    return own
+
+
+def _owner(array: Array) -> Array:
+    is_view = isinstance(array.base, np.ndarray) and not isinstance(array, np.memmap)
+    return _owner(array.base) if is_view else array  # type: ignore[arg-type]
+
+
+def _memory_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 0
 
 
 def concatenate(

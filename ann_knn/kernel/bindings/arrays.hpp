@@ -75,10 +75,28 @@ Records records_in(const Bytes& bytes) {
     return {bytes.data(), bytes.shape(0), stride};
 }
 
-inline Graph graph_of(const Edges& edges, const Records& records) {
-    require(edges.shape(0) <= records.count, "the graph has more rows than there are");
-    return {edges.data(), edges.shape(0), nullptr, records.count};
+using NibbleArray = Array<const uint8_t, -1, -1>;
+
+inline size_t nibble_bytes(size_t stride) {
+    return (stride / 2 + NIBBLE_RUN - 1) / NIBBLE_RUN * NIBBLE_RUN;
 }
+
+struct HeldGraph {
+    Edges edges;
+    std::optional<NibbleArray> nibbles;
+    float unit;
+
+    Graph over(const Records& records) const {
+        require(edges.shape(0) <= records.count, "the graph has more rows than there are");
+        Graph graph{edges.data(), edges.shape(0), nullptr, records.count};
+        if (!nibbles) return graph;
+        require(nibbles->shape(0) == records.count && unit > 0 &&
+                    nibbles->shape(1) == nibble_bytes(records.stride),
+                "the nibbles do not fit the records");
+        graph.nibbles = {nibbles->data(), records.count, nibbles->shape(1), unit};
+        return graph;
+    }
+};
 
 // Stored rows, and how they become points.
 struct Points {

@@ -68,9 +68,9 @@ struct HeldSignLists {
     RecordArray records;
     HeldSigns signs;
     Numbers first, own;
-    std::optional<Edges> edges;
+    std::optional<HeldGraph> graph;
     SignLists lists;
-    std::optional<Links> links{};
+    std::pair<Links, std::optional<NibbleArray>> links{};
     std::optional<HeldAdditions<std::pair<HeldSigns, RecordArray>>> additions{};
 
     void open() {
@@ -83,7 +83,7 @@ struct HeldSignLists {
                  signs.of(rows),
                  first.data(),
                  own.data()};
-        if (edges) lists.graph = graph_of(*edges, rows);
+        if (graph) lists.graph = graph->over(rows);
         require(first.size() == count + 1 && own.size() == count && first(0) == 0 &&
                     size_t(first(count)) == lists.blocks.count,
                 "the lists do not cover the codes");
@@ -165,9 +165,9 @@ void bind_sign_lists(nb::module_& module) {
     lists.def(nb::new_([](const Points& points, const HeldRotation& rotation,
                           const HeldCentroids& centroids, const RecordArray& records,
                           const HeldSigns& signs, const Numbers& first, const Numbers& own,
-                          const std::optional<Edges>& edges) {
+                          const std::optional<HeldGraph>& graph) {
                   HeldSignLists held{points, rotation, centroids, records, signs,
-                                     first,  own,      edges,     {}};
+                                     first,  own,      graph,     {}};
                   held.open();
                   return held;
               }),
@@ -175,16 +175,22 @@ void bind_sign_lists(nb::module_& module) {
               nb::arg().none());
     lists.def(
         "with_links",
-        [](HeldSignLists held, const Links& links) {
+        [](HeldSignLists held, const Links& links, const std::optional<NibbleArray>& nibbles) {
             Graph& graph = held.lists.graph;
             require(graph.edges && links.shape(0) == held.lists.data.rows,
                     "every row needs its links");
+            if (graph.nibbles.bytes) {
+                require(nibbles && graph.nibbles.count + nibbles->shape(0) == links.shape(0) &&
+                            nibbles->shape(1) == graph.nibbles.size,
+                        "every added row needs its nibbles");
+                graph.nibbles.added = nibbles->data();
+            }
             graph.links = links.data();
             graph.all_rows = links.shape(0);
-            held.links = links;
+            held.links = {links, nibbles};
             return held;
         },
-        as_is);
+        as_is, nb::arg().none());
     lists.def("with_added",
               [](HeldSignLists held, const Points& points, const HeldSigns& signs,
                  const RecordArray& records, const Numbers& first, const Numbers& filled) {
@@ -196,7 +202,6 @@ void bind_sign_lists(nb::module_& module) {
                   lists.added_blocks = signs.unchecked(added.stride);  // the sweep checks each row
                   add_to(lists, points, first, filled, lists.added_blocks.count, SIGN_BLOCK);
                   lists.records.added = added.bytes;
-                  lists.graph.all_rows = points.rows.rows;
                   held.additions = {points, {signs, records}, signs.rows, first, filled};
                   return held;
               });

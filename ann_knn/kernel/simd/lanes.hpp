@@ -55,6 +55,9 @@ KNN_INLINE void dots(const int8_t* codes, const int8_t* ahead, const int32_t* st
 // The dot products of one query's words with the codes of TILE records.
 KNN_INLINE void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t stride,
                           int32_t (&out)[TILE]);
+// The squared distances from a point's levels to TILE rows of `size` bytes.
+KNN_INLINE void nibble_squares(const int8_t* point, const uint8_t* const (&codes)[TILE],
+                               size_t size, int32_t (&out)[TILE]);
 // For each of Q queries and a block's rows, the sum of the table entries that its signs pick.
 // As many bytes as it reads are prefetched from `ahead`.
 template <size_t Q>
@@ -74,6 +77,18 @@ KNN_INLINE void report(Probe& probe, const Floats (&scores)[V], Floats best, Ids
         found += size_t(__builtin_popcount(mask));
     }
     probe.found = found;
+}
+
+// Each lane of `own` moves up by one, and the last of `before` comes first.
+KNN_INLINE Floats shifted_up(Floats before, Floats own) {
+#if KNN_LANES == 16
+    return __builtin_shufflevector(before, own, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
+                                   28, 29, 30);
+#elif KNN_LANES == 8
+    return __builtin_shufflevector(before, own, 7, 8, 9, 10, 11, 12, 13, 14);
+#else
+    return __builtin_shufflevector(before, own, 3, 4, 5, 6);
+#endif
 }
 
 // Combine all lanes, halving their number each time.

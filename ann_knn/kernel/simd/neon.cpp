@@ -85,6 +85,25 @@ void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t 
     for (size_t r = 0; r < TILE; ++r) out[r] = vaddvq_s32(vaddq_s32(sums[r][0], sums[r][1]));
 }
 
+void nibble_squares(const int8_t* point, const uint8_t* const (&codes)[TILE], size_t size,
+                    int32_t (&out)[TILE]) {
+    const int8x16_t levels = vld1q_s8(LEVELS);
+    const auto squares = [&](uint8x16_t nibbles, int8x16_t own) {  // two fit in 16 bits
+        const uint8x16_t gaps = vreinterpretq_u8_s8(vabdq_s8(vqtbl1q_s8(levels, nibbles), own));
+        return vmlal_high_u8(vmull_u8(vget_low_u8(gaps), vget_low_u8(gaps)), gaps, gaps);
+    };
+    uint32x4_t sums[TILE] = {};
+    for (size_t i = 0; i < size; i += 16) {
+        const int8_t* own = point + i + i / NIBBLE_RUN * NIBBLE_RUN;
+        const int8x16_t low = vld1q_s8(own), high = vld1q_s8(own + NIBBLE_RUN);
+        KNN_UNROLLED (size_t r = 0; r < TILE; ++r) {
+            const uint8x16_t code = vld1q_u8(codes[r] + i);
+            sums[r] = vpadalq_u16(sums[r], squares(code & 15, low) + squares(code >> 4, high));
+        }
+    }
+    for (size_t r = 0; r < TILE; ++r) out[r] = int32_t(vaddvq_u32(sums[r]));
+}
+
 template <size_t Q>
 void look_up(const uint8_t* bits, const uint8_t* ahead, size_t bytes, const Probe* probes,
              int32_t (&out)[Q][SIGN_BLOCK]) {

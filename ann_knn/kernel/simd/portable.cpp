@@ -67,6 +67,20 @@ void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t 
     }
 }
 
+void nibble_squares(const int8_t* point, const uint8_t* const (&codes)[TILE], size_t size,
+                    int32_t (&out)[TILE]) {
+    for (size_t row = 0; row < TILE; ++row) {
+        int32_t sum = 0;
+        for (size_t i = 0; i < size; ++i) {
+            const int8_t* own = point + i + i / NIBBLE_RUN * NIBBLE_RUN;
+            const int32_t low = LEVELS[codes[row][i] % 16] - own[0];
+            const int32_t high = LEVELS[codes[row][i] / 16] - own[NIBBLE_RUN];
+            sum += low * low + high * high;
+        }
+        out[row] = sum;
+    }
+}
+
 template <size_t Q>
 void look_up(const uint8_t* bits, const uint8_t*, size_t bytes, const Probe* probes,
              int32_t (&out)[Q][SIGN_BLOCK]) {

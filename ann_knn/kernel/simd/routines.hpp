@@ -4,11 +4,13 @@
 
 #include "cut.hpp"
 #include "measure.hpp"
+#include "nibbles.hpp"
 #include "records.hpp"
 #include "scan.hpp"
 #include "signs.hpp"
 #include "sort.hpp"
 
 #define KNN_ROUTINES(name)                                                                 \
-    {name, load,     shift,      project, quantise, scan,   mix,    round, unpack, refine, \
-     sign, tabulate, scan_signs, between, cut,      select, minima, sort,  measure}
+    {name,   load,   shift,           project,       quantise, scan,       mix,     round, \
+     unpack, refine, measure_nibbles, sign,          tabulate, scan_signs, between, cut,   \
+     select, minima, find_lowest,     insert_sorted, sort,     measure}

@@ -8,6 +8,12 @@
 namespace knn {
 namespace {
 
+KNN_INLINE void write_totals(const __m256i (&sums)[TILE], int32_t (&out)[TILE]) {
+    const __m256i halves =
+        _mm256_hadd_epi32(_mm256_hadd_epi32(sums[0], sums[1]), _mm256_hadd_epi32(sums[2], sums[3]));
+    write(out, _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+}
+
 void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t stride,
                int32_t (&out)[TILE]) {
     __m256i sums[TILE] = {};
@@ -19,9 +25,30 @@ void word_dots(const int16_t* words, const int8_t* const (&codes)[TILE], size_t 
             __asm__("" : "+x"(sums[r]));  // or GCC copies every sum on every turn
         }
     }
-    const __m256i halves =
-        _mm256_hadd_epi32(_mm256_hadd_epi32(sums[0], sums[1]), _mm256_hadd_epi32(sums[2], sums[3]));
-    write(out, _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+    write_totals(sums, out);
+}
+
+void nibble_squares(const int8_t* point, const uint8_t* const (&codes)[TILE], size_t size,
+                    int32_t (&out)[TILE]) {
+    const __m256i nibble = _mm256_set1_epi8(15), ones = _mm256_set1_epi16(1);
+    const __m256i levels = _mm256_broadcastsi128_si256(read<__m128i>(LEVELS));
+    const auto squares = [&](__m256i nibbles, __m256i own) {
+        const __m256i gaps =
+            _mm256_abs_epi8(_mm256_sub_epi8(_mm256_shuffle_epi8(levels, nibbles & nibble), own));
+        return _mm256_madd_epi16(_mm256_maddubs_epi16(gaps, gaps), ones);
+    };
+    __m256i sums[TILE] = {};
+    for (size_t i = 0; i < size; i += NIBBLE_RUN) {
+        const __m256i low = read<__m256i>(point + 2 * i);
+        const __m256i high = read<__m256i>(point + 2 * i + NIBBLE_RUN);
+        KNN_UNROLLED (size_t r = 0; r < TILE; ++r) {
+            const __m256i code = read<__m256i>(codes[r] + i);
+            const __m256i both =
+                _mm256_add_epi32(squares(code, low), squares(_mm256_srli_epi16(code, 4), high));
+            sums[r] = _mm256_add_epi32(sums[r], both);
+        }
+    }
+    write_totals(sums, out);
 }
 
 KNN_INLINE __m256i pick(const uint8_t* table, __m256i nibbles) {

@@ -8,6 +8,7 @@ import numpy as np
 
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import clustering
+from ann_knn.kinds.int8 import graph
 from ann_knn.kinds.int8.lists import Arrays, Lists
 from ann_knn.kinds.int8.slots import EMPTY_SLOT
 from ann_knn.kinds.request import Additions
@@ -74,7 +75,13 @@ def add(lists: Lists, before: AddedBlocks, vectors: FullVectors) -> AddedBlocks:
             arrays[name][blocks[part]] = values
     for name, values in lists.row_arrays(new_rows).items():
         grow(name, values)
+    if lists.has_graph:
+        grow("links", graph.no_links(len(vectors) - len(arrays.get("links", ()))))
     native = lists.with_added(vectors, arrays, first, filled)
+    if lists.has_graph:
+        added = np.arange(before.rows, len(vectors))
+        nearest = lists.search_own(native, vectors, added, graph.LINKED_FROM)
+        graph.link(arrays["links"], added, nearest)
     return AddedBlocks(len(vectors), first, room, filled, arrays, spare, native)
 
 
@@ -139,8 +146,11 @@ def without(lists: Lists, vectors: FullVectors, live: Array, streams: bool) -> A
     numbers = (np.cumsum(live) - 1).astype(np.int32)
     arrays["rows"] = np.where(rows == EMPTY_SLOT, 0, numbers[rows]).ravel()
     arrays["sample"] = np.column_stack([numbers[sample[:, 0]], sample[:, 1]]).astype(np.int32)
-    for name in lists.row_arrays(vectors.subset(slice(1))):
-        kept = Stream.of_marked(arrays[name], live)
+    by_row = lists.row_arrays(vectors.subset(slice(1)))
+    streamed = {name: Stream.of_marked(arrays[name], live) for name in by_row}
+    if lists.has_graph:
+        streamed["edges"] = graph.edges_without(arrays["edges"], live)
+    for name, kept in streamed.items():
         arrays[name] = (
             cast(Array, kept)
             if streams

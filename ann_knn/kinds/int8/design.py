@@ -4,7 +4,14 @@ from functools import partial
 
 from ann_knn.data import duplicates
 from ann_knn.kinds import clustering
-from ann_knn.kinds.int8 import byte_codes, pruned, replicas, sign_codes, sign_partition
+from ann_knn.kinds.int8 import (
+    byte_codes,
+    graph_design,
+    pruned,
+    replicas,
+    sign_codes,
+    sign_partition,
+)
 from ann_knn.kinds.int8.byte_partition import Partition
 from ann_knn.kinds.int8.sign_codes import Rotation
 from ann_knn.kinds.training import TrainingSet
@@ -15,7 +22,6 @@ BYTE_LISTS_FACTOR, SIGN_LISTS_FACTOR = 2.5, 4  # times the root of the row count
 FRUGAL_LISTS_FACTOR = 1  # where memory is short, as every list has a centroid and padding
 MOST_BYTE_REPLICAS, MOST_SIGN_REPLICAS = 3, 3
 SIGNS_FROM = 128  # components; fewer bits rule out too few rows
-MOST_PROJECTED = 0.5  # of the coordinates; for signs, keeping more costs more than keeping all
 # Room for codes, as a share of the float32 rows. The rest of 0.75 is for padding and centroids.
 CODES_SHARE = 0.68
 # Signs cannot rule out any copy of a near row, so every query near it would refine them all.
@@ -43,11 +49,15 @@ def sign_footprint(
 def train(training: TrainingSet) -> dict[str, Array]:
     """Return all the arrays of an index."""
     rows, dimensions = len(training.vectors), training.vectors.dimensions
-    fits = training.fits(byte_footprint(rows, dimensions, training.components))
-    suits_signs = training.components >= SIGNS_FROM and not _is_crowded(training)
-    if training.vectors.geometry.width > sign_codes.WIDEST or (fits and not suits_signs):
+    if training.vectors.geometry.width > sign_codes.WIDEST:
         return _byte_lists(training)
-    first_stage = _sign_lists(training)
+    is_crowded = _is_crowded(training)
+    first_stage = None if is_crowded else graph_design.lists_with_graph(training)
+    if first_stage is None:
+        fits = training.fits(byte_footprint(rows, dimensions, training.components))
+        if fits and (is_crowded or training.components < SIGNS_FROM):
+            return _byte_lists(training)
+        first_stage = _sign_lists(training)
     return pruned.exact_codes(training, training.components) | {
         FIRST_STAGE + name: array for name, array in first_stage.items()
     }
@@ -77,7 +87,7 @@ def _sign_lists(training: TrainingSet) -> dict[str, Array]:
     vectors = training.vectors
     footprint = partial(sign_footprint, len(vectors), vectors.dimensions)
     width = vectors.geometry.width
-    wanted = width if training.components > MOST_PROJECTED * width else training.components
+    wanted = sign_partition.components(training)
     kept = training.most_components(wanted, sign_codes.BLOCK, footprint)
     rotation = Rotation.random(training.directions_for(kept), width, training.seed)
     records = sign_codes.records_of_rows(vectors, rotation, training.config.memory is not None)

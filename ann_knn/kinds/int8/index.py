@@ -15,13 +15,15 @@ from ann_knn.kinds.clustering import LIST_RATIO
 from ann_knn.kinds.int8 import changes, design, sign_codes
 from ann_knn.kinds.int8.changes import AddedBlocks
 from ann_knn.kinds.int8.design import FIRST_STAGE
+from ann_knn.kinds.int8.graph_building import DEGREE
 from ann_knn.kinds.int8.lists import Arrays, Lists, SignLists, Work
 from ann_knn.kinds.int8.pruned import BOUNDS_OVERHEAD, Pruned
 from ann_knn.kinds.params import EXACT, Declared, Parameter, Role, SearchParams
 from ann_knn.kinds.request import Additions, Attempt, KindRequest, Scope
 from ann_knn.kinds.training import TrainingSet
-from ann_knn.support import threads
+from ann_knn.support import allocation, threads
 from ann_knn.support.cache import BoundedCache
+from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 # A query scans lists until lists * ratio**8 >= patience * depth**0.75; see kernel/lists.hpp. They
@@ -31,10 +33,16 @@ PATIENCE = Parameter(0.1, 1e12, stride_power=1.5, work_power=1.5)
 DEVIATIONS = Parameter(1.0, 6.0, Role.RERANKING, 0.5, work_power=0.25, is_safeguard=True)
 # It refines the rows whose 1-bit estimates lie within this many deviations of its shortlist.
 MARGIN = Parameter(0.7, 6.0, stride_power=0.7, work_power=0.25)
+MIN_MARGIN_AFTER_WALK = 1.5  # which leaves so few rows to refine that a wide one is nearly free
+# It walks on from the rows that lie within this share beyond its k-th squared distance.
+REACH = Parameter(0.04, 0.35, Role.ORDINARY, stride_power=0.6, work_power=0.5)
+# A walk ends at this many times the rows that one usually measures, and the lists do the rest.
+BUDGET, MIN_USUAL_WALK = 3, 300
 SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
 HORIZON = 2  # times the lists that a query usually scans, which are put in order at first
 MOST_OF_ALL = 0.7  # of the cost of covering all the rows, from which a query may as well do that
 LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one scan
+READ_AT_RANDOM = ("edges", "nibbles", "records", "bits", "terms", "rows")
 SETTINGS_CACHED = 16
 # A filter that keeps one row in n is like a search for n times the neighbours, which share lists.
 FILTER_POWER = 0.7
@@ -66,7 +74,7 @@ class Int8(Pruned):
     @classmethod
     def train(cls, training: TrainingSet) -> Self:
         """Partition the rows, with as many replicas as pay and fit."""
-        return cls(training.vectors, design.train(training))
+        return cls(training.vectors, design.train(training)).made_resident()
 
     @classmethod
     def footprint(cls, rows: int, dimensions: int, components: int | None = None) -> float:
@@ -80,7 +88,15 @@ class Int8(Pruned):
         arrays = change(self.byte_lists)
         if self._first_stage:
             arrays |= {FIRST_STAGE + name: array for name, array in change(self.lists).items()}
-        return type(self)(vectors, arrays)
+        changed = type(self)(vectors, arrays)
+        return changed if isinstance(vectors.data, Stream) else changed.made_resident()
+
+    def made_resident(self) -> Self:
+        if not self.lists.has_graph or self.full.on_disk:
+            return self
+        names = [FIRST_STAGE + name for name in READ_AT_RANDOM if name in self._first_stage]
+        copies = {name: allocation.resident(self._arrays[name]) for name in names}
+        return type(self)(self.vectors, self._arrays | copies)
 
     def with_added(self, before: Additions | None, vectors: FullVectors) -> Additions:
         """Put each row into further blocks of its lists."""
@@ -92,12 +108,14 @@ class Int8(Pruned):
         """Where the rows stay on disk, so do all codes but those of a first stage."""
         if not (self._first_stage and self.full.on_disk):
             return super().resident_bytes()
-        unread = ("records", "sample")
+        walks_on_records = self.lists.has_graph and "nibbles" not in self._first_stage
+        unread = ("sample",) if walks_on_records else ("records", "sample")
         return sum(array.nbytes for name, array in self._first_stage.items() if name not in unread)
 
     def structure(self) -> dict[str, int]:
         """Describe the lists that an approximate search scans."""
-        return self.lists.structure() | {"bits": self.lists.bits}
+        edges = {"edges": DEGREE} if self.lists.has_graph else {}
+        return self.lists.structure() | {"bits": self.lists.bits} | edges
 
     def list_imbalance(self) -> float:
         """Return the imbalance factor as Faiss defines it."""
@@ -109,6 +127,10 @@ class Int8(Pruned):
         declared = {"patience": PATIENCE}
         if self._first_stage:
             declared["margin"] = MARGIN
+        if self.lists.has_graph:
+            declared["reach"] = REACH
+            declared["margin"] = MARGIN._replace(least=MIN_MARGIN_AFTER_WALK)
+            declared["usual_walk"] = Parameter(1, rows, Role.SIZE, work_power=0.5, k_power=0.8)
         # Whole records err so little that the widest tolerance is free.
         is_whole = self._first_stage and "basis" not in self._first_stage
         return declared | {
@@ -130,6 +152,7 @@ class Int8(Pruned):
         _, work = self._search(request, params)
         candidates = max(shortest, round(SHORTLIST_ROOM * work.reranked / len(request.queries)))
         return params.with_values(
+            usual_walk=round(work.walked / work.passes),
             usual_probes=round(work.lists / work.passes),
             candidates=min(candidates, len(self.vectors)),
         )
@@ -145,7 +168,7 @@ class Int8(Pruned):
         lists = max(params["probes"], params["usual_probes"])
         shortlist = max(params.k, params["candidates"])
         reranked = shortlist / SHORTLIST_ROOM if params["deviations"] else shortlist
-        work = Work(1, lists, lists * self._list_length, shortlist, reranked)
+        work = Work(1, lists, lists * self._list_length, shortlist, reranked, params["usual_walk"])
         return float(self._priced(work, params) / share**FILTER_POWER)
 
     def _cost_by_records(self, share: float) -> float:
@@ -200,6 +223,7 @@ class Int8(Pruned):
         usual_lists = (
             max(params.count("probes"), params.count("usual_probes")) / share**FILTER_POWER
         )
+        usual_walk = max(params["usual_walk"], MIN_USUAL_WALK)
         affordable = int(costs.scan(self.vectors) / self.full.rerank_cost / LONGEST_SHORTLISTS)
         return kernel.native.Settings(
             patience=params["patience"],
@@ -213,6 +237,8 @@ class Int8(Pruned):
             ranked=ranked or shortlist > k,
             margin=params["margin"],
             fallback=fallback,
+            beyond=params["reach"],
+            budget=0 if most_lists == 1 else ceil(BUDGET * usual_walk / share**FILTER_POWER),
         )
 
     def _fallback(self, params: SearchParams, share: float, exact_cost: float) -> tuple[Any, int]:

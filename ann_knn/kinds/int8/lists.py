@@ -5,16 +5,20 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kernel import native
 from ann_knn.kinds import costs
-from ann_knn.kinds.int8 import byte_codes, byte_partition, sign_codes, sign_partition
+from ann_knn.kinds.int8 import byte_codes, byte_partition, graph, sign_codes, sign_partition
+from ann_knn.kinds.int8.graph_building import GraphBuilder
 from ann_knn.kinds.int8.slots import kernel_points
+from ann_knn.support import threads
 from ann_knn.support.cache import lazy
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
 Arrays = dict[str, Array]
+OWN_PATIENCE, OWN_HORIZON, OWN_BUDGET = 1, 8, 2000
 
 
 class Work(NamedTuple):
@@ -39,6 +43,7 @@ class Lists(ABC):
     def __init__(self, vectors: FullVectors, arrays: Arrays) -> None:
         self.arrays = arrays
         self.sizes = arrays["filled"]
+        self.has_graph = "edges" in arrays
         self.replicas = int(self.sizes.sum()) // len(vectors)
         # Rows that are only on their way to a file are never searched.
         self.native: Any = None if isinstance(vectors.data, Stream) else self._open(vectors, arrays)
@@ -50,6 +55,28 @@ class Lists(ABC):
     def structure(self) -> dict[str, int]:
         """Return the lists, the components kept, and how many lists hold each row."""
         return {"lists": len(self.sizes), "components": self.components, "copies": self.replicas}
+
+    def search_own(
+        self, native_lists: Any, vectors: FullVectors, rows: Array, k: int, probes: int = 1
+    ) -> Array:
+        """Return about the k nearest other rows to some stored ones, from at least some lists."""
+        settings = native.Settings(
+            patience=OWN_PATIENCE,
+            ratio=0,
+            least_lists=probes,
+            most_lists=len(self.sizes),
+            horizon=probes + OWN_HORIZON,
+            shortlist=k,
+            longest_shortlist=0,
+            deviations=0,
+            ranked=True,
+            margin=1,
+            budget=OWN_BUDGET,
+        )
+        found = Neighbors.empty(len(rows), k)
+        workers = threads.count(len(rows) * OWN_BUDGET * self.prices.walked)
+        native_lists.search(settings, workers, vectors.data[rows], None, *found, rows)
+        return found.rows
 
     def cost(self, work: Work) -> float:
         """Return the rough nanoseconds that some work takes."""
@@ -156,7 +183,10 @@ class SignLists(Lists):
     """Lists of 1-bit codes, with a record of 8-bit codes for each row."""
 
     bits, block = 1, sign_codes.BLOCK
-    _open = staticmethod(sign_codes.open_lists)
+
+    @staticmethod
+    def _open(vectors: FullVectors, arrays: Arrays) -> Any:
+        return sign_codes.open_lists(vectors, arrays, graph.open_graph(arrays))
 
     def __init__(self, vectors: FullVectors, arrays: Arrays) -> None:
         super().__init__(vectors, arrays)
@@ -167,9 +197,10 @@ class SignLists(Lists):
         self.prices = Work(
             passes=costs.SIGNS_QUERY + projection + len(self.sizes) * row,
             lists=costs.SIGNS_LIST,
-            scanned=row,
+            # Queries that walk share few lists, and most come singly.
+            scanned=costs.FROM_MEMORY * row if self.has_graph else row,
             refined=costs.RECORD + costs.RECORD_DIMENSION * self.components,
-            walked=costs.RECORD + costs.RECORD_DIMENSION * self.components,
+            walked=costs.WALKED + costs.WALKED_DIMENSION * self.components,
             reranked=vectors.rerank_cost,
         )
 
@@ -203,8 +234,12 @@ class SignLists(Lists):
         )
 
     def row_arrays(self, vectors: FullVectors) -> Arrays:
-        """Return the records."""
-        return {"records": self._records(vectors)}
+        records = self._records(vectors)
+        return {"records": records} | self._nibbles(records)
+
+    def _nibbles(self, records: Array) -> Arrays:
+        unit = self.arrays.get("nibble_unit")
+        return {} if unit is None else {"nibbles": graph.nibbles_of(records, unit)}
 
     def block_arrays(
         self, vectors: FullVectors, centres: Array, block_lists: Array, slot_rows: Array
@@ -218,11 +253,17 @@ class SignLists(Lists):
     def recoded(self, vectors: FullVectors) -> Arrays:
         """Assign and code all the rows."""
         records = self._records(vectors)
-        assignments = self._assigned(records)
-        return sign_codes.encode_lists(self._rotation, self._centroids, records, assignments)
+        if not self.has_graph:
+            assignments = self._assigned(records)
+            return sign_codes.encode_lists(self._rotation, self._centroids, records, assignments)
+        nearest = sign_partition.nearest_lists(self._centroids, records)
+        arrays = sign_codes.encode_lists(self._rotation, self._centroids, records, nearest[:, :1])
+        edges = GraphBuilder(records, nearest, vectors.on_disk).edges()
+        return arrays | {"edges": edges} | self._nibbles(records)
 
     def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
         """Hand the kernel the added signs and records."""
         signs = native.Signs(arrays["bits"], arrays["terms"], arrays["rows"].ravel())
         records = arrays["records"]
-        return self.native.with_added(kernel_points(vectors), signs, records, first, filled)
+        lists = self.native.with_added(kernel_points(vectors), signs, records, first, filled)
+        return lists.with_links(arrays["links"], arrays.get("nibbles")) if self.has_graph else lists

@@ -1,12 +1,14 @@
 """Putting each row in further lists, so that a query meets it sooner."""
 
 from collections.abc import Callable
+from functools import partial
 
 import faiss
 import numpy as np
 
+from ann_knn.data.metrics import squared_norms
 from ann_knn.data.neighbors import Neighbors
-from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.batching import CACHE_CELLS, LARGE_CELLS, chunks
 from ann_knn.support.types import Array
 
 CHOICES = 12  # the nearest lists, among which a row's replicas go
@@ -14,7 +16,10 @@ ORTHOGONALITY_WEIGHT = 2  # the lambda of SOAR (Sun et al., 2023)
 SAMPLE = 300  # training rows that show whether replicas pay
 PRICE = 1.12  # each replica must save about a tenth of the scanning
 NEIGHBORS, RECALL = 10, 0.98  # the search at which that saving is judged
+MAX_TABULATED = 4096  # centroids, whose distances from each other take 64 MB
 TINY = 1e-30
+
+Between = Callable[[Array, Array], Array]  # squared distances from a list of each row to others
 
 
 def assign(
@@ -25,18 +30,26 @@ def assign(
     `find_nearest` gives the nearest centres of a slice of the rows, with squared distances.
     """
     choices = min(len(centres), 1 if replicas == 1 else CHOICES)
-    if rows * choices < len(centres):  # too few to merit the distances between all centres
-        lists, squared = find_nearest(slice(None), choices)
-        used, places = np.unique(lists, return_inverse=True)
-        between = faiss.pairwise_distances(centres[used], centres[used])
-        nearest = Neighbors(places.reshape(lists.shape), squared)
-        return np.asarray(used[_choose(nearest, between, replicas)], np.int32)
-    between = faiss.pairwise_distances(centres, centres)
+    between: Between = partial(_between_pairs, centres)
+    if replicas > 1 and rows * choices >= len(centres) and len(centres) <= MAX_TABULATED:
+        table = faiss.pairwise_distances(centres, centres)
+        between = lambda first, others: table[first[:, None], others]  # noqa: E731
     parts = chunks(rows, centres.shape[1], "Filling lists", cells=LARGE_CELLS)
     return np.vstack([_choose(find_nearest(part, choices), between, replicas) for part in parts])
 
 
-def _choose(nearest: Neighbors, between: Array, replicas: int) -> Array:
+def _between_pairs(centres: Array, first: Array, others: Array) -> Array:
+    """Measure only the pairs that occur, in place of a table that grows as the lists' square."""
+    keys = first[:, None].astype(np.int64) * len(centres) + others
+    pairs, places = np.unique(keys, return_inverse=True)
+    squared = np.empty(len(pairs), np.float32)
+    for part in chunks(len(pairs), centres.shape[1], cells=CACHE_CELLS):
+        left, right = np.divmod(pairs[part], len(centres))
+        squared[part] = squared_norms(centres[left] - centres[right])
+    return np.asarray(squared[places].reshape(others.shape))
+
+
+def _choose(nearest: Neighbors, between: Between, replicas: int) -> Array:
     """A replica is of use to the queries that the earlier lists serve badly: those that lie along
     the row's residuals. So it goes to a near list whose residual points another way.
     """
@@ -47,7 +60,7 @@ def _choose(nearest: Neighbors, between: Array, replicas: int) -> Array:
     loss = squared.copy()
     while len(chosen) < min(replicas, lists.shape[1]):
         own = np.maximum(squared[each_row, choice], TINY)[:, None]
-        residual_dots = (own + squared - between[chosen[-1][:, None], lists]) / 2
+        residual_dots = (own + squared - between(chosen[-1], lists)) / 2
         loss += ORTHOGONALITY_WEIGHT * residual_dots**2 / own
         loss[each_row, choice] = np.inf
         choice = loss.argmin(axis=1)

@@ -145,7 +145,7 @@ def trained_parts(arrays: dict[str, Array]) -> tuple[Rotation, Centroids]:
     return Rotation(arrays.get("basis"), arrays["flips"]), centroids
 
 
-def open_lists(vectors: FullVectors, arrays: dict[str, Array]) -> Any:
+def open_lists(vectors: FullVectors, arrays: dict[str, Array], graph: Any) -> Any:
     """Return the kernel's view of the arrays."""
     rotation, centroids = trained_parts(arrays)
     return native.SignLists(
@@ -156,7 +156,7 @@ def open_lists(vectors: FullVectors, arrays: dict[str, Array]) -> Any:
         native.Signs(*(arrays[name] for name in SIGNS)),
         arrays["first"],
         arrays["own"],
-        arrays.get("edges"),
+        graph,
     )
 
 

@@ -5,7 +5,10 @@ import numpy as np
 from ann_knn.data.geometry import is_usual
 from ann_knn.kinds import clustering
 from ann_knn.kinds.int8 import replicas, sign_codes
+from ann_knn.kinds.int8.graph_building import LEAVES_A_ROW
 from ann_knn.kinds.int8.sign_codes import Centroids
+from ann_knn.kinds.training import TrainingSet
+from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
 
@@ -13,6 +16,7 @@ SAMPLE_A_LIST = 32
 ITERATIONS = 5
 # A list with less than this share of the mean length is given up, to split one of the longest.
 SHORTEST_SHARE = 0.25
+MAX_PROJECTED = 0.5  # of the coordinates; keeping more costs more than keeping all
 
 
 def cluster(records: Array, rows: Array, count: int) -> tuple[Centroids, Array]:
@@ -47,3 +51,16 @@ def list_assignments(centroids: Centroids, centres: Array, records: Array, copie
     return replicas.assign(
         lambda part, count: centroids.nearest(records[part], count), len(records), centres, copies
     )
+
+
+def nearest_lists(centroids: Centroids, records: Array, count: int = LEAVES_A_ROW) -> Array:
+    """Return for each row its nearest few lists."""
+    count = min(count, len(centroids.records))
+    parts = chunks(len(records), records.shape[1], "Filling lists", cells=4 * LARGE_CELLS)
+    return np.vstack([centroids.nearest(records[part], count).rows for part in parts])
+
+
+def components(training: TrainingSet) -> int:
+    """Return how many coordinates a record keeps, where memory allows."""
+    width = training.vectors.geometry.width
+    return width if training.components > MAX_PROJECTED * width else training.components

@@ -1,0 +1,111 @@
+"""Finding near rows for all the rows at once, and choosing a graph's edges among them.
+
+Each row lies in the leaves of its nearest few centroids, and meets every other row there. That
+follows PiPNN (Rubel et al., 2026). `kernel/graph.hpp` has the steps.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ann_knn.data import duplicates
+from ann_knn.kernel import native
+from ann_knn.support import allocation, threads
+from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.progress import step
+from ann_knn.support.types import Array
+
+DEGREE, EDGES_TO_COPIES = 32, 4  # as in kernel/lists.hpp
+NO_ROW = -1
+MAX_LEAF = 4096  # rows; a longer leaf is cut into parts, so that the work grows as the rows do
+LEAVES_A_ROW = 5
+NEAREST_IN_LEAF = 8
+SAMPLED_IN_LEAF = 3  # the nearest of as many small samples, which lead out of a tight cluster
+# A candidate gets no edge if a neighbour is this many times nearer to it, in squared distance.
+FIRST_OCCLUSION, LAST_OCCLUSION = 1.15, 1.3
+POOL = 96  # candidates that are weighed for each row
+INCOMING = 48  # edges to a row that it may answer with one of its own
+
+
+class GraphBuilder:
+    """The steps of a build, on some records and the centroids that are nearest to each."""
+
+    def __init__(self, records: Array, nearest_lists: Array, on_disk: bool) -> None:
+        self._records, self._lists, self._on_disk = records, nearest_lists, on_disk
+        self.originals = duplicates.first_equal(records.view(np.int32))
+        distinct = np.flatnonzero(self.originals == np.arange(len(records)))
+        # Rows of one list have their candidates in common, and so find them in the cache.
+        self.rows = distinct[_order_of(nearest_lists[distinct, 0])].astype(np.int32)
+
+    def edges(self) -> Array:
+        """Return each row's edges, nearest first."""
+        with step("Linking the rows"):
+            near = self.in_leaves(LEAVES_A_ROW, NEAREST_IN_LEAF, SAMPLED_IN_LEAF)
+            candidates = [near, self.reversed(near, DEGREE)]
+            own = self.chosen(candidates, DEGREE, pool=POOL, occlusion=FIRST_OCCLUSION)
+            del near, candidates
+            both = [own, self.reversed(own, INCOMING)]
+            edges = self.chosen(both, DEGREE, pool=POOL, occlusion=LAST_OCCLUSION, fills=True)
+        self.join_copies(edges)
+        return edges
+
+    def in_leaves(self, fan: int, nearest: int, sampled: int = 0) -> Array:
+        """Return for each row its nearest in each of `fan` leaves, and those of some samples."""
+        fan = min(fan, self._lists.shape[1])
+        leaves = self._lists[self.rows, :fan].ravel()
+        places = _order_of(leaves)
+        for part in chunks(len(places), 1, cells=LARGE_CELLS):
+            entries, which = np.divmod(places[part], fan)
+            places[part] = fan * self.rows[entries].astype(np.int64) + which
+        found = self._table(fan * (nearest + sampled))
+        by_place = found.reshape(-1, nearest + sampled)
+        starts = _cut_short(np.append(0, np.cumsum(np.bincount(leaves))))
+        native.nearest_in_leaves(self._records, places, starts, by_place, sampled, threads.count())
+        return found
+
+    def reversed(self, edges: Array, width: int) -> Array:
+        """Return for each row up to `width` that have an edge to it."""
+        incoming = allocation.empty((len(edges), width), np.int32, self._on_disk)
+        native.reverse_edges(edges, incoming, threads.count())
+        return incoming
+
+    def chosen(self, candidates: list[Array], width: int, **choice: Any) -> Array:
+        """Return for each row the neighbours that it chooses among some candidates."""
+        chosen = self._table(width)
+        for part in chunks(len(self.rows), width, cells=LARGE_CELLS):
+            chosen[self.rows[part]] = self.chosen_by(self.rows[part], candidates, width, **choice)
+        return chosen
+
+    def chosen_by(self, rows: Array, candidates: list[Array], width: int, **choice: Any) -> Array:
+        """Do the same for some rows only."""
+        chosen = np.empty((len(rows), width), np.int32)
+        native.choose_neighbors(self._records, rows, candidates, chosen, threads.count(), **choice)
+        return chosen
+
+    def join_copies(self, edges: Array) -> None:
+        """Equal rows count as one. Each leads to the next few of them, and where the first does."""
+        members = np.flatnonzero(np.bincount(self.originals)[self.originals] > 1)
+        members = members[np.argsort(self.originals[members], kind="stable")]
+        firsts = self.originals[members]
+        edges[members, EDGES_TO_COPIES:] = edges[firsts, :-EDGES_TO_COPIES]
+        for ahead in range(1, EDGES_TO_COPIES + 1):
+            is_copy = np.roll(firsts, -ahead) == firsts
+            edges[members, ahead - 1] = np.where(is_copy, np.roll(members, -ahead), firsts)
+
+    def _table(self, width: int) -> Array:
+        table = allocation.empty((len(self._records), width), np.int32, self._on_disk)
+        table[self.originals != np.arange(len(table))] = NO_ROW
+        return table
+
+
+def _order_of(lists: Array) -> Array:
+    return np.argsort(lists.astype(np.min_scalar_type(lists.max())), kind="stable")  # by radix
+
+
+def _cut_short(starts: Array) -> Array:
+    """The starts of leaves, with each that is too long cut into equal parts."""
+    sizes = np.diff(starts)
+    parts = -(-sizes // MAX_LEAF)
+    leaves = np.repeat(np.arange(len(sizes)), parts)
+    within = np.arange(len(leaves)) - np.searchsorted(leaves, leaves)
+    return np.append(starts[leaves] + sizes[leaves] * within // parts[leaves], starts[-1])
