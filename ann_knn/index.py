@@ -83,6 +83,7 @@ class Index:
         layout: Json | None = None,
         metric_params: Json | None = None,
         embed: PathLike | None = None,
+        defer: bool = False,
     ) -> Self:
         """Index the rows of `X`, tuned so that recall at `k` reaches `recall`.
 
@@ -126,6 +127,9 @@ class Index:
             A sentence-transformers model, by its name on the Hugging Face Hub or its folder. `X`
             is then a list of texts, which are kept as the metadata column "text". Every method
             that takes vectors then takes texts too.
+        defer : bool
+            Leave the training of a large index until its first search, which `neighbor_graph` may
+            never need. Searches are exact until that has finished.
         """
         request = BuildRequest.from_arguments(
             X,
@@ -148,7 +152,7 @@ class Index:
             metric_params=metric_params,
             embed=embed,
         )
-        return cls(build(request))
+        return cls(build(request, defer))
 
     @classmethod
     def empty(
@@ -222,10 +226,11 @@ class Index:
             Find the true neighbours, in place of keeping the promised recall.
         """
         engine = self._state.serving()
-        found = None if where is not None or exact else engine.search_directly(Q, k)
+        among = engine.select(where)
+        found = None if exact else engine.search_directly(Q, k, among)
         if found is None:
             k = engine.checked_k(k)
-            found = engine.search(engine.prepare_queries(Q), k, engine.select(where), exact)
+            found = engine.search(engine.prepare_queries(Q), k, among, exact)
         return Hits(found, engine.snapshot.columns)
 
     def search_radius(
@@ -270,6 +275,20 @@ class Index:
         """
         engine = self._state.serving()
         return Hits(engine.search_voters(Q, k), engine.snapshot.columns)
+
+    def neighbor_graph(self, k: int | None = None) -> Hits:
+        """Find the nearest rows to every stored row, itself included, faster than `search` does."""
+        engine = self._state.engine
+        k = min(engine.checked_k(k), len(engine))
+        found = engine.joined_with_own(k)
+        if found is None:
+            self.wait_for_maintenance()
+            engine = self._state.engine
+            rows = engine.snapshot.vectors.full("query with its own rows").data
+            found = engine.search(
+                rows[engine.snapshot.columns.live_rows()], k, engine.searcher.live
+            )
+        return Hits(found, engine.snapshot.columns)
 
     def ids(self, where: Filter | None = None) -> Array:
         """Return the ids of the rows that match `where`, or of all rows."""

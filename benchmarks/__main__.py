@@ -17,6 +17,7 @@ from benchmarks import (
     datasets,
     graph,
     growth,
+    interfaces,
     kinds,
     promise,
     reading,
@@ -37,6 +38,8 @@ JOBS |= {"one-off": replacing.one_off, "sparse": replacing.sparse}
 JOBS |= {"trust": trust.run, "reading": reading.run, "scale": scale.run, "cluster": cluster.run}
 JOBS |= {"filters": changing.filters, "changes": changing.changes, "radius": changing.radius}
 JOBS |= {"server": serving.server, "text": serving.text}
+JOBS |= {"any-query-large": any_query.run_large, "plain-faiss": kinds.plain_faiss}
+JOBS |= {"bytes": scale.run_bytes, "interfaces": interfaces.run}
 JOBS |= {"growth": growth.run, "any-query": any_query.run, "plot": classify.plot}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ann_knn import Index, KNNClassifier, VoteOptions
 from ann_knn.calibration.bounds import recalls
 from benchmarks import datasets
-from benchmarks.timing import race
+from benchmarks.timing import race, timed
 
 SEEDS = range(3)
 TARGETS = (0.99, 0.95)
@@ -66,6 +66,23 @@ def groups(size):
     return Case(data.metric, X, data.y[originals], {"new groups": data.X_test[:QUERIES]})
 
 
+def tokens():
+    data = datasets.load("wordnet-tokens")
+    queries = {
+        "headwords": datasets.wordnet_lemmas(),
+        "Banking77": datasets.load("banking77").X_test,
+    }
+    return Case(data.metric, data.X, data.y, queries)
+
+
+def many_groups(noise):
+    """Half a million rows in groups of 50, which are near copies or, with no noise, equal."""
+    data = datasets.load("wordnet")
+    X = np.repeat(data.X[:10_000], 50, axis=0)
+    X += noise * np.random.default_rng(0).standard_normal(X.shape, np.float32)
+    return Case(data.metric, X, np.repeat(data.y[:10_000], 50), {"new groups": data.X_test})
+
+
 def varied_norms():
     data = datasets.load("wordnet")
     X = data.X[:GROUPED_ROWS] * np.random.default_rng(0).lognormal(0, 0.3, (GROUPED_ROWS, 1))
@@ -89,6 +106,29 @@ CASES = {
     "`dot`, varied norms": varied_norms,
 }
 RARE_CASES = {f"shirts, 1 in {one_in:,}": partial(rare_shirts, one_in) for one_in in (100, 1000)}
+
+
+LARGE_CASES = {
+    "1M tokens": tokens,
+    "500,000 in groups of 50": partial(many_groups, 0.01),
+    "500,000, each 50 times": partial(many_groups, 0),
+}
+
+
+def run_large():
+    """With the defaults and one seed, on sets that are large enough for a graph."""
+    results = []
+    for name, make in LARGE_CASES.items():
+        case = make()
+        index = Index.build(case.X, case.metric)
+        for queries, Q in case.queries.items():
+            ours, exact = (partial(index.search, Q[:1000], exact=each) for each in (False, True))
+            (found, our_seconds), (true, exact_seconds) = timed(ours), timed(exact)
+            recall = float(recalls(true.distances, found.distances).mean())
+            entry = {"rows": name, "queries": queries, "int8 0.99": recall}
+            results.append(entry | {"speed": exact_seconds / our_seconds})
+            print(results[-1], index.info()["settings"], flush=True)
+    return results
 
 
 def run():

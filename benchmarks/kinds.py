@@ -1,8 +1,13 @@
 """Every kind on WordNet, and what a limit on memory costs."""
 
+from bisect import bisect_left
 from functools import partial
 
+import faiss
+import numpy as np
+
 from ann_knn import Index
+from ann_knn.kinds.faiss.base import projection_on
 from benchmarks import datasets, peers, truth
 from benchmarks.search import Job, calls, true_distances
 from benchmarks.timing import race, timed
@@ -38,6 +43,54 @@ def kinds():
     data = datasets.load("wordnet")
     builds = {f"`{kind}`": partial(Index.build, data.X, kind=kind, recall=RECALL) for kind in KINDS}
     return compare(data, builds | {"Faiss Flat": partial(peers.plain_flat, data.X, cosine=True)})
+
+
+def plain_searches(kind, X):
+    """For each depth of re-ranking, ever more thorough searches of that kind's own Faiss index."""
+    index, geometry = kind.index, kind.vectors.geometry
+    project = projection_on(kind.basis)
+
+    def search(effort, depth, Q):
+        params = {
+            "ivf": faiss.SearchParametersIVF(nprobe=effort),
+            "ivfpq": faiss.SearchParametersIVF(nprobe=effort),
+            "hnsw": faiss.SearchParametersHNSW(efSearch=effort),
+        }.get(kind.name)
+        points = project(geometry.transform_queries(Q))
+        rows = index.search(points, depth or effort, **({"params": params} if params else {}))[1]
+        if depth == K:
+            return rows
+        distances = np.empty(rows.shape, np.float32)
+        pointers = map(faiss.swig_ptr, (distances, Q, X, rows))
+        faiss.fvec_L2sqr_by_idx(*pointers, X.shape[1], *rows.shape)
+        return np.take_along_axis(rows, distances.argpartition(K - 1)[:, :K], 1)
+
+    depths = {"ivf": [K], "hnsw": [K], "ivfpq": [3 * K, 6 * K]}.get(kind.name, [None])
+    efforts = np.unique(np.geomspace(K, 3000, 120).astype(int)).tolist()  # 5% apart
+    return [[partial(search, effort, depth) for effort in efforts] for depth in depths]
+
+
+def plain_faiss():
+    """Each Faiss kind beside its own index at the least fixed effort that has the same recall."""
+    data, results = datasets.load("wordnet"), []
+    Q = data.X_test[:1000]
+    batch, kth = Job("batch", K, len(Q), len(Q)), true_distances(data.name, data.X, data.X_test)
+    for name in ("ivf", "ivfpq", "pq", "hnsw", "lsh"):
+        index = Index.build(data.X, kind=name, recall=RECALL)
+        recall = truth.recall(data.X, Q, kth, index.search(Q).ids)
+
+        def reaches(search, recall=recall):
+            return truth.recall(data.X, Q, kth, search(Q)) >= recall
+
+        lines = plain_searches(index.snapshot.segments.kind, data.X)
+        rivals = [line[min(bisect_left(line, True, key=reaches), len(line) - 1)] for line in lines]
+        result = {"kind": name, "recall": recall}
+        for job in (batch, SINGLE):
+            ours, *theirs = race([calls(each, Q, job) for each in (index.search, *rivals)], 2)
+            result[job.name] = min(theirs) / ours
+        results.append(result)
+        print(result, flush=True)
+    return results
 
 
 def memory():

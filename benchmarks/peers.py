@@ -5,6 +5,8 @@ unit vectors for free.
 """
 
 import json
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +20,7 @@ import scann
 from benchmarks.datasets import CACHE
 from benchmarks.timing import timed
 
+WANTED = re.compile(os.environ.get("ANN_KNN_PEERS", ""))  # for a shorter run
 THREADS = faiss.omp_get_max_threads()
 # Beyond so many rows, only the variants that lead on the smaller sets are built.
 MOST_ROWS_FOR_ALL, MOST_ROWS_FOR_WIDE_LORANN = 200_000, 500_000
@@ -185,4 +188,4 @@ def symphony(X, cosine):
 
 def variants(X, cosine):
     for peer in (symphony, low_rank, faiss_fast_scan, scann_tree, hnsw):
-        yield from peer(X, cosine)
+        yield from (each for each in peer(X, cosine) if WANTED.search(f"{each.peer} {each.name}"))

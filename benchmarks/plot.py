@@ -11,7 +11,7 @@ TICKS = (0.5, 1, 2, 4, 8)
 
 
 def plot(results, path):
-    figure = Figure(figsize=(10, 2.9), layout="constrained")
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
     for axes, job in zip(figure.subplots(1, len(JOBS), sharey=True), JOBS, strict=True):
         for target, (colour, marker) in zip(RECALLS, MARKS, strict=True):
             ratios = [ratio(closest_race(results[name], job.name, target)) for name in SETS]

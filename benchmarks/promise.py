@@ -3,15 +3,16 @@
 from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import product, takewhile
 
 import numpy as np
 
 from ann_knn import Index, KNNClassifier, VoteOptions
 from ann_knn.calibration.bounds import recalls
 from ann_knn.calibration.tuner import Calibration
-from ann_knn.kinds.params import EXACT, SearchParams
+from ann_knn.kinds.params import EXACT, SearchParams, tuned_first
 from ann_knn.kinds.registry import KINDS
+from ann_knn.kinds.request import KindRequest
 from benchmarks import datasets
 from benchmarks.timing import race, timed
 
@@ -79,12 +80,13 @@ def sweep():
 def _settings(data, kind, Q, truth, quality, patience):
     """Efforts 19% apart. A line of the grid ends once it reaches the quality or is far too slow."""
     built = Index.build(data.X, data.metric, kind, recall=0.5).snapshot
-    ranges = built.segments.kind.param_ranges(10)
+    declared = tuned_first(built.segments.kind.parameters(10))
+    ranges = {name: (each.least, each.most) for name, each in declared.items()}
 
     def at(effort):
-        params = SearchParams(10).with_values(effort) if effort else EXACT
+        params = SearchParams(10).with_values(**effort) if effort else EXACT
         if effort:
-            params = built.segments.kind.fitted_params(Q[:400], 10, params)
+            params = built.segments.kind.fitted_params(KindRequest(Q[:400], 10, params), params)
         return Index(replace(built, calibration=Calibration(params, largest_k=10)))
 
     def steps(least, most, ratio):
@@ -102,7 +104,8 @@ def _settings(data, kind, Q, truth, quality, patience):
         yield from [] if too_slow(at(None)) else [at(None)]
         return
     first, *others = ranges
-    lines = [{name: value} for name in others for value in steps(*ranges[name], 1.25)] or [{}]
+    grids = [steps(*ranges[name], 1.25 ** len(others)) for name in others]
+    lines = [dict(zip(others, values, strict=True)) for values in product(*grids)]
     values = steps(*ranges[first], 1.19)
     for line in lines[:16]:
         affordable = list(takewhile(lambda v: not too_slow(at(line | {first: v})), values))  # noqa: B023

@@ -26,6 +26,10 @@ SECTIONS = {
     "worst-case": (tables.noise_table, "worst-case"),
     "auto": (tables.auto_table, "auto", "sweep"),
     "any-query": (tables.any_query_table, "any-query"),
+    "any-query-large": (tables.large_query_table, "any-query-large"),
+    "plain-faiss": (tables.plain_faiss_table, "plain-faiss"),
+    "interfaces": (tables.interfaces_table, "interfaces"),
+    "bytes": (tables.scale_table, "bytes"),
     "one-off": (tables.one_off_table, "one-off"),
     "sparse": (tables.sparse_table, "sparse"),
     "confidence": (tables.confidence_table, "confidence"),
@@ -56,7 +60,11 @@ def machine():
 def sections(results):
     """Each table of the page whose jobs have results."""
     if all(name in results for name in SETS):
-        yield "machine", machine()
+        races = [race for name in SETS for race in results[name]["races"]]
+        raced = sorted(
+            {f"{race['peer']} ({race['setting'].split(', effort')[0]})" for race in races}
+        )
+        yield "machine", f"{machine()}\nThe searches were raced against {'; '.join(raced)}."
         plot(results, DOCS / "speed.png")
     for section, (make_table, *jobs) in SECTIONS.items():
         if all(job in results for job in jobs):

@@ -1,4 +1,4 @@
-"""From 100,000 rows to 10 million, through the command line, with its private memory watched."""
+"""From 100,000 rows to 30 million, through the command line, with its private memory watched."""
 
 import json
 import re
@@ -16,6 +16,7 @@ from benchmarks import datasets
 from benchmarks.timing import race, timed
 
 SIZES = (100_000, 1_000_000, 10_000_000)
+BYTE_SIZES = (3_000_000, 30_000_000)
 RECALL, QUERIES, SCORED = 0.95, 10_000, 1000
 
 
@@ -67,16 +68,37 @@ def measure(name, folder, *options):
     return result
 
 
+def write_rows(path, shape, dtype, batches):
+    with open(path, "wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(batch.data for batch in batches)
+
+
+def as_bytes(rows):
+    return np.clip(128 + 80 * rows, 0, 255).astype(np.uint8)
+
+
+def run_bytes():
+    """The same clusters, rounded to 128 bytes a row."""
+    results = []
+    with TemporaryDirectory(dir=datasets.CACHE) as place:
+        folder = Path(place)
+        np.save(folder / "q.npy", as_bytes(next(datasets.clustered(QUERIES, QUERIES, seed=1))))
+        for size in BYTE_SIZES:
+            batches = map(as_bytes, datasets.clustered(size, 100_000))
+            write_rows(folder / "x.npy", (size, 128), np.uint8, batches)
+            results.append(measure("clustered bytes", folder))
+    return results
+
+
 def run():
     results = []
     with TemporaryDirectory(dir=datasets.CACHE) as place:
         folder = Path(place)
         np.save(folder / "q.npy", next(datasets.clustered(QUERIES, QUERIES, seed=1)))
         for size in SIZES:
-            with open(folder / "x.npy", "wb") as file:
-                header = {"descr": "<f4", "fortran_order": False, "shape": (size, 128)}
-                np.lib.format.write_array_header_1_0(file, header)
-                file.writelines(batch.data for batch in datasets.clustered(size, 100_000))
+            write_rows(folder / "x.npy", (size, 128), np.float32, datasets.clustered(size, 100_000))
             results.append(measure("clustered", folder))
         wordnet = datasets.load("wordnet")  # of unit length, so Euclidean order is cosine's
         np.save(folder / "x.npy", wordnet.X)

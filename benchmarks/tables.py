@@ -9,7 +9,9 @@ SETS = {
     "fashion-mnist": "Fashion-MNIST",
     "wordnet": "WordNet",
     "word-vectors": "word vectors",
+    "sift": "SIFT",
     "wordnet-tokens": "1M tokens",
+    "short-tokens": "4M tokens",
 }
 TITLES = SETS | {"mnist": "MNIST", "banking77": "Banking77"}
 
@@ -36,6 +38,11 @@ def ratios_table(*results):
         cells = [" / ".join(f"{ratio(race):.2f}" for race in pair) for pair in races]
         mean = geometric_mean(ratio(race) for pair in races for race in pair)
         rows.append([job.name, *cells, f"**{mean:.2f}**"])
+    singles = [[closest_race(each, JOBS[2].name, target) for target in RECALLS] for each in results]
+    tails = [[race["their_p99"] / race["our_p99"] for race in pair] for pair in singles]
+    cells = [" / ".join(f"{each:.2f}" for each in pair) for pair in tails]
+    mean = geometric_mean(each for pair in tails for each in pair)
+    rows.append(["the 99th percentile of one query", *cells, f"**{mean:.2f}**"])
     builds = [each["builds"]["SymphonyQG"] / each["build"] for each in results]
     cells = [f"{each:.1f}" for each in builds]
     rows.append(["build, over SymphonyQG's", *cells, f"**{geometric_mean(builds):.1f}**"])
@@ -415,6 +422,29 @@ def any_query_table(results):
         for r in results
     ]
     return table(["rows", "queries", *columns.values(), "speed over exact"], rows)
+
+
+def large_query_table(results):
+    rows = [
+        [r["rows"], r["queries"], f"{r['int8 0.99']:.3f}", f"{r['speed']:.1f}"] for r in results
+    ]
+    return table(["rows", "queries", "recall", "speed over exact"], rows)
+
+
+def plain_faiss_table(results):
+    rows = [
+        [f"`{r['kind']}`", f"{r['recall']:.3f}", f"{r['batch']:.2f}", f"{r['single']:.2f}"]
+        for r in results
+    ]
+    return table(["speed over plain Faiss", "recall", "batch", "one at a time"], rows)
+
+
+def interfaces_table(results):
+    names = list(results[0]["seconds"])
+    rows = [
+        [TITLES[r["name"]], *(f"{1e6 * r['seconds'][name]:.0f}" for name in names)] for r in results
+    ]
+    return table(["µs for one row", *names], rows)
 
 
 def growth_table(results):

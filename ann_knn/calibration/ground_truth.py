@@ -23,7 +23,8 @@ ENOUGH_WITHOUT_TWINS = 0.8  # of the queries wanted
 # A twin is this many times nearer than the tenth neighbour.
 TWIN_RATIO, TWIN_DEPTH = 20, 10
 
-HARD_QUERIES = 400  # of each sort
+HARD_QUERIES, MIN_HARD_QUERIES = 400, 150  # of each sort
+HARD_NEIGHBORS = 30_000  # of each sort: a query for more neighbours tells more of the recall
 # A row whose nearest rows are hidden stands for a query from a new group of that size. The rows
 # that it must then find are also the last, and the hardest, of a search for that many more.
 HIDDEN_GROUPS = (32, 128)
@@ -42,6 +43,7 @@ class GroundTruth:
         self._vectors = segments.kind.full
         self._config = config
         self._ordinary: dict[tuple[int, int], ValidationSet] = {}
+        self._held_out_truths: dict[int, Neighbors] = {}  # by depth
         self._hard: dict[int, list[ValidationSet]] = {}
 
     @property
@@ -80,18 +82,18 @@ class GroundTruth:
     def _held_out(self, searcher: Searcher, k: int, wanted: int) -> ValidationSet:
         pool = self._segments.held_out_rows(self.seed)
         depth = min(max(k, TWIN_DEPTH), len(self._vectors) - 1)
-        truths = []
-        has_twin = np.empty(0, bool)
-        for start in range(0, len(pool), wanted):
-            rows = pool[start : start + wanted]
-            truth = search_stored(searcher, rows, depth, EXACT)
-            truths.append(truth.first(k))
-            has_twin = np.append(has_twin, self._has_twin(rows, truth.first(TWIN_DEPTH)))
+        truth = self._held_out_truths.get(depth, Neighbors.empty(0, depth))
+        for stop in range(wanted, len(pool) + wanted, wanted):
+            if len(more := pool[len(truth.rows) : stop]):
+                truth = Neighbors.concatenate([truth, search_stored(searcher, more, depth, EXACT)])
+            rows, known = pool[:stop], truth.of_queries(slice(stop))
+            has_twin = self._has_twin(rows, known.first(TWIN_DEPTH))
             if np.count_nonzero(~has_twin) >= ENOUGH_WITHOUT_TWINS * wanted:
                 break
-        rows = pool[: len(has_twin)]
-        truth = Neighbors.concatenate(truths)
-        return ValidationSet(self._vectors, self._vectors.data[rows], truth, rows, has_twin)
+        self._held_out_truths[depth] = truth
+        return ValidationSet(
+            self._vectors, self._vectors.data[rows], known.first(k), rows, has_twin
+        )
 
     def _has_twin(self, rows: Array, nearest: Neighbors) -> Array:
         gaps = np.sort(self._vectors.separations(rows, nearest), axis=1)
@@ -103,7 +105,8 @@ class GroundTruth:
 
     def _make_hard(self, searcher: Searcher, k: int) -> list[ValidationSet]:
         total = len(self._vectors)
-        count = min(HARD_QUERIES, max(1, total // ROWS_A_HARD_QUERY))
+        count = min(HARD_QUERIES, max(MIN_HARD_QUERIES, HARD_NEIGHBORS // k))
+        count = min(count, max(1, total // ROWS_A_HARD_QUERY))
         rows = self._vectors.data[self._segments.held_out_rows(self.seed)[:count]]
         most_hidden = min(total // ROWS_A_HIDDEN_ROW, total - k - 1)
         groups = sorted({min(size, most_hidden) for size in HIDDEN_GROUPS})

@@ -205,7 +205,10 @@ class _Tuner:
         allowed = HARD_SHARE * self.allowed_misses
         reranking = with_roles(ranges, Role.RERANKING)
         if not reranking:
-            return self._climb_on_hard(params, hard, ranges, allowed)
+            # More effort can keep from exact search a query that it then gets wrong, so ask again.
+            while (trial := self._climb_on_hard(params, hard, ranges, allowed)).params != params:
+                params = trial.params
+            return trial
         reach = {name: each for name, each in ranges.items() if name not in reranking}
         ample = params.with_values(**{name: each.most for name, each in reranking.items()})
         ample = self._climb_on_hard(ample, hard, reach, allowed, until_plateau=True).params

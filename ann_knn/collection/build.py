@@ -23,14 +23,23 @@ from ann_knn.voting.leave_one_out import fit_probabilities
 from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
 
+MIN_ROWS_TO_DEFER = 20_000
 
-def build(request: BuildRequest) -> Snapshot:
-    """Return the first snapshot of an index."""
+
+def build(request: BuildRequest, defer: bool = False) -> Snapshot:
+    """Return the first snapshot of an index. With `defer`, slow training is left to maintenance."""
     on_disk = request.config.memory is not None
     vectors = store(request.X, request.metric, request.scaler, on_disk, request.metric_params)
     if isinstance(vectors, ScannedVectors):  # a metric that does not suit the rows fails now
         scan_of(vectors, np.arange(1)).search(vectors.data[:1], 1)
-    snapshot = train(vectors, request.columns, request.config_for(vectors), request.vote)
+        defer = False
+    columns, config = request.columns, request.config_for(vectors)
+    may_wait = config.kind in RULES and not (request.vote or config.compact or config.memory)
+    if defer and may_wait and len(vectors) >= MIN_ROWS_TO_DEFER:
+        segments = Segments(Flat(vectors, {}), vectors, trained_rows=0)
+        snapshot = Snapshot(segments, columns, config, unchecked=len(vectors))
+    else:
+        snapshot = train(vectors, columns, config, request.vote)
     return replace(snapshot, source=request.source)
 
 

@@ -1,5 +1,6 @@
 """Querying one snapshot, with the caches that make that quick."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ann_knn.calibration import all_rows
 from ann_knn.collection.build import fitted, with_vote
 from ann_knn.collection.fits import Fits
 from ann_knn.collection.snapshot import Snapshot
@@ -32,7 +34,7 @@ from ann_knn.voting.two_pass import TwoPassPlan, Voter
 from ann_knn.voting.vote import Vote
 
 FILTERS_CACHED = 4  # filters tend to repeat, and each takes a byte a row
-DIRECT_SEARCHES_CACHED = 64  # one for each k
+PREPARED_CACHED = 8  # searches, for a k and a selection each
 
 
 class QueryEngine:
@@ -55,7 +57,7 @@ class QueryEngine:
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
         self._voters: BoundedCache[Selection, Voter] = BoundedCache(FILTERS_CACHED)
-        self._direct_searches: dict[int | None, PreparedSearch | None] = {}
+        self._prepared: BoundedCache[Hashable, PreparedSearch] = BoundedCache(PREPARED_CACHED)
 
     def __len__(self) -> int:
         return self.rows
@@ -76,7 +78,7 @@ class QueryEngine:
 
     def select(self, where: object) -> Selection:
         """Select the live rows that match a user's filter."""
-        if (parsed := filters.parse(where)) is None:
+        if where is None or (parsed := filters.parse(where)) is None:
             return self.searcher.live
         segments, columns = self.snapshot.segments, self.snapshot.columns
         return self._filters.get(
@@ -110,22 +112,18 @@ class QueryEngine:
             k = max(1, min(self.snapshot.config.k, available))
         return validation.neighbor_count(k, available)
 
-    def search_directly(self, query: Any, k: int | None) -> tuple[Array, Array] | None:
-        """Answer a user's call at once, if it is for a few plain queries among all the rows."""
+    def search_directly(
+        self, query: Any, k: int | None, among: Selection
+    ) -> tuple[Array, Array] | None:
+        """Answer a user's call at once, if it is for a few plain queries."""
         if type(query) is not np.ndarray or (k is not None and type(k) is not int):
             return None
-        searches = self._direct_searches
-        if k not in searches:
-            if len(searches) >= DIRECT_SEARCHES_CACHED:
-                searches = self._direct_searches = {}
-            count = min(self.checked_k(k), self.rows)
-            searches[k] = self.searcher.prepare(
-                count, self.snapshot.params(count), self.searcher.live
-            )
-        search = searches[k]
-        if search is None:
-            return None
+        search = self._prepared.get((k, among), lambda: self._prepare(k, among))
         return search(query, threads.count() if query.ndim > 1 and len(query) > 1 else 1)
+
+    def _prepare(self, k: int | None, among: Selection) -> PreparedSearch:
+        count = min(self.checked_k(k), len(among))
+        return self.searcher.prepare(count, self.snapshot.params(count), among)
 
     def search(
         self,
@@ -155,6 +153,22 @@ class QueryEngine:
         params = self._params(k, exact)
         return search_stored(self.searcher, rows, k, params, among, shuffles_ties)
 
+    def joined(self, k: int, among: Selection) -> Neighbors | None:
+        """Return the k nearest others to every row, unless searching for each is as quick."""
+        config, params = self.snapshot.config, self.snapshot.params(k)
+        return all_rows.joined(self.searcher, among, config, k, params, config.recall)
+
+    def joined_with_own(self, k: int) -> Neighbors | None:
+        """Do the same for the k nearest rows, of which a row is itself one."""
+        if k < 2 or (others := self.joined(k - 1, self.searcher.live)) is None:
+            return None
+        vectors = self.snapshot.vectors.full("be joined")
+        own = vectors.rerank(vectors.data, np.arange(len(vectors))[:, None], 1)
+        found = Neighbors(*(np.hstack(pair) for pair in zip(own, others, strict=True)))
+        unordered = np.flatnonzero(found.distances[:, 0] >= found.distances[:, 1])
+        found.put(unordered, found.of_queries(unordered).nearest(k))
+        return found
+
     def search_radius(self, queries: Array, radius: object, among: Selection) -> Ranges:
         """Find all the selected rows within a user's radius of prepared queries."""
         may_be_negative = self.snapshot.vectors.metric == "dot"
@@ -165,10 +179,12 @@ class QueryEngine:
         """Search the rows that have a say, for a user's queries or else for every live row."""
         among = self.weighted
         if queries is None:
-            rows = self.snapshot.columns.live_rows()
-            return self.search_stored(rows, self._voter_count(k, len(among) - 1), among)
-        prepared = self.prepare_queries(queries, as_rows=True)
-        return self.search(prepared, self._voter_count(k, len(among)), among)
+            rows, count = self.snapshot.columns.live_rows(), self._voter_count(k, len(among) - 1)
+            return self.joined(count, among) or self.search_stored(rows, count, among)
+        count = self._voter_count(k, len(among))
+        if (found := self.search_directly(queries, count, among)) is not None:
+            return Neighbors(*found)
+        return self.search(self.prepare_queries(queries, as_rows=True), count, among)
 
     # Voting
 

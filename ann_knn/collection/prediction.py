@@ -1,11 +1,12 @@
 """Labels and targets for queries, with the evidence for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ann_knn.calibration import all_rows
 from ann_knn.collection.build import with_vote
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.request import choose_vote
@@ -22,6 +23,7 @@ from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 from ann_knn.voting.model_selection import ModelSelector
+from ann_knn.voting.two_pass import Ballots, Voter
 from ann_knn.voting.vote import Vote
 from ann_knn.voting.voters import NO_VOTERS, WeightedLabels
 
@@ -39,6 +41,9 @@ def predict(
 ) -> Predictions:
     """Classify a user's queries, or else every stored row. `Index.predict` has the options."""
     engine.snapshot.columns.require_labels()
+    is_plain = abstain is None and min_confidence is None and coverage is None and not explain
+    if is_plain and (found := _directly(engine, values, where, probabilities)):
+        return found
     own_rows = None
     if values is not None:
         queries = engine.prepare_queries(values, as_rows=True)
@@ -66,6 +71,20 @@ def predict(
     return replace(predictions, labels=labels, confidence=confidence, novelty=novelty, sets=sets)
 
 
+def _directly(
+    engine: QueryEngine, query: Any, where: object, with_shares: bool
+) -> Predictions | None:
+    """One row, by the shorter way."""
+    if type(query) is not np.ndarray or (query.ndim > 1 and len(query) != 1):
+        return None
+    voter = engine.voter_among(engine.voting_rows(where))
+    classes = voter.classes
+    if classes.ndim > 1 or (tally := voter.vote_directly(query)) is None:
+        return None
+    shares = tally.dense(len(classes)) if with_shares else None
+    return Predictions(classes[tally.winners()], tally.confidence(), classes, shares)
+
+
 def _voted(
     engine: QueryEngine,
     queries: Array,
@@ -80,7 +99,8 @@ def _voted(
     voters, has_outputs = voter.voters, voter.voters.labels.has_outputs
     classes = [output.classes for output in voters.outputs] if has_outputs else [voter.classes]
     winners, confidences, shares, neighbors = [], [], [], []
-    for tally, found in voter.ballots(queries, with_neighbors, own_rows):
+    joined = None if own_rows is None else _joined_ballots(engine, voter)
+    for tally, found in joined or voter.ballots(queries, with_neighbors, own_rows):
         winners.append(tally.winners())
         confidences.append(tally.confidence())
         if with_shares:
@@ -96,6 +116,25 @@ def _voted(
         (probabilities if has_outputs else probabilities[0]) if with_shares else None,
         Hits(Neighbors.concatenate(neighbors), engine.snapshot.columns) if neighbors else None,
     )
+
+
+def _joined_ballots(engine: QueryEngine, voter: Voter) -> Iterator[Ballots] | None:
+    """The votes of all the stored rows, if a join keeps the agreement in less time."""
+    vote, config = voter.vote, engine.snapshot.config
+    if vote.agreement is None or voter.voters.labels.has_outputs:
+        return None
+
+    def agrees(truth: Neighbors, found: Neighbors) -> Array:
+        true_votes, votes = (vote.tally(each, voter.voters).winners() for each in (truth, found))
+        return np.asarray(true_votes == votes)
+
+    found = all_rows.joined(
+        engine.searcher, voter.among, config, vote.k, voter.plan.thorough, vote.agreement, agrees
+    )
+    if found is None:
+        return None
+    parts = (found.of_queries(part) for part in chunks(len(found.rows), vote.k, cells=LARGE_CELLS))
+    return (Ballots(vote.tally(part, voter.voters), part) for part in parts)
 
 
 def _masked(values: Array, queries: Array) -> Array:

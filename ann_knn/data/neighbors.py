@@ -41,6 +41,8 @@ class Neighbors(NamedTuple):
 
     def first(self, k: int) -> Self:
         """Keep the first k of each query."""
+        if k == self.rows.shape[1]:
+            return self
         return type(self)(self.rows[:, :k], self.distances[:, :k])
 
     def copy(self) -> Self:

@@ -1,7 +1,8 @@
 """Rows to a sparse graph of their neighbours."""
 
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
@@ -66,13 +67,29 @@ class KNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbor
 
     def fit(self, X: VectorsLike, y: object = None, *, ids: IdsLike | None = None) -> Self:
         """Index the rows of `X`, of shape (n_samples, n_features). `y` is ignored."""
-        rows = self._validated(X)
-        self._build(rows, self._graph_degree(resolve_k(self.n_neighbors, rows.shape[0])), ids=ids)
-        return self
+        return self._fit(X, ids=ids)
+
+    def fit_transform(
+        self, X: VectorsLike, y: object = None, *, ids: IdsLike | None = None
+    ) -> csr_matrix:
+        """Index the rows of `X`, and return their own graph, of shape (n_samples, n_samples)."""
+        degree = self._fit(X, ids=ids, defer=True)._graph_degree(self.n_neighbors_)
+        validation.neighbor_count(degree, self.n_samples_fit_)
+        with self._threads():
+            hits = self.index_.neighbor_graph(degree)
+        starts = np.arange(0, hits.positions.size + 1, degree)
+        return self._graph(hits.distances.ravel(), hits.positions.ravel(), starts, self.mode)
 
     def transform(self, X: VectorsLike) -> csr_matrix:
         """Return the graph from these rows to the training rows: (n_queries, n_samples_fit_)."""
+        with self._threads():
+            self._index().wait_for_maintenance()  # `fit_transform` leaves the index untrained
         return self.kneighbors_graph(X, self._graph_degree(self.n_neighbors_), self.mode)
+
+    def _fit(self, X: VectorsLike, **options: Any) -> Self:
+        rows = self._validated(X)
+        self._build(rows, self._graph_degree(resolve_k(self.n_neighbors, rows.shape[0])), **options)
+        return self
 
     @property
     def _n_features_out(self) -> int:

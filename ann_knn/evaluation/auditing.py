@@ -146,10 +146,12 @@ def audit(
     engine = _engine(index, k)
     columns, vectors = engine.snapshot.columns, engine.snapshot.segments.kind.full
 
+    live = engine.searcher.live
+    joined = engine.joined(k, live)
     wrong_labels, nearest, samples = [], [], []
     for part in chunks(len(vectors), 4 * k + vectors.values_a_row, "Auditing", 2 * LARGE_CELLS):
         rows = np.arange(part.start, part.stop)
-        found = engine.search_stored(rows, k, engine.searcher.live)
+        found = joined.of_queries(part) if joined else engine.search_stored(rows, k, live)
         nearest.append(Neighbors(found.rows[:, :1].copy(), found.distances[:, :1].copy()))
         samples.append(found.distances[:: 1 + len(vectors) // NEAR_SAMPLE, :NEAR_DEPTH])
         if columns.labels is not None:

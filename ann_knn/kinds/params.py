@@ -20,7 +20,9 @@ class Role(Enum):
 
     EFFORT = "until ordinary queries reach the recall, and then until hard ones do"
     ORDINARY = "until ordinary queries reach the recall; it does little for hard ones"
-    RERANKING = "as an effort, but for hard queries only once they reach the rows that it would miss"
+    RERANKING = (
+        "as an effort, but for hard queries only once they reach the rows that it would miss"
+    )
     GUARD = "while that costs ordinary queries little, and then until hard ones reach the recall"
     FALLBACK = "only if the others cannot keep the promise"
     SIZE = "never: the kind fits it to the queries"

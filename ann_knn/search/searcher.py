@@ -66,17 +66,22 @@ class Searcher:
         """Find the k nearest of all the live rows."""
         return self.search(SearchRequest(queries, k, params, self.live))
 
-    def prepare(self, k: int, params: Params, among: Selection) -> PreparedSearch | None:
-        """Return a shorter way to the answers for a few unprepared queries, if there is one."""
+    def prepare(
+        self, k: int, params: Params, among: Selection, ranked: bool = True
+    ) -> PreparedSearch:
+        """Return a shorter way to the answers of `search`, for a few queries as a user gave them.
+
+        It gives None where the usual way is needed.
+        """
+        request = SearchRequest(np.empty((1, 0)), k, params, among, ranked)
         segments, kind = self.segments, self.segments.kind
-        if params is EXACT or not isinstance(kind, PreparesSearch):
-            return None
-        if segments.vectors.scaler is not None or not (k and segments.is_coded):
-            return None
-        one_query = SearchRequest(np.empty((1, 0)), k, params, among)
-        if len(among) < params.k or not self._approximates(one_query):
-            return None
-        return kind.prepare(kind_request(segments, one_query, True), segments.vectors.rounded)
+        is_plain = segments.vectors.scaler is None and segments.is_coded
+        if params is EXACT or not (is_plain and isinstance(kind, PreparesSearch)):
+            return _never_answers
+        if not (k and len(among) >= max(k, params.k) and self._approximates(request)):
+            return _never_answers
+        asked = kind_request(segments, request._replace(ranked=ranked or params.k > k), True)
+        return kind.prepare(asked, segments.vectors.rounded)
 
     def search(self, request: SearchRequest) -> Neighbors:
         """Answer a request."""
@@ -209,3 +214,7 @@ class Searcher:
             return scan_of(self.segments.vectors.full("be changed"), rows)
 
         return self._added_scans.get(among, make_scan).search(queries, k)
+
+
+def _never_answers(queries: Array, threads: int) -> None:
+    return None

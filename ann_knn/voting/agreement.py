@@ -26,6 +26,8 @@ LADDER = [2.0**power for power in range(-5, 5)]  # times the search's own parame
 HALF_STEP = 0.7
 THOROUGH_SHARE = 1 / 4  # of the allowed disagreement; the rest is left to the first pass
 THOROUGH_STRATA_SHARE = 2 / 3  # the same, within each stratum
+# More effort is tried on the votes whose margin is within this many times that of any that erred.
+DOUBTED_MARGINS = 2
 MOST_MARGINS = 200  # to try for each first pass
 
 
@@ -87,12 +89,21 @@ class _PlanTuner:
         truth = Neighbors.concatenate([each.truth for each in strata.sets])
         self.exact_winners = vote.tally(truth, voters).winners()
 
-    def run(self, params: SearchParams) -> Pass:
-        """Vote on what one search finds."""
-        ranked = self.vote.needs_distances
-        found = [each.run(self.searcher, params, ranked) for each in self.strata.sets]
-        tally = self.vote.tally(Neighbors.concatenate(found), self.voters)
-        return Pass(params, are_same(tally.winners(), self.exact_winners), tally.margins())
+    def run(self, params: SearchParams, cheaper: Pass | None = None) -> Pass:
+        """Vote on what one search finds. What a `cheaper` one settled beyond doubt stands."""
+        count = len(self.exact_winners)
+        agrees, margins, asked = np.ones(count, bool), np.ones(count), np.arange(count)
+        if cheaper is not None:
+            widest_miss = cheaper.margins[~cheaper.agrees].max(initial=0)
+            asked = np.flatnonzero(cheaper.margins <= DOUBTED_MARGINS * widest_miss)
+            margins = cheaper.margins.copy()
+        if len(asked):
+            ranked = self.vote.needs_distances
+            found = [each.run(self.searcher, params, ranked) for each in self.strata.subsets(asked)]
+            tally = self.vote.tally(Neighbors.concatenate(found), self.voters)
+            agrees[asked] = are_same(tally.winners(), self.exact_winners[asked])
+            margins[asked] = tally.margins()
+        return Pass(params, agrees, margins)
 
     def candidates(self, params: SearchParams, target: float) -> Iterator[Candidate]:
         """Yield the thorough pass alone, and each cheaper pass alone or before it."""
@@ -117,11 +128,12 @@ class _PlanTuner:
         """The passes that are not thorough enough, and the first that is."""
         cheaper: list[Pass] = []
         for rung in steps(self._ladder(params), "Calibrating the vote"):
-            tried = self.run(rung)
+            last = cheaper[-1] if cheaper else None
+            tried = self.run(rung, last)
             if self._is_thorough(tried.agrees, target):
                 between = self.segments.scale(rung, HALF_STEP)
                 if cheaper and between != cheaper[-1].params:
-                    cheaper.append(self.run(between))
+                    cheaper.append(self.run(between, last))
                 return cheaper, tried
             cheaper.append(tried)
         count = len(self.exact_winners)

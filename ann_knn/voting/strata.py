@@ -16,7 +16,7 @@ from ann_knn.support.types import Array
 CLASS_QUERIES, MOST_EXTRA_QUERIES = 400, 2000
 FEWEST_IN_A_CLASS = 150  # classes with fewer queries are judged together
 # Times the promised disagreement. Made-up queries have closer votes than real ones, so get more.
-CLASS_ALLOWANCE, HARD_ALLOWANCE = 1.0, 3.0
+CLASS_ALLOWANCE, HARD_ALLOWANCE = 0.8, 1.6
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,13 @@ class Strata:
                 groups.append(np.full(len(hard), pooled + len(sets)))
                 allowances.append(np.full(len(hard), HARD_ALLOWANCE))
         return cls(sets, np.concatenate(groups), np.concatenate(allowances))
+
+    def subsets(self, queries: Array) -> list[ValidationSet]:
+        """Return the parts of the sets that some queries make up, given in ascending order."""
+        starts = np.cumsum([0, *map(len, self.sets)])
+        parts = np.split(queries, np.searchsorted(queries, starts[1:-1]))
+        each = zip(self.sets, parts, starts, strict=False)
+        return [whole.subset(part - start) for whole, part, start in each if len(part)]
 
     def hold(self, agrees: Array, disagreement: float) -> bool:
         """Say whether every stratum stays within its allowance of `disagreement`."""

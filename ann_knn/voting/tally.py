@@ -102,6 +102,34 @@ class Tally(NamedTuple):
         return shares
 
 
+class SingleTally:
+    """The plain vote of one query, in as few of NumPy's calls as can be. It reads as a `Tally`."""
+
+    def __init__(self, neighbor_codes: Array, weights: Array | None) -> None:
+        self._totals = np.bincount(neighbor_codes, weights)
+        self._sum = len(neighbor_codes) if weights is None else self._totals.sum()
+        self._winners: Array = self._totals.argmax(axis=0, keepdims=True)
+
+    def winners(self) -> Array:
+        """Return the code with the most votes, and the lowest among equals."""
+        return self._winners
+
+    def confidence(self) -> Array:
+        """Return the winner's share."""
+        return np.array([self._totals.item(self._winners.item()) / self._sum])
+
+    def margins(self) -> list[float]:
+        """Return the winner's lead over the runner-up."""
+        *_, second, first = 0, *sorted(self._totals.tolist())
+        return [first / self._sum - second / self._sum]
+
+    def dense(self, classes: int) -> Array:
+        """Return the share of every class."""
+        shares = np.zeros((1, classes))
+        shares[0, : len(self._totals)] = self._totals / self._sum
+        return shares
+
+
 class JointTally(NamedTuple):
     """A tally for each output, where a row has several labels. It is as close as its closest."""
 

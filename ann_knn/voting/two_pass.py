@@ -8,12 +8,14 @@ import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.errors import InputError
+from ann_knn.kinds.base import PreparedSearch
 from ann_knn.kinds.params import EXACT, Params, SearchParams
 from ann_knn.search.leave_one_out import search_leave_one_out
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 from ann_knn.voting.tally import SPARSE_FROM
 from ann_knn.voting.vote import Vote
@@ -88,6 +90,31 @@ class Voter:
             request = SearchRequest(queries[part], k, self.plan.thorough, self.among, ranked)
             request = request._replace(shuffles_ties=self.vote.shuffles_ties)
             yield self._vote(request, None if own_rows is None else own_rows[part])
+
+    def vote_directly(self, query: Array) -> Any:
+        """Return the tally of one query as a user gave it, or None if it needs the usual way."""
+        k = self.vote.k
+        for search, margin in self._prepared_passes:
+            if (answer := search(query, 1)) is None:
+                break
+            found = Neighbors(*answer)
+            if self.vote.shuffles_ties and len(set(found.distances[0].tolist())) <= k:
+                break
+            tally = self.vote.tally_one(found, self.voters)
+            if margin is None or tally.margins()[0] > margin:
+                return tally
+        return None
+
+    @lazy
+    def _prepared_passes(self) -> list[tuple[PreparedSearch, float | None]]:
+        vote, first_pass = self.vote, self.plan.first_pass
+        k = vote.k + 1 if vote.shuffles_ties else vote.k  # one more shows a tie
+        ranked = vote.needs_distances or vote.shuffles_ties
+        passes = [*([first_pass] if first_pass else []), (self.plan.thorough, None)]
+        return [
+            (self.searcher.prepare(k, params, self.among, ranked), margin)
+            for params, margin in passes
+        ]
 
     def _vote(self, thorough: SearchRequest, own_rows: Array | None) -> Ballots:
         first_pass = self.plan.first_pass

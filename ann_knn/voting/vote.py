@@ -19,7 +19,7 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.errors import InputError
 from ann_knn.support.types import Array
 from ann_knn.voting.probabilities import ProbabilityModel, neighbors_for
-from ann_knn.voting.tally import JointTally, Tally
+from ann_knn.voting.tally import JointTally, SingleTally, Tally
 from ann_knn.voting.voters import WeightedLabels
 
 
@@ -104,6 +104,16 @@ class Vote:
         return JointTally(
             [Tally.of(own.codes[codes], weights, len(own.classes)) for own in voters.outputs]
         )
+
+    def tally_one(self, found: Neighbors, voters: WeightedLabels) -> Any:
+        """Do the same for one query, where rows have one label each."""
+        if self.is_calibrated:
+            return self.tally(found, voters)
+        is_plain = not self.needs_distances and voters.weights is None
+        weights = (
+            None if is_plain else self.neighbor_weights(found.first(self.k), voters.weights)[0]
+        )
+        return SingleTally(voters.labels.codes.take(found.rows[0, : self.k]), weights)
 
     def neighbor_weights(self, found: Neighbors, row_weights: Array | None) -> Array:
         """Return each neighbour's say, by its distance and its own weight."""

@@ -1,33 +1,12 @@
 // The kernel with no Python, so that it can run under qemu and the sanitizers.
 // Usage: check NAME, where NAME is the instruction set that this processor should get.
-#include <cmath>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <memory>
-#include <numeric>
-#include <random>
+#include "check.hpp"
 
 #include "brute_force.hpp"
 #include "byte_lists.hpp"
-#include "sign_lists.hpp"
-
-using namespace knn;
-using std::vector;
 
 namespace {
 
-std::mt19937 rng(0);
-size_t checks = 0;
-
-void expect(bool holds, const Isa& isa, const char* what) {
-    ++checks;
-    if (holds) return;
-    std::printf("FAILED on %s: %s\n", isa.name, what);
-    std::exit(1);
-}
-
-float gauss() { return std::normal_distribution<float>()(rng); }
 size_t padded(size_t size) { return (size + BLOCK - 1) / BLOCK * BLOCK; }
 
 struct Coded {
@@ -134,27 +113,6 @@ void products_find_the_lowest(const Isa& isa, size_t count, size_t width, bool w
     }
 }
 
-struct Recorded {
-    vector<int8_t> bytes;
-    Records records;
-
-    Recorded(size_t count, size_t stride)
-        : bytes(count * (stride + sizeof(Records::Footer))), records{bytes.data(), count, stride} {}
-
-    Recorded(const Isa& isa, const vector<float>& points, size_t stride)
-        : Recorded(points.size() / stride, stride) {
-        record_points({isa, 1}, points.data(), records.count, stride, bytes.data());
-    }
-
-    int8_t* code(size_t record) { return &bytes[record * bytes.size() / records.count]; }
-
-    double at(size_t record, size_t i) {
-        float step;
-        std::memcpy(&step, code(record) + records.stride, sizeof step);
-        return double(step) * code(record)[i];
-    }
-};
-
 struct Signs {
     vector<uint8_t> bits;
     vector<SignTerms> terms;
@@ -221,8 +179,8 @@ void signs_and_records_are_exact(const Isa& isa, size_t stride) {
 
     vector<int16_t> words(stride);
     const Rounded query = isa.round(points.data(), stride, WORD_LIMIT, words.data());
-    isa.refine(words.data(), query.squared, -2 * query.step, recorded.records, &rows[1], count - 1,
-               scores.data());
+    isa.refine({words.data(), query.squared, -2 * query.step}, recorded.records, &rows[1],
+               count - 1, 0, scores.data());
     for (size_t slot = 1; slot < count; ++slot) {
         double squared = 0;
         for (size_t i = 0; i < stride; ++i) {
@@ -399,5 +357,6 @@ int main(int count, char** arguments) {
         }
         std::printf("%s ", (*isa)->name);
     }
+    for (const Isa* const* isa = supported(); *isa; ++isa) check_graph(**isa);
     std::printf("agree with the plain answers in %zu checks\n", checks);
 }
