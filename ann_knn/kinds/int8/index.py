@@ -46,6 +46,7 @@ READ_AT_RANDOM = ("edges", "nibbles", "records", "bits", "terms", "rows")
 SETTINGS_CACHED = 16
 # A filter that keeps one row in n is like a search for n times the neighbours, which share lists.
 FILTER_POWER = 0.7
+EASING_POWER = 0.4
 
 
 class Int8(Pruned):
@@ -224,9 +225,11 @@ class Int8(Pruned):
             max(params.count("probes"), params.count("usual_probes")) / share**FILTER_POWER
         )
         usual_walk = max(params["usual_walk"], MIN_USUAL_WALK)
+        # A walk passes through the rows that a filter hides, which widens it by itself.
+        easing = share**EASING_POWER if self.lists.has_graph else 1
         affordable = int(costs.scan(self.vectors) / self.full.rerank_cost / LONGEST_SHORTLISTS)
         return kernel.native.Settings(
-            patience=params["patience"],
+            patience=params["patience"] * easing,
             ratio=params["ratio"],
             least_lists=max(1, params.count("probes")),
             most_lists=max(most_lists, params.count("probes")),
@@ -237,7 +240,7 @@ class Int8(Pruned):
             ranked=ranked or shortlist > k,
             margin=params["margin"],
             fallback=fallback,
-            beyond=params["reach"],
+            beyond=params["reach"] * easing,
             budget=0 if most_lists == 1 else ceil(BUDGET * usual_walk / share**FILTER_POWER),
         )
 
