@@ -17,6 +17,8 @@ DEFAULT_VOTERS = 5  # the k of a vote, as in scikit-learn
 DEFAULT_RECALL = 0.99
 DEFAULT_AGREEMENT = 0.995
 DEFAULT_TEMPERATURE = 0.07  # the usual value for cosine distances between embeddings
+LEARNED = "learned"  # the metric
+WITH_GAPS = "nan_euclidean"  # the one other metric that allows missing values
 CALIBRATED = "calibrated"
 WEIGHTS = ("uniform", "distance", "softmax", CALIBRATED)
 UNSAVED_FUNCTION = (
@@ -135,6 +137,29 @@ class VoteOptions:
             raise InputError(
                 "Calibrated weights are for classes. Use uniform, distance or softmax."
             )
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The metadata columns that an index predicts, and how its neighbours' values are averaged.
+
+    Attributes
+    ----------
+    columns : list of str
+    k : int
+    weights : str or callable
+    temperature : float
+    """
+
+    columns: list[str]
+    k: int
+    weights: Weights
+    temperature: float
+
+    @property
+    def options(self) -> VoteOptions:
+        """The weights and the temperature."""
+        return VoteOptions(self.weights, self.temperature)
 
 
 def _is_weight(value: object) -> bool:

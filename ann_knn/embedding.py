@@ -1,9 +1,9 @@
-"""Texts to vectors, by a model of the sentence-transformers library."""
+"""Texts or images to vectors, by a model of the sentence-transformers library."""
 
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from ann_knn.errors import AnnKnnError, FileError, InputError, TruncationWarning
+from ann_knn.support import images, threads
 from ann_knn.support import texts as text_values
-from ann_knn.support import threads
 from ann_knn.support.batching import chunks
 from ann_knn.support.extras import extra
 from ann_knn.support.progress import step
@@ -27,6 +27,7 @@ TOLERANCE = 1e-3  # of the probes' length; another processor moves them a thousa
 SPECIAL_TOKENS = 8  # more than any tokenizer adds to a text
 QUIET = {"disable": True}  # for a progress bar
 DEFAULT_OWNER = "sentence-transformers"  # of a model whose name has none
+TEXT_MODEL, IMAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 MEDIA = {"image", "audio", "video"}
 PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
 
@@ -45,32 +46,39 @@ class Embedder:
     """
 
     def __init__(
-        self, name: str, revision: str | None, fingerprint: list[float], prompts: Json | None = None
+        self,
+        name: str,
+        revision: str | None,
+        fingerprint: list[float],
+        prompts: Json | None = None,
+        for_images: bool = False,
     ) -> None:
         self.name, self.revision, self.fingerprint = name, revision, fingerprint
-        self.prompts = prompts
+        self.prompts, self.for_images = prompts, for_images
         self._model: Any = None
         self._loading = threading.Lock()
 
     @classmethod
-    def load(cls, model: PathLike) -> Self:
+    def load(cls, model: PathLike, for_images: bool = False) -> Self:
         """Load a model from a folder or the Hugging Face Hub, and record which it is."""
         if not isinstance(model, str | os.PathLike) or not model:
             raise InputError(f"embed is {model!r}. Give the name of a model, or its folder.")
         is_folder = os.path.isdir(model)
         name = os.path.abspath(model) if is_folder else os.fspath(model)
         loaded = _load(name, revision=None)
-        prompts = _declared_prompts(loaded)
-        fingerprint = _fingerprint(loaded, prompts).tolist()
-        embedder = cls(name, None if is_folder else _revision(name), fingerprint, prompts)
-        embedder._model = loaded
+        wanted, example = ("image", IMAGE_MODEL) if for_images else ("text", TEXT_MODEL)
+        if wanted not in _modalities(loaded):
+            raise InputError(f"The model {name} takes no {wanted}s. Choose one such as {example}.")
+        revision = None if is_folder else _revision(name)
+        embedder = cls(name, revision, [], _declared_prompts(loaded), for_images)
+        embedder.fingerprint, embedder._model = embedder._probed(loaded).tolist(), loaded
         return embedder
 
     @property
     def metric(self) -> str:
         """The metric that the model declares. On unit vectors, dot ranks as cosine does."""
         declared = str(self._checked_model().similarity_fn_name)
-        if declared not in ("dot", "euclidean", "manhattan"):
+        if declared not in ("dot", "euclidean", "manhattan") or self.for_images:
             return "cosine"
         lengths = np.linalg.norm(self.embed(PROBES[:2]), axis=1)
         is_normalized = np.allclose(lengths, 1, atol=TOLERANCE)
@@ -85,8 +93,22 @@ class Embedder:
         if (self.name, self.fingerprint) == (other.name, other.fingerprint):
             self._model = other._model
 
+    def takes(self, values: Any) -> bool:
+        """Say whether a user's input is of the sort that it embeds."""
+        return images.are_images(values) if self.for_images else text_values.is_text(values)
+
+    def listed(self, values: Any) -> Any:
+        """Return one input or several as a sequence."""
+        if not self.for_images:
+            return text_values.listed(values)
+        return values if isinstance(values, Sequence) else [values]
+
     def embed(self, values: Any, as_queries: bool = False) -> Array:
-        """Return a float32 row for each text, with the model's prompt for queries or documents."""
+        """Return a float32 row for each input, with the model's prompt for queries or documents."""
+        if self.for_images:
+            pictures, model = self.listed(values), self._checked_model()
+            batches = chunks(len(pictures), 1, "Embedding", cells=BATCH)
+            return np.vstack([_encode_images(model, pictures[part]) for part in batches])
         texts, model = text_values.listed(values), self._checked_model()
         order = np.argsort(list(map(len, texts)), kind="stable")  # texts of one length pad least
         prompt = _prompt(self.prompts, as_queries)
@@ -119,8 +141,22 @@ class Embedder:
                 self._model = model
             return self._model
 
+    def _probed(self, model: Any) -> Array:
+        """The first coordinates of a fixed image, or of each probe as a document and as a query."""
+        if self.for_images:
+            from PIL import Image  # slow to import
+
+            vectors = [_encode_images(model, [Image.radial_gradient("L")])]
+        else:
+            vectors = [
+                _encode(model, [text], as_query, _prompt(self.prompts, as_query))
+                for as_query in (False, True)
+                for text in PROBES
+            ]
+        return np.vstack(vectors)[:, :PROBED_DIMENSIONS].ravel().astype(np.float64)
+
     def _is_own(self, model: Any) -> bool:
-        expected, found = np.array(self.fingerprint), _fingerprint(model, self.prompts)
+        expected, found = np.array(self.fingerprint), self._probed(model)
         error = np.linalg.norm(found - expected) if found.shape == expected.shape else np.inf
         return bool(error <= TOLERANCE * np.linalg.norm(expected))
 
@@ -209,20 +245,19 @@ def _prompt(prompts: Json | None, as_queries: bool) -> str | None:
 def _encode(model: Any, texts: list[str], as_queries: bool, prompt: str | None) -> Array:
     encode = model.encode_query if as_queries else model.encode_document
     # A model of images or sound would open a bare text that looks like a path or an address.
-    takes_media = MEDIA.intersection(getattr(model, "modalities", ()))
+    takes_media = MEDIA.intersection(_modalities(model))
     inputs = [{"text": text} for text in texts] if takes_media else texts
     vectors = encode(inputs, prompt=prompt, batch_size=BATCH, show_progress_bar=False)
     return np.asarray(vectors, np.float32)
 
 
-def _fingerprint(model: Any, prompts: Json | None = None) -> Array:
-    """The first coordinates of each probe, as a document and as a query."""
-    vectors = [
-        _encode(model, [text], as_query, _prompt(prompts, as_query))
-        for as_query in (False, True)
-        for text in PROBES
-    ]
-    return np.vstack(vectors)[:, :PROBED_DIMENSIONS].ravel().astype(np.float64)
+def _encode_images(model: Any, pictures: Sequence[Any]) -> Array:
+    shown = [images.as_shown(picture).convert("RGB") for picture in pictures]
+    return np.asarray(model.encode(shown, batch_size=BATCH, show_progress_bar=False), np.float32)
+
+
+def _modalities(model: Any) -> Any:
+    return getattr(model, "modalities", ("text",))
 
 
 def _count_truncated(model: Any, texts: list[str], prompt: str) -> int:

@@ -17,7 +17,7 @@ from ann_knn.collection.request import BuildRequest, checked_config
 from ann_knn.collection.schema import Schema
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
-from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, VoteOptions
+from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, Regression, VoteOptions
 from ann_knn.data.columns import Columns
 from ann_knn.data.scanned import ScannedVectors, empty_store
 from ann_knn.errors import InputError
@@ -26,7 +26,7 @@ from ann_knn.results import Hits, Predictions, RadiusHits, Records
 from ann_knn.storage import container, files, info, journal, manifest
 from ann_knn.storage.session import Session
 from ann_knn.storage.upgrade import upgrade
-from ann_knn.support import allocation, atomic_files, texts, validation
+from ann_knn.support import allocation, atomic_files, images, texts, validation
 from ann_knn.support.types import Array, Filter, IdsLike, Json, Metadata, PathLike, VectorsLike
 from ann_knn.voting.vote import Vote
 
@@ -64,7 +64,7 @@ class Index:
     def build(
         cls,
         X: VectorsLike,
-        metric: str | None = None,
+        metric: str | Sequence[str] | None = None,
         kind: str = "auto",
         ids: IdsLike | None = None,
         labels: ArrayLike | None = None,
@@ -73,7 +73,7 @@ class Index:
         recall: float = DEFAULT_RECALL,
         seed: int = 0,
         *,
-        standardize: bool = False,
+        standardize: bool | None = False,
         compact: bool = False,
         memory: int | str | None = None,
         queries: VectorsLike | None = None,
@@ -83,17 +83,19 @@ class Index:
         layout: Json | None = None,
         metric_params: Json | None = None,
         embed: PathLike | None = None,
+        target: str | Sequence[str] | None = None,
         defer: bool = False,
     ) -> Self:
         """Index the rows of `X`, tuned so that recall at `k` reaches `recall`.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_rows, dimensions)
-        metric : {"cosine", "euclidean", "manhattan", "dot", "auto"}, optional
-            By default cosine, or the one that a text model declares. "auto" is cosine, unless the
-            labels show Euclidean to be clearly more accurate. Any other metric of scikit-learn's
-            works too, by exact search.
+        X : array-like, sparse matrix or data frame of shape (n_rows, dimensions)
+        metric : {"cosine", "euclidean", "manhattan", "dot", "learned", "auto"} or list, optional
+            By default cosine, or the one that a model declares. "learned" is fitted to the labels
+            or the target, and takes numbers in any units, categories and gaps. "auto" is the most
+            accurate of cosine, Euclidean and, for a table, "learned"; a list names others to choose
+            among. Any other metric of scikit-learn's works too, by exact search.
         kind : str
             The kind of index; "auto", "exact" and "one-off" choose one.
         ids : array-like of shape (n_rows,), optional
@@ -105,8 +107,9 @@ class Index:
         recall : float
         seed : int
             For every random choice.
-        standardize : bool
-            Scale each column to mean 0 and deviation 1, in queries too.
+        standardize : bool or None
+            Scale each column to mean 0 and deviation 1, in queries too. With labels or a target,
+            None does so if that is clearly more accurate.
         compact : bool
             Keep only PQ codes. Distances become estimates, and recall is reported, not promised.
         memory : int or str, optional
@@ -126,7 +129,9 @@ class Index:
         embed : str or path, optional
             A sentence-transformers model, by its name on the Hugging Face Hub or its folder. `X`
             is then a list of texts, which are kept as the metadata column "text". Every method
-            that takes vectors then takes texts too.
+            that takes vectors then takes texts too. With an image model, `X` is Pillow images.
+        target : str or list of str, optional
+            The metadata column of numbers that `estimate` is to predict, in place of labels.
         defer : bool
             Leave the training of a large index until its first search, which `neighbor_graph` may
             never need. Searches are exact until that has finished.
@@ -151,6 +156,7 @@ class Index:
             layout=layout,
             metric_params=metric_params,
             embed=embed,
+            target=target,
         )
         return cls(build(request, defer))
 
@@ -302,13 +308,14 @@ class Index:
         """
         engine = self._state.engine
         rows, columns = engine.rows_with(ids, missing), engine.snapshot.columns
-        vectors = engine.snapshot.vectors.full("give them back").originals(rows)
+        vectors = engine.snapshot.originals(rows)
         metadata = columns.metadata_at(rows), columns.metadata_at(rows, private=True)
         return Records(columns.ids_at(rows), vectors, columns.labels_at(rows), *metadata)
 
     def embed(self, values: str | Sequence[str], as_queries: bool = False) -> Array:
-        """Return the vectors of texts, with the model's prompt for documents or for queries."""
-        return np.asarray(self.snapshot.source.vectors_of(texts.listed(values), as_queries))
+        """Return the vectors of texts or images, with the model's prompt for rows or queries."""
+        values = values if images.are_images(values) else texts.listed(values)
+        return np.asarray(self.snapshot.source.vectors_of(values, as_queries))
 
     # Predicting
 
@@ -353,6 +360,14 @@ class Index:
             explain=explain,
         )
 
+    def estimate(self, Q: VectorsLike | None, where: Filter | None = None) -> Array:
+        """Predict the index's `target`, as the weighted mean over each query's neighbours.
+
+        The result has shape (n_queries,), or (n_queries, n_targets) for several targets. The
+        arguments are as for `predict`.
+        """
+        return prediction.estimate(self._state.serving(), Q, where)
+
     def average(
         self,
         Q: VectorsLike | None,
@@ -366,8 +381,9 @@ class Index:
         """
         engine = self._state.serving()
         vote.check_for_averaging(self.metric)
-        weighting = Vote.from_options(vote, 1, self.metric)
-        return prediction.average(engine, engine.search_voters(Q, k), weighting, columns)
+        found = engine.search_voters(Q, k)
+        weighting = Vote.from_options(vote, found.rows.shape[1], self.metric)
+        return prediction.average(engine, found, weighting, columns)
 
     def novelty(self, Q: VectorsLike) -> Array:
         """Return each query's mean distance to its two nearest rows, of shape (n_queries,)."""
@@ -485,7 +501,7 @@ class Index:
     @property
     def metric(self) -> str:
         """The name of the metric."""
-        return self.snapshot.vectors.metric
+        return self.snapshot.metric
 
     @property
     def metric_params(self) -> Json:
@@ -496,7 +512,7 @@ class Index:
     @property
     def dimensions(self) -> int:
         """The length of a row."""
-        return self.snapshot.vectors.dimensions
+        return self.snapshot.dimensions
 
     @property
     def config(self) -> IndexConfig:
@@ -517,9 +533,10 @@ class Index:
     def schema(self) -> Schema:
         """What its columns are."""
         snapshot = self.snapshot
-        features, layout, notes, embedder = snapshot.source
+        features, layout, notes, embedder, *_ = snapshot.source
         text_model = None if embedder is None else embedder.name
-        return Schema(self.dimensions, features, layout, notes, text_model, snapshot.columns)
+        model = text_model, embedder is not None and embedder.for_images
+        return Schema(self.dimensions, features, layout, notes, *model, snapshot.columns)
 
     @property
     def classes(self) -> Array:
@@ -531,6 +548,11 @@ class Index:
         """How many neighbours vote in `predict`, and how."""
         vote = self._state.engine.voter.vote
         return vote.k, vote.to_options()
+
+    @property
+    def regression(self) -> Regression | None:
+        """The target that `estimate` predicts, with its k and weights, if there is one."""
+        return self.snapshot.source.regression
 
     @property
     def n_voters(self) -> int:

@@ -9,6 +9,7 @@ import sys
 from functools import partial
 
 from benchmarks import (
+    accuracy,
     any_query,
     changing,
     classify,
@@ -40,6 +41,7 @@ JOBS |= {"filters": changing.filters, "changes": changing.changes, "radius": cha
 JOBS |= {"server": serving.server, "text": serving.text}
 JOBS |= {"any-query-large": any_query.run_large, "plain-faiss": kinds.plain_faiss}
 JOBS |= {"bytes": scale.run_bytes, "interfaces": interfaces.run}
+JOBS |= {"embeddings": accuracy.embeddings, "tables": accuracy.tables}
 JOBS |= {"growth": growth.run, "any-query": any_query.run, "plot": classify.plot}
 
 

@@ -7,6 +7,7 @@ packages) and from its publisher otherwise. `python -m benchmarks.datasets` make
 import csv
 import gzip
 import io
+import json
 import os
 import sys
 import urllib.request
@@ -238,6 +239,14 @@ def banking77():
     return arrays
 
 
+def clinc150():
+    """Its test texts that are out of scope are left out."""
+    with gzip.open(LOCAL / "clinc150" / "data_full.json.gz") as file:
+        parts = json.load(file)
+    (texts, y), (test_texts, y_test) = (zip(*parts[n], strict=True) for n in ("train", "test"))
+    return embed(list(texts)), np.array(y), embed(list(test_texts)), np.array(y_test)
+
+
 def table(name):
     """A UCI table with its label last, split at random."""
     if not (path := LOCAL / "tables" / name).exists():
@@ -287,6 +296,7 @@ SETS = {
     "mnist": ("cosine", mnist),
     "mnist-tutorial": ("cosine", lambda: tutorial_split(*mnist())),
     "banking77": ("cosine", banking77),
+    "clinc150": ("cosine", clinc150),
     "wordnet": ("cosine", wordnet),
     "word-vectors": ("cosine", word_vectors),
     "wordnet-tokens": ("cosine", wordnet_tokens),

@@ -1,13 +1,15 @@
 """From 100,000 rows to 30 million, through the command line, with its private memory watched."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import timeit
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter, sleep
+from time import perf_counter, process_time, sleep
 
 import numpy as np
 
@@ -34,10 +36,15 @@ def watched(*words):
         return process.stdout.read(), perf_counter() - start, peak
 
 
+def processor_seconds():
+    """Of the commands that have ended, over all their threads."""
+    return os.times().children_user + os.times().children_system
+
+
 def recall_of(X, Q, ids):
     """Against a float64 brute force that shares no code with ann-knn."""
     Q = Q.astype(float)
-    keys = (X[ids].astype(float) ** 2 - 2 * X[ids] * Q[:, None]).sum(axis=2)
+    keys = (X[ids].astype(float) * (X[ids] - 2 * Q[:, None])).sum(axis=2)
     limits, nearer = keys.max(axis=1)[:, None] + 1e-9, [[] for _ in Q]
     for start in range(0, len(X), 5000):
         rows = X[start : start + 5000].astype(float)
@@ -52,13 +59,20 @@ def recall_of(X, Q, ids):
 def measure(name, folder, *options):
     rows, queries, path, hits = (folder / n for n in ("x.npy", "q.npy", "i.knn", "hits.parquet"))
     build = ["build", rows, "-o", path, "--metric", "euclidean", "--recall", RECALL, "--json"]
+    before = processor_seconds()
     text, _, build_peak = watched(*build, *options)
+    build_processor = processor_seconds() - before
     search_peak, facts = watched("search", path, queries, "-o", hits)[2], json.loads(text)
     (index, opening), Q = timed(partial(Index.load, path, mmap=True)), np.load(queries)
     result = {
         "name": name,
         **{key: facts[key] for key in ("rows", "kind", "settings", "bytes", "build_seconds")},
         "build_peak": build_peak,
+        "build_processor": build_processor,
+        "query_processor": min(
+            timeit.repeat(partial(index.search, Q), timer=process_time, number=1)
+        )
+        / len(Q),
         "search_peak": search_peak,
         "open_seconds": opening,
         "query_seconds": race([partial(index.search, Q)], rounds=3)[0] / len(Q),

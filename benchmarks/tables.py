@@ -1,6 +1,7 @@
 """Results as Markdown tables."""
 
-from statistics import geometric_mean
+from math import nan
+from statistics import fmean, geometric_mean
 
 from ann_knn.support.sizes import format_size
 from benchmarks.search import JOBS, RECALLS
@@ -22,21 +23,21 @@ def table(header, rows):
 
 
 def closest_race(results, job, target):
-    """The race against whichever peer was the fastest."""
+    """The race against whichever peer was the fastest, or None if none reached our recall."""
     races = [race for race in results["races"] if (race["job"], race["target"]) == (job, target)]
-    return min(races, key=lambda race: race["theirs"])
+    return min(races, key=lambda race: race["theirs"], default=None)
 
 
 def ratio(race):
-    return race["theirs"] / race["ours"]
+    return race["theirs"] / race["ours"] if race else nan
 
 
 def ratios_table(*results):
     rows = []
     for job in JOBS:
         races = [[closest_race(each, job.name, target) for target in RECALLS] for each in results]
-        cells = [" / ".join(f"{ratio(race):.2f}" for race in pair) for pair in races]
-        mean = geometric_mean(ratio(race) for pair in races for race in pair)
+        cells = [" / ".join(f"{ratio(r):.2f}" if r else "none" for r in pair) for pair in races]
+        mean = geometric_mean(ratio(race) for pair in races for race in pair if race)
         rows.append([job.name, *cells, f"**{mean:.2f}**"])
     singles = [[closest_race(each, JOBS[2].name, target) for target in RECALLS] for each in results]
     tails = [[race["their_p99"] / race["our_p99"] for race in pair] for pair in singles]
@@ -56,13 +57,15 @@ def races_table(*results):
             races = [closest_race(each, job.name, target) for job in JOBS]
             cells = [
                 f"{1e6 * race['ours']:,.0f} / {1e6 * race['theirs']:,.0f} {race['peer'][0]}"
+                if race
+                else "none"
                 for race in races
             ]
-            single = next(race for race in races if "our_p99" in race)
+            single, deep = races[2:]
             rows.append(
                 [
                     f"{title}, {target}",
-                    f"{races[0]['recall']:.3f} / {races[-1]['recall']:.3f}",
+                    f"{single['recall']:.3f}" + (f" / {deep['recall']:.3f}" if deep else ""),
                     *cells,
                     f"{1e6 * single['our_p99']:,.0f} / {1e6 * single['their_p99']:,.0f}",
                     f"{each['two_threads'][str(target)]:.2f}",
@@ -389,6 +392,24 @@ def scale_table(results):
     return table([*header, "its memory", "recall", "open, ms"], rows)
 
 
+def bytes_table(results):
+    rows = [
+        [
+            f"{r['rows']:,}",
+            "yes" if "edges" in r["settings"] else "no",
+            format_size(r["bytes"]),
+            f"{1e6 * r['build_processor'] / r['rows']:.0f}",
+            format_size(r["build_peak"]),
+            f"{1e6 * r['query_processor']:.0f}",
+            format_size(r["search_peak"]),
+            f"{r['recall']:.4f}",
+        ]
+        for r in results
+    ]
+    header = ["rows", "graph", "file", "build, µs a row", "its memory", "query, µs", "its memory"]
+    return table([*header, "recall"], rows)
+
+
 def cluster_table(results):
     rows = [
         [
@@ -445,6 +466,31 @@ def interfaces_table(results):
         [TITLES[r["name"]], *(f"{1e6 * r['seconds'][name]:.0f}" for name in names)] for r in results
     ]
     return table(["µs for one row", *names], rows)
+
+
+def embeddings_table(results):
+    figures = [[*r["ours"], *r["linear"], r["error"], r["coverage"]] for r in results]
+    names = [*(r["name"] for r in results), "**mean**"]
+    figures.append(list(map(fmean, zip(*figures, strict=True))))
+    rows = [[name, *(f"{x:.3f}" for x in line)] for name, line in zip(names, figures, strict=True)]
+    header = ["", "accuracy", "log-loss", "the linear model's accuracy", "its log-loss"]
+    return table([*header, "calibration error", "coverage for 0.9"], rows)
+
+
+def boosting_table(results):
+    shares = [r for r in results if "RMSE" not in r["name"]]
+    rows = [
+        [
+            r["name"],
+            *(f"{r[key]:.3f}" if r in shares else f"{r[key]:.0f}" for key in ("ours", "boosting")),
+            r["metric"],
+            f"{r['seconds']:.1f}",
+        ]
+        for r in results
+    ]
+    means = [f"{fmean(r[key] for r in shares):.3f}" for key in ("ours", "boosting")]
+    rows.append(["**mean accuracy**", *means, "", ""])
+    return table(["", "ann-knn", "boosting", "the metric taken", "the whole fit, s"], rows)
 
 
 def growth_table(results):

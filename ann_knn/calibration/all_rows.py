@@ -20,12 +20,14 @@ from ann_knn.support.types import Array
 
 MIN_SAMPLE, EXPECTED_MISSES = 400, 8  # rows that are searched exactly, and the misses among them
 
-Scores = Callable[[Neighbors, Neighbors], Array]  # for each row, from its true and found neighbours
+Scores = Callable[
+    [Array, Neighbors, Neighbors], Array
+]  # for each row, from its true and found neighbours
 
 log = logging.getLogger("ann_knn")
 
 
-def recall_scores(truth: Neighbors, found: Neighbors) -> Array:
+def recall_scores(rows: Array, truth: Neighbors, found: Neighbors) -> Array:
     """Return each row's recall."""
     return recalls(truth.distances, found.distances)
 
@@ -56,7 +58,7 @@ def joined(
     truth = search_stored(searcher, sample, k, EXACT)
     join = self_join.SelfJoin(TrainingSet(full, config), k)
     for effort in join.efforts():
-        if lower_bound(scores(truth, join.neighbors(sample, effort))) >= target:
+        if lower_bound(scores(sample, truth, join.neighbors(sample, effort))) >= target:
             log.info("Joining the rows with %s.", effort)
             return join.all_neighbors(effort, lambda rows: search_stored(searcher, rows, k, params))
     log.info("A join of the rows would find too few neighbours, so each is searched for.")

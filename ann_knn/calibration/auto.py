@@ -61,7 +61,7 @@ def check_memory(config: IndexConfig, rows: int, dimensions: int) -> None:
     if config.memory is None or name == "exact":  # `flat` can scan the rows on disk
         return
     if name in RULES:
-        name = "ivfpq" if config.compact or _is_worth_tuning(rows, dimensions) else "flat"
+        name = "ivfpq" if config.compact or is_worth_tuning(rows, dimensions) else "flat"
     needed = KINDS[name].footprint(rows, dimensions)
     if needed > config.memory:
         raise InputError(
@@ -113,7 +113,8 @@ def _train(name: str, training: TrainingSet) -> Kind:
         return KINDS[name].train(training)
 
 
-def _is_worth_tuning(rows: int, dimensions: int) -> bool:
+def is_worth_tuning(rows: int, dimensions: int) -> bool:
+    """Say whether approximation can be expected to pay on rows of this shape."""
     is_large = rows * max(dimensions, LONG_ROWS) >= MANY_ROWS * LONG_ROWS
     return is_large and rows >= FEWEST_TO_TUNE and dimensions > TREE_DIMENSIONS
 
@@ -147,7 +148,7 @@ def _most_promising(training: TrainingSet) -> str:
     vectors, config = training.vectors, training.config
     if config.compact:
         return "ivfpq"
-    if config.recall == 1 or not _is_worth_tuning(len(vectors), vectors.dimensions):
+    if config.recall == 1 or not is_worth_tuning(len(vectors), vectors.dimensions):
         return "exact"
     if _can_use("int8", training):
         return "int8"

@@ -29,8 +29,20 @@ def describe(facts: Json, **more: str) -> str:
     if facts["standardize"]:
         lines["metric"] += ", on standardised columns"
 
-    vote = facts["vote"]
-    lines["k"] = f"{facts['k']}, with {vote['weights']} weights" if vote else str(facts["k"])
+    if columns := facts["columns"]:
+        lines["columns"] = importances(columns["importances"])
+        if columns["left_out"]:
+            lines["left out"] = f"{_shortened(columns['left_out'])} (constant, free text or ids)"
+
+    vote, regression = facts["vote"], facts["regression"]
+    if regression:
+        lines["target"] = _shortened(regression["columns"])
+    weighted = vote or regression
+    lines["k"] = (
+        f"{facts['k']}, with {weighted['weights']} weights" if weighted else str(facts["k"])
+    )
+    if scores := facts.get("held_out"):
+        lines |= _held_out(scores)
     evidence = facts["evidence"]
     lines["recall"] = _promise(facts, facts["recall"], evidence, evidence["effort"] is None)
     if evidence["hard_recall"] is not None and evidence["effort"] is not None:
@@ -50,6 +62,19 @@ def describe(facts: Json, **more: str) -> str:
     if facts["memory"]:
         lines["memory"] += f", of {format_size(facts['memory'])} allowed"
     return "\n".join(f"{name:<{NAME_WIDTH}}{plain(text)}" for name, text in (lines | more).items())
+
+
+def importances(shares: dict[str, float]) -> str:
+    """Name the columns that matter most to a learned metric."""
+    return _shortened([f"{name} {share:.0%}" for name, share in shares.items()])
+
+
+def _held_out(scores: Json) -> dict[str, str]:
+    rows = f"on {counted(scores['rows'], 'held-out row')}"
+    if "rmse" in scores:
+        return {"RMSE": f"{scores['rmse']:,.4g} {rows}; the mean has {scores['mean']:,.4g}"}
+    majority = f"the commonest class has {scores['majority']:.3f}"
+    return {"accuracy": f"{scores['accuracy']:.3f} {rows}; {majority}"}
 
 
 def _kind(facts: Json) -> str:

@@ -7,24 +7,29 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ann_knn import readers
 from ann_knn.cli.output import counted, note
+from ann_knn.config import LEARNED, WITH_GAPS
 from ann_knn.errors import AnnKnnError, FileError, InputError
 from ann_knn.index import Index
 from ann_knn.readers import Layout, ReadOptions, Table
 from ann_knn.support import streams
+from ann_knn.support.batching import spaced
+from ann_knn.support.categories import are_coordinates
 from ann_knn.support.extras import extra
 from ann_knn.support.progress import step
+from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array
 
 if TYPE_CHECKING:
     from distributed import Client
 
 CONNECT_SECONDS = 10
+MEDIAN_SAMPLE, SHAPE_SAMPLE = 10_000, 1000
 STANDARD_INPUT = "standard input"
 
 
@@ -34,10 +39,10 @@ def read(source: str, reading: ReadOptions, layout: Layout | None = None, name: 
         table = readers.read(source, reading, layout)
     rows, features = table.X.shape
     parts = [f"Read {name or source}: {counted(rows, 'row')}"]
-    if not table.holds_text:
-        parts[0] += f" of {counted(features, 'feature')}"
+    if not table.needs_embedding:
+        parts[0] += f" of {counted(features + len(table.words), 'feature')}"
     parts += table.roles
-    if table.labels is None and not reading.queries:
+    if table.labels is None and not (reading.queries or table.target):
         parts.append("no label")
     note("; ".join(parts) + ".")
     for message in table.notes:
@@ -53,19 +58,72 @@ def labels_of(table: Table, source: str, option: str) -> Array:
     return table.labels
 
 
+def targets_of(table: Table, source: str) -> Array:
+    """Return a table's targets, or say that it lacks them."""
+    if table.target is None:
+        raise InputError(f"{source} lacks the column of the target. Add it.")
+    return np.asarray(table.metadata[table.target])
+
+
+def metric_for(table: Table, open_metric: str | None) -> str | list[str] | None:
+    """Return the metric that a file names, or those that the rows may choose among."""
+    if table.metric or table.needs_embedding:
+        return table.metric
+    holds_vectors = table.layout is not None and table.layout.vector
+    return open_metric if open_metric and not holds_vectors else ["cosine", "euclidean"]
+
+
+def is_plain(table: Table, metric: str | None) -> bool:
+    """Say whether the rows are a table's, for which no metric is named. Those may be scaled."""
+    is_named = metric or table.metric or table.needs_embedding or is_sparse(table.X)
+    holds_vectors = table.layout is not None and table.layout.vector
+    return not (is_named or holds_vectors or are_coordinates(np.asarray(table.X[:SHAPE_SAMPLE])))
+
+
 def ids_of(table: Table) -> Array | None:
     """Return a table's ids, or else its rows' numbers in the file if some were left out."""
     return table.positions if table.ids is None else table.ids
 
 
-def layout_of(index: Index) -> Layout:
+def layout_of(index: Index, fills_gaps: bool = False) -> Layout:
     """Return the layout that files for this index are read by."""
-    schema = index.schema
+    schema, takes_gaps = index.schema, index.metric in (LEARNED, WITH_GAPS)
     if schema.layout:
-        return Layout.from_dict(schema.layout)
-    if schema.text_model is not None:
-        return Layout.of_texts()
-    return Layout.plain(schema.dimensions, schema.features)
+        layout = Layout.from_dict(schema.layout)
+    elif schema.text_model is not None:
+        layout = Layout.of_images() if schema.takes_images else Layout.of_texts()
+    else:
+        layout = _layout_from_python(index)
+    if takes_gaps or (fills_gaps and layout.words is not None):
+        return replace(layout, words=layout.words or [])
+    return replace(layout, words=None)
+
+
+def _layout_from_python(index: Index) -> Layout:
+    """The features, and then any target, as a file would have them."""
+    schema = index.schema
+    if not (schema.features and (index.metric == LEARNED or index.regression)):
+        return Layout.plain(schema.dimensions, schema.features)
+    columns = index.info()["columns"] or {"categorical": [], "left_out": []}
+    features = [name for name in schema.features if name not in columns["left_out"]]
+    header = [*features, *(index.regression.columns[:1] if index.regression else ())]
+    words = [header.index(name) for name in columns["categorical"]]
+    numbers = [place for place in range(len(features)) if place not in words]
+    targets = list(range(len(features), len(header)))
+    layout = Layout(len(header), numbers, header=header, metadata=targets, words=words)
+    return replace(layout, target=targets[0] if targets else None)
+
+
+def rows_of(table: Table, index: Index) -> Any:
+    """Return a table's rows as an index takes them."""
+    return named_rows(table, layout_of(index)) if index.metric == LEARNED else table.rows
+
+
+def named_rows(table: Table, layout: Layout | None) -> Any:
+    """Return a table's rows, as columns by name if a metric may be learned for them."""
+    if table.words or layout is None or layout.words is None or not layout.names:
+        return table.rows
+    return dict(zip(layout.names, np.asarray(table.X).T, strict=True))
 
 
 def queries(
@@ -75,7 +133,7 @@ def queries(
     if isinstance(source, list):
         yield index.embed(source, to_search), np.arange(len(source))
         return
-    reading, layout = replace(reading, queries=True), layout_of(index)
+    reading, layout = replace(reading, queries=True), layout_of(index, fills_gaps=not to_search)
     if source != "-":
         yield from _batches(read(source, reading, layout), index, to_search)
         return
@@ -94,12 +152,30 @@ def queries(
 
 def _batches(table: Table, index: Index, to_search: bool) -> Iterator[tuple[Array, Array]]:
     ids = ids_of(table)
-    X = index.embed(table.rows, to_search) if table.holds_text else table.X
+    X: streams.Rows
+    if table.needs_embedding:
+        X = index.embed(table.rows, to_search)
+    elif index.metric == LEARNED:
+        X = index.schema.in_order(rows_of(table, index))
+    else:
+        X = table.X
     start = 0
     for batch in streams.batches(X):
         rows = np.arange(start, start + len(batch))
         start += len(batch)
+        if table.allows_gaps and index.metric not in (LEARNED, WITH_GAPS):
+            batch = _filled(batch, index)
         yield batch, rows if ids is None else ids[rows]
+
+
+def _filled(rows: Array, index: Index) -> Array:
+    """A table without gaps may have been given a metric that takes none."""
+    if not (is_gap := np.isnan(rows)).any():
+        return rows
+    ids = index.ids()
+    medians = np.median(index.get(ids[spaced(len(ids), MEDIAN_SAMPLE)]).vectors, axis=0)
+    note(f"Filled {counted(int(is_gap.sum()), 'gap')} with the medians of the training rows.")
+    return np.where(is_gap, medians, rows)
 
 
 def protect(output: Path | None, *inputs: str | Path | None, writes_index: bool = False) -> None:

@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 from ann_knn.errors import InputError
 
-DATA = "A table or array file, a folder of them, or iris, digits, mnist or fashion-mnist."
+DATA = (
+    "A table or array file, a folder of them or of images, or iris, digits, mnist or fashion-mnist."
+)
 KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
 QUERIES = "Rows with the index's columns, or texts, or - to read them from standard input."
 SEARCH_K = 10
@@ -26,8 +28,8 @@ Metric = Annotated[
     str | None,
     Option(
         metavar="M",
-        help="cosine, euclidean, manhattan, dot, or another of scikit-learn's. By default the one "
-        "that an HDF5 file names, or else cosine, unless the labels clearly favour another.",
+        help="cosine, euclidean, manhattan, dot, learned for tables, or another of scikit-learn's. "
+        "By default the one that a file or a model names, or the most accurate, or else cosine.",
     ),
 ]
 Weights = Annotated[
@@ -87,6 +89,11 @@ def parse_k(text: str) -> int | str:
         return int(text)
     except ValueError:
         return text
+
+
+def metric_to_read_for(metric: str | None, k: str | None, standardize: object) -> str | None:
+    """Return the metric, or "auto" where the options leave room for a learned one."""
+    return metric or ("auto" if k in (None, "auto") and not standardize else None)
 
 
 def one_promise(recall: float | None, agreement: float | None) -> None:

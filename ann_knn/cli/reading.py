@@ -37,10 +37,11 @@ LABELS = {
     "label_file": _value("FILE", "Take the labels from this file.", Path),
     "no_label": _flag("--no-label", "The data has no labels."),
 }
+TARGET = {"target": _column("The column of numbers to predict, in place of a label.")}
 METADATA = {"metadata": _columns("Keep this column to filter on, and not as a feature.")}
 EMBEDDING = {
     "embed": _value(
-        "MODEL", "Index texts with this sentence-transformers model: a name or a folder."
+        "MODEL", "Index texts or images with this model: a name on the Hub, or a folder."
     )
 }
 GROUPS = {"group": _column("Keep rows with one value here on one side of the split.")}
@@ -98,7 +99,7 @@ def reads(*groups: dict[str, Any], always: dict[str, Any] = ALWAYS) -> Callable[
 def as_words(reading: "ReadOptions") -> list[str]:
     """Return the words that gave these options, for a command to paste."""
     words = []
-    for name in (*EMBEDDING, *LABELS, *METADATA, *ALWAYS):
+    for name in (*EMBEDDING, *LABELS, *TARGET, *METADATA, *ALWAYS):
         flag = f"--{name.replace('_', '-')}"
         value = getattr(reading, name)
         if name == "header" and value is False:

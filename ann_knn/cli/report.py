@@ -10,7 +10,7 @@ from ann_knn.evaluation.report import Report, Result
 from ann_knn.evaluation.reports import verdict
 from ann_knn.support.sizes import format_size
 
-SHARES = {"acc.": "accuracy", "F1": "f1_macro", "recall": "recall", "agree": "agreement"}
+SHARES = {"acc.": "accuracy", "F1": "f1_macro", verdict.FOUND: "recall", "agree": "agreement"}
 MOST_CLASSES = 10
 WIDTH = 80
 
@@ -19,10 +19,23 @@ def print_report(report: Report, everything: bool = False) -> None:
     """Print the conclusion, and then the results: each kind's best, or else `everything`."""
     console = Console(highlight=False, markup=False, emoji=False)
     console.width = max(console.width, WIDTH)  # wrapped lines read better than cut figures
-    console.print(f"* {verdict.headline(report)}", style="bold")
-    subject = [("settings", verdict.settings(report)), ("data", verdict.data(report))]
-    for name, text in [*subject, *verdict.evidence(report)]:
-        console.print(f"  {name:<15}{plain(text)}")
+
+    def figures(lines: list[tuple[str, str]]) -> None:
+        for name, text in lines:
+            console.print(f"  {name:<17}{plain(text)}")
+
+    console.print(plain(verdict.title(report)), style="bold")
+    figures(verdict.quality(report))
+    figures([("settings", verdict.settings(report)), ("data", verdict.data(report))])
+    for caution in verdict.cautions(report):
+        console.print(f"\n{plain(caution)}")
+    if report.labelled:
+        console.print("", _classes(report))
+    if len([at for at in report.by_k if at.asked]) > 1:
+        console.print("", _by_k(report))
+
+    console.print(f"\n* {verdict.headline(report)}", style="bold")
+    figures(verdict.evidence(report))
     if report.command:
         console.print(f"\n  {plain(report.command)}", style="green", soft_wrap=True)
     for remark in verdict.remarks(report):
@@ -33,16 +46,12 @@ def print_report(report: Report, everything: bool = False) -> None:
     console.print("", _results(report, results))
     notes = ["q/s is queries a second in a batch; speed, that against flat; ms, one alone."]
     if report.labelled:
-        notes.insert(0, "F1 is the macro mean; agree, the share of predictions equal to flat's.")
-    if len(results) < len(report.results):
-        notes += ["--all shows every setting that was tried."]
+        notes += ["found is the share of true neighbours; agree, of predictions equal to flat's."]
+    if not (everything or is_saved_index):
+        notes += ["--all tries more kinds and settings, and shows them all."]
     elif any(result.fell_back for result in results):
         notes += ["Not listed: settings that had to search exactly to keep their target."]
     console.print("\n".join(notes), style="dim")
-    if report.labelled:
-        console.print("", _classes(report))
-    if len([at for at in report.by_k if at.asked]) > 1:
-        console.print("", _by_k(report))
 
 
 def _table() -> Table:
@@ -52,6 +61,8 @@ def _table() -> Table:
 def _results(report: Report, results: list[Result]) -> Table:
     table = _table()
     shares = SHARES if report.labelled else {"recall": "recall"}
+    if report.best.r2 is not None:
+        shares = {"R²": "r2"} | shares
     table.add_column("  kind", no_wrap=True)
     table.add_column("tuned for", no_wrap=True)
     for figure in (*shares, "q/s", "speed", "ms", "build", "size"):
@@ -62,7 +73,7 @@ def _results(report: Report, results: list[Result]) -> Table:
             continue
         table.add_row(
             f"{'*' if best else ' '} {result.kind}",
-            result.tuned_for.replace("agreement", "agree"),
+            verdict.tuned_for(report, result).replace("agreement", "agree"),
             *(f"{getattr(result, name):.4f}" for name in shares.values()),
             _rate(result.queries_per_second),
             f"{_short(result.speedup, 1)}x",
@@ -75,25 +86,18 @@ def _results(report: Report, results: list[Result]) -> Table:
 
 
 def _classes(report: Report) -> Table:
-    table = _table()
-    results: list[Result] = report.results[:1]
-    if not report.best.exact:
-        results.append(report.best)
-    table.add_column("", no_wrap=True, max_width=56)
-    for result in results:
-        table.add_column(result.kind, justify="right", min_width=9)
-    table.add_row("accuracy", *(f"{result.accuracy:.6f}" for result in results))
-    if results[0].accuracy_variance is not None:
-        table.add_row("  its variance", *(f"{result.accuracy_variance:.6f}" for result in results))
-    table.add_row("macro F1", *(f"{result.f1_macro:.6f}" for result in results))
-    table.add_row("weighted F1", *(f"{result.f1_weighted:.6f}" for result in results))
-    scores = results[0].f1_per_class
-    weakest = set(sorted(scores, key=scores.__getitem__)[:MOST_CLASSES])
-    for name in filter(weakest.__contains__, scores):
-        figures = (f"{result.f1_per_class.get(name, 0):.6f}" for result in results)
-        table.add_row(Text(f"F1 of {plain(name)}"), *figures)
-    if len(scores) > MOST_CLASSES:
-        table.add_row(f"(the weakest of {len(scores):,} classes; --json has all)", style="dim")
+    table, exact, classes = _table(), report.results[0], report.quality.classes
+    table.add_column("class", no_wrap=True, max_width=44)
+    for name in ("rows", " precision", " recall", "F1"):
+        table.add_column(name, justify="right", min_width=6)
+    weakest = sorted(classes, key=lambda each: exact.f1_per_class[each.name])[:MOST_CLASSES]
+    for name, rows, _, precision, recall in filter(weakest.__contains__, classes):
+        shares = f"{precision:.3f}", f"{recall:.3f}", f" {exact.f1_per_class[name]:.6f}"
+        table.add_row(Text(plain(name)), f"{rows:,}", *shares)
+    if len(classes) > MOST_CLASSES:
+        table.add_row(f"(the weakest of {len(classes):,}; --json has all)", style="dim")
+    table.add_row("macro F1", "", "", "", f"{exact.f1_macro:.6f}")
+    table.add_row("weighted F1", "", "", "", f"{exact.f1_weighted:.6f}")
     return table
 
 

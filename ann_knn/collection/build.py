@@ -12,6 +12,7 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data.columns import Columns
 from ann_knn.data.scanned import ScannedVectors, store
+from ann_knn.data.table.mapping import unseen_rows
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.exact.flat import Flat
 from ann_knn.kinds.registry import RULES
@@ -86,8 +87,9 @@ def fitted(snapshot: Snapshot, vote: Vote) -> Vote:
     if not len(among):
         return vote
     searcher, seed = Searcher(snapshot.segments), snapshot.config.seed
-    voters = replace(voters, among=among.mask)
-    model = fit_probabilities(searcher, among, voters, vote.k, snapshot.params, seed)
+    voters = replace(voters, among=among.mask).within(snapshot.segments)
+    unseen = unseen_rows(snapshot.columns)
+    model = fit_probabilities(searcher, among, voters, vote.k, snapshot.params, seed, unseen)
     return replace(vote, model=model, shuffles_ties=True)
 
 
@@ -95,7 +97,7 @@ def with_plan(snapshot: Snapshot, vote: Vote, truth: GroundTruth | None = None) 
     """Return the snapshot with a fitted vote, and the search that keeps its agreement."""
     segments = snapshot.segments
     params = segments.params_for(min(vote.k, segments.indexed_rows), snapshot.calibration.params)
-    voters = vote.weighted_labels(snapshot.columns)
+    voters = vote.weighted_labels(snapshot.columns).within(segments)
     voters.labels.check_are_classes()
     snapshot = replace(snapshot, vote=vote)
     if isinstance(snapshot.vectors, FullVectors):

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ann_knn.calibration.auto import check_memory
+from ann_knn.collection import tables
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns, are_records, is_one_record, metadata_columns
 from ann_knn.data.ids import IdLookup
@@ -88,7 +89,7 @@ def apply(snapshot: Snapshot, change: Change, lookup: IdLookup, spare: SpareCapa
     rows = columns.rows_with(ids, lookup)
     if isinstance(change, Remove):
         rows = np.unique(rows)
-        return _changed(snapshot, vectors, columns.remove(rows), len(rows))
+        return tables.forgetting(_changed(snapshot, vectors, columns.remove(rows), len(rows)), rows)
 
     for name, values in change.columns.metadata.items():
         given = np.flatnonzero(change.given[name])
@@ -129,8 +130,11 @@ def _add(
     columns = columns.append(added, spare)
     if len(replaced):
         columns = columns.remove(replaced)
-    vectors = vectors.append(change.vectors)
-    return _changed(snapshot, vectors, columns, added.rows + len(replaced))
+    table, rows = snapshot.source.table, change.vectors
+    if table is not None:  # it may have been learned again since the change was made
+        rows = tables.points_of(table, added, np.arange(added.rows))
+    changed = _changed(snapshot, vectors.append(rows), columns, added.rows + len(replaced))
+    return tables.forgetting(changed, replaced)
 
 
 def _shaped_like(first: Add, snapshot: Snapshot) -> Snapshot:

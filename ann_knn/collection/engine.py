@@ -29,9 +29,11 @@ from ann_knn.support import threads, validation
 from ann_knn.support.cache import BoundedCache, lazy
 from ann_knn.support.types import Array
 from ann_knn.voting import filtered, novelty
+from ann_knn.voting.class_means import Spread
 from ann_knn.voting.probabilities import neighbors_for
 from ann_knn.voting.two_pass import TwoPassPlan, Voter
 from ann_knn.voting.vote import Vote
+from ann_knn.voting.voters import WeightedLabels
 
 FILTERS_CACHED = 4  # filters tend to repeat, and each takes a byte a row
 PREPARED_CACHED = 8  # searches, for a k and a selection each
@@ -47,9 +49,10 @@ class QueryEngine:
         self.snapshot = snapshot
         self.id_lookup: IdLookup = IdLookup()
         self._fits = Fits()
+        self._spreads: list[Spread] = []
         kind_cache = None
         if previous is not None and previous.snapshot.segments.kind is snapshot.segments.kind:
-            kind_cache = previous.searcher.kind_cache
+            kind_cache, self._spreads = previous.searcher.kind_cache, previous._spreads
             self.id_lookup = previous.id_lookup.for_longer_column()
             if previous.snapshot.vote is snapshot.vote:
                 self._fits = previous._fits
@@ -117,6 +120,8 @@ class QueryEngine:
     ) -> tuple[Array, Array] | None:
         """Answer a user's call at once, if it is for a few plain queries."""
         if type(query) is not np.ndarray or (k is not None and type(k) is not int):
+            return None
+        if self.snapshot.source.table is not None:
             return None
         search = self._prepared.get((k, among), lambda: self._prepare(k, among))
         return search(query, threads.count() if query.ndim > 1 and len(query) > 1 else 1)
@@ -215,11 +220,19 @@ class QueryEngine:
         )
 
     @lazy
+    def equal_voters(self) -> WeightedLabels:
+        """The rows that `calibrated_vote` is fitted among, with equal weights."""
+        labels, among = self.snapshot.columns.require_labels(), self.whatever_class_weight.mask
+        voters = WeightedLabels(labels, among=among, spreads=self._spreads)
+        return voters.within(self.snapshot.segments)
+
+    @lazy
     def voter(self) -> Voter:
         """The index's vote, among all the rows that have a say."""
         snapshot = self.voting_snapshot
         assert snapshot.vote is not None
-        voters = snapshot.vote.weighted_labels(snapshot.columns)
+        voters = snapshot.vote.weighted_labels(snapshot.columns).within(snapshot.segments)
+        voters = replace(voters, spreads=self._spreads)
         return Voter(self.searcher, self.weighted, voters, snapshot.vote, snapshot.plan)
 
     def voting_rows(self, where: object) -> Selection:
@@ -250,7 +263,9 @@ class QueryEngine:
             model = self._fits.get(("filter", self._identity(among)), snapshot, fit)
             vote = replace(vote, k=k, model=model)
         plan = TwoPassPlan() if isinstance(snapshot.vectors, FullVectors) else voter.plan
-        return Voter(self.searcher, among, replace(voter.voters, among=among.mask), vote, plan)
+        return Voter(
+            self.searcher, among, replace(voter.voters, among=among.mask, spreads=[]), vote, plan
+        )
 
     def _identity(self, among: Selection) -> bytes | None:
         """What changes with the selected rows or their labels. All the rows need none."""

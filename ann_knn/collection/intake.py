@@ -9,6 +9,7 @@ from ann_knn.collection.changes import Add, Remove, Update
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns
+from ann_knn.data.table.mapping import with_cells
 from ann_knn.data.values import Origin
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.registry import may_scan
@@ -27,7 +28,9 @@ def addition(
 ) -> Add:
     """Check new rows, and embed them if they are texts."""
     config, stored = snapshot.config, snapshot.columns
-    values = snapshot.source.vectors_of(X)
+    table, regression = snapshot.source.table, snapshot.source.regression
+    cells = table and table.cells_of(X)
+    values = snapshot.source.vectors_of(cells or X)
     may_be_sparse = may_scan(config.kind) and config.memory is None
     if stored.is_untouched and may_be_sparse and is_sparse(values):
         rows = checked_rows(values, "X")
@@ -39,7 +42,10 @@ def addition(
     if snapshot.source.embedder is not None and texts.is_text(X):
         added = added.with_texts(texts.listed(X))
     features = named_columns.feature_names(values) if stored.is_untouched else None
-    return Add(rows, stored.coerced(added, Origin.PYTHON), replace, features)
+    added = stored.coerced(added, Origin.PYTHON)
+    if regression:
+        added.targets(regression.columns)
+    return Add(rows, with_cells(added, cells) if cells else added, replace, features)
 
 
 def removal(engine: QueryEngine, ids: Any, where: object, missing: str) -> Remove:
@@ -66,6 +72,16 @@ def update(engine: QueryEngine, ids: Any, labels: Any, metadata: Any) -> Update:
         raise InputError(
             "A new text needs a new vector. Add the row again, with ", Option("replace", True), "."
         )
+    table, regression = engine.snapshot.source.table, engine.snapshot.source.regression
+    if table and (features := [each.name for each in table.encodings if each.name in change.given]):
+        raise InputError(
+            f"Column {features[0]!r} is a feature, so a new value moves the row. Add the row "
+            "again, with ",
+            Option("replace", True),
+            ".",
+        )
+    for name in change.given.keys() & (regression.columns if regression else ()):
+        change.columns.targets([name], np.flatnonzero(change.given[name]))
     return change
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ann_knn.calibration.auto import check_memory
 from ann_knn.calibration.tuner import Calibration
-from ann_knn.collection import build, changes
+from ann_knn.collection import build, changes, tables
 from ann_knn.collection.request import checked_config
 from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
 from ann_knn.config import IndexConfig
@@ -55,7 +55,9 @@ def merge_pending(snapshot: Snapshot) -> Snapshot:
     vectors = _rows(snapshot)
     is_outgrown = len(segments.select_live()) > MOST_GROWTH * segments.trained_rows
     fits = vectors.can_hold(segments.indexed_rows)
-    if is_outgrown or not (fits and purges_without_training(snapshot)):
+    if is_outgrown or tables.is_outgrown(snapshot):
+        return retrain(snapshot, config, relearn=True)
+    if not (fits and purges_without_training(snapshot)):
         return retrain(snapshot, config)
 
     snapshot = purge_tombstones(snapshot)
@@ -135,8 +137,14 @@ def caught_up(merged: Snapshot, base: Snapshot, current: Snapshot) -> Snapshot:
     if live is not None:
         kept = np.append(np.flatnonzero(live), np.arange(len(live), columns.rows))
         columns, dropped = columns.take(kept), columns.rows - len(kept)
+    table = merged.source.table
     if len(later := np.arange(len(vectors) + dropped, len(current.vectors))):
-        vectors = vectors.append(_rows(current).originals(later))
+        if table is None:
+            vectors = vectors.append(_rows(current).originals(later))
+        else:
+            vectors = vectors.append(tables.points_of(table, current.columns, later))
+    if table is not None:
+        merged, columns = tables.caught_up(merged, columns)
     return replace(
         changes.with_rows(merged, vectors, columns),
         unchecked=current.unchecked - base.unchecked,
@@ -156,11 +164,13 @@ def rebuilt(snapshot: Snapshot, kind: str | None, recall: object, memory: object
             "These rows are sparse or have one of scikit-learn's metrics, so they are scanned in "
             "memory. For another kind or a memory limit, build a new index."
         )
-    return retrain(snapshot, replace(config, queries=old.queries), restandardize=True)
+    return retrain(snapshot, replace(config, queries=old.queries), restandardize=True, relearn=True)
 
 
-def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False) -> Snapshot:
-    """Train afresh on the live rows. Standardising anew changes the distances."""
+def retrain(
+    snapshot: Snapshot, config: IndexConfig, restandardize: bool = False, relearn: bool = False
+) -> Snapshot:
+    """Train afresh on the live rows. Standardising or learning anew changes the distances."""
     old, columns, queries = _rows(snapshot), snapshot.columns, config.queries
     rows = columns.live_rows()
     check_memory(config, max(1, len(rows)), old.dimensions)
@@ -177,15 +187,18 @@ def retrain(snapshot: Snapshot, config: IndexConfig, restandardize: bool = False
         vectors = vectors.restandardize(columns.weights)
         if queries is not None:
             queries = vectors.prepare_queries(old.in_user_units(queries))
+    source = snapshot.source
+    if relearn and (learned := tables.learned_again(snapshot, columns)):
+        table, columns, points = learned
+        source, queries = source._replace(table=table), None
+        vectors = FullVectors.from_values(points, old.metric, on_disk=config.memory is not None)
     config = replace(config, queries=queries)
 
     if len(rows):
         trained = build.train(vectors, columns, config, snapshot.vote)
     else:
         trained = replace(build.empty(vectors, columns, config), vote=snapshot.vote)
-    return replace(
-        trained, source=snapshot.source, edited=snapshot.edited, changes=snapshot.changes
-    )
+    return replace(trained, source=source, edited=snapshot.edited, changes=snapshot.changes)
 
 
 def _rows(snapshot: Snapshot) -> FullVectors:

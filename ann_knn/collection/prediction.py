@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ann_knn.calibration import all_rows
 from ann_knn.collection.build import with_vote
+from ann_knn.collection.choices import choose_vote
 from ann_knn.collection.engine import QueryEngine
-from ann_knn.collection.request import choose_vote
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import VoteOptions
 from ann_knn.data.labels import Labels
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scanned import ScannedVectors
-from ann_knn.errors import InputError
+from ann_knn.data.table.mapping import unseen_rows
+from ann_knn.errors import InputError, Option
 from ann_knn.results import Hits, Predictions
 from ann_knn.search.segments import Selection
 from ann_knn.support import validation
@@ -23,9 +25,10 @@ from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 from ann_knn.voting.model_selection import ModelSelector
+from ann_knn.voting.terms import Queries
 from ann_knn.voting.two_pass import Ballots, Voter
 from ann_knn.voting.vote import Vote
-from ann_knn.voting.voters import NO_VOTERS, WeightedLabels
+from ann_knn.voting.voters import NO_VOTERS
 
 
 def predict(
@@ -77,6 +80,8 @@ def _directly(
     """One row, by the shorter way."""
     if type(query) is not np.ndarray or (query.ndim > 1 and len(query) != 1):
         return None
+    if engine.snapshot.source.table is not None:
+        return None
     voter = engine.voter_among(engine.voting_rows(where))
     classes = voter.classes
     if classes.ndim > 1 or (tally := voter.vote_directly(query)) is None:
@@ -124,17 +129,22 @@ def _joined_ballots(engine: QueryEngine, voter: Voter) -> Iterator[Ballots] | No
     if vote.agreement is None or voter.voters.labels.has_outputs:
         return None
 
-    def agrees(truth: Neighbors, found: Neighbors) -> Array:
-        true_votes, votes = (vote.tally(each, voter.voters).winners() for each in (truth, found))
-        return np.asarray(true_votes == votes)
+    def tally(rows: Array, found: Neighbors) -> Any:
+        return vote.tally(found, voter.voters, Queries.stored(engine.snapshot.vectors, rows))
+
+    def agrees(rows: Array, truth: Neighbors, found: Neighbors) -> Array:
+        is_whole = found.rows[:, -1] >= 0
+        found = Neighbors(found.rows.clip(0), np.where(is_whole[:, None], found.distances, 0))
+        return np.asarray(is_whole & (tally(rows, truth).winners() == tally(rows, found).winners()))
 
     found = all_rows.joined(
         engine.searcher, voter.among, config, vote.k, voter.plan.thorough, vote.agreement, agrees
     )
     if found is None:
         return None
-    parts = (found.of_queries(part) for part in chunks(len(found.rows), vote.k, cells=LARGE_CELLS))
-    return (Ballots(vote.tally(part, voter.voters), part) for part in parts)
+    rows, cells = np.arange(len(found.rows)), vote.k + engine.snapshot.vectors.dimensions
+    parts = chunks(len(rows), cells, cells=LARGE_CELLS)
+    return (Ballots(tally(rows[p], found.of_queries(p)), found.of_queries(p)) for p in parts)
 
 
 def _masked(values: Array, queries: Array) -> Array:
@@ -154,7 +164,7 @@ def _label_sets(
     labels = columns.require_labels().single("A set of labels")
     if engine.snapshot.vectors.metric == "dot":
         raise InputError("Sets of labels need distances that are not negative. Use cosine.")
-    vote, voters = engine.calibrated_vote, WeightedLabels(labels, among=among.mask)
+    vote, voters = engine.calibrated_vote, engine.equal_voters
     if vote.model is None or not len(among):
         raise InputError(NO_VOTERS)
     sets = []
@@ -165,7 +175,7 @@ def _label_sets(
             found = engine.search_stored(
                 own_rows[part], vote.k, among, shuffles_ties=vote.shuffles_ties
             )
-        sets.append(vote.model.sets(found, voters, coverage))
+        sets.append(vote.model.sets(found, voters, Queries(queries, own_rows).of(part), coverage))
     return np.vstack(sets)
 
 
@@ -186,6 +196,8 @@ def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | Non
     X = Stream.of((len(rows), vectors.dimensions), np.float64, originals)  # read only for "auto"
     labels = Labels(labels.classes, labels.codes[rows])
     training = ModelSelector(X, labels, snapshot.config.seed, compact=snapshot.config.compact)
+    if (unseen := unseen_rows(snapshot.columns)) is not None:
+        training = replace(training, unseen=unseen[rows])
     if isinstance(vectors, ScannedVectors):
         stored = (vectors.data if vectors.given is None else vectors.given)[rows]
         training = replace(training, X=stored, metric_params=vectors.metric_params)
@@ -197,16 +209,24 @@ def with_vote_options(engine: QueryEngine, k: object, options: VoteOptions | Non
 def average(engine: QueryEngine, found: Neighbors, vote: Vote, names: Sequence[str]) -> Array:
     """Return the weighted mean of some metadata columns over each query's neighbours."""
     columns = engine.snapshot.columns
-    weights = vote.neighbor_weights(found, columns.weights)
-    means = np.empty((len(found.rows), len(names)))
-    for place, name in enumerate(names):
-        try:
-            targets = columns.metadata[name].values_at(found.rows).astype(np.float64)
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"There is no column of numbers named {name!r}. Name one.") from None
-        means[:, place] = np.average(targets, axis=1, weights=weights)
-        if np.isnan(means[:, place]).any():
-            raise InputError(
-                f"A neighbour has no target in column {name!r}. Remove it, or add it with one."
-            )
-    return means
+    return vote.average(found, partial(columns.targets, names), columns.weights)
+
+
+def estimate(engine: QueryEngine, values: Any, where: object) -> Array:
+    """Predict the index's own targets, for a user's queries or else for every stored row."""
+    regression = engine.snapshot.source.regression
+    if regression is None:
+        raise InputError(
+            "This index has no target to estimate. Build it with ", Option("target"), "."
+        )
+    among = engine.voting_rows(where)
+    k = min(regression.k, len(among) - 1 if values is None else len(among))
+    if k < 1:
+        raise InputError(NO_VOTERS)
+    if values is None:
+        found = engine.search_stored(engine.snapshot.columns.live_rows(), k, among, False, True)
+    else:
+        found = engine.search(engine.prepare_queries(values, as_rows=True), k, among, False, True)
+    vote = Vote(k, regression.weights, regression.temperature)
+    means = average(engine, found, vote, regression.columns)
+    return means[:, 0] if len(regression.columns) == 1 else means

@@ -1,34 +1,48 @@
 """What an index is to be built from, checked before any work is done."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
 
 from ann_knn.calibration.auto import check_memory
+from ann_knn.collection.choices import (
+    MAPPED,
+    NO_ROWS,
+    Data,
+    candidate_metrics,
+    choose_space,
+    choose_vote,
+)
 from ann_knn.collection.snapshot import Source
 from ann_knn.config import (
     CALIBRATED,
     DEFAULT_K,
     DEFAULT_RECALL,
+    LEARNED,
+    WITH_GAPS,
     IndexConfig,
+    Regression,
     VoteOptions,
     resolve_k,
 )
 from ann_knn.data import metrics
 from ann_knn.data.columns import Columns
-from ann_knn.data.labels import Labels
 from ann_knn.data.scaling import Scaler
+from ann_knn.data.table.mapping import with_cells
 from ann_knn.data.vectors import VectorStore
 from ann_knn.embedding import Embedder
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.registry import check_kind, may_scan
 from ann_knn.kinds.training import MOST_HELD_OUT
-from ann_knn.support import named_columns, texts, validation
+from ann_knn.support import images, named_columns, texts, validation
 from ann_knn.support.batching import ceil_divide
 from ann_knn.support.sizes import parse_size
 from ann_knn.support.streams import Rows, checked_rows
 from ann_knn.support.types import Array, Json, PathLike
+from ann_knn.voting.distances import Distance
 from ann_knn.voting.model_selection import ModelSelector, is_auto
 from ann_knn.voting.vote import Vote
 
@@ -45,16 +59,6 @@ def checked_config(
         compact=bool(compact),
         memory=None if memory is None else parse_size(memory),
     )
-
-
-def choose_vote(
-    options: VoteOptions, k: object, metric: str, standardize: bool, training: ModelSelector
-) -> Vote:
-    """Return the vote that a user's options stand for, choosing what they leave open."""
-    if not is_auto(k):
-        return Vote.from_options(options, resolve_k(k, len(training.X)), metric)
-    like = Vote.from_options(options, 1, metric)
-    return training.best_vote(metric, standardize, like, any_weights=options.weights is None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,7 @@ class BuildRequest:
         cls,
         X: Any,
         *,
-        metric: str | None = None,
+        metric: str | Sequence[str] | None = None,
         kind: str = "auto",
         ids: Any = None,
         labels: Any = None,
@@ -84,7 +88,7 @@ class BuildRequest:
         k: int | str = DEFAULT_K,
         recall: float = DEFAULT_RECALL,
         seed: int = 0,
-        standardize: bool = False,
+        standardize: bool | None = False,
         compact: bool = False,
         memory: int | str | None = None,
         queries: Any = None,
@@ -94,73 +98,76 @@ class BuildRequest:
         layout: Json | None = None,
         metric_params: Json | None = None,
         embed: PathLike | None = None,
+        target: str | Sequence[str] | None = None,
         shards: int | None = None,
     ) -> Self:
         """Check the arguments of `Index.build`, and then make the choices that need the rows."""
         config = checked_config(kind, 1 if isinstance(k, str) else k, recall, seed, compact, memory)
-        embedder = None
-        if embed is not None:
-            X, embedder = texts.listed(X), Embedder.load(embed)
+        embedder = None if embed is None else Embedder.load(embed, for_images=images.are_images(X))
         if metric is None or (embedder and is_auto(metric)):
             metric = embedder.metric if embedder else "cosine"
-        params: Json = {}
-        if not is_auto(metric):
-            metric, params = metrics.resolve(metric, metric_params)
-        check_kind(kind, "cosine" if metric == "auto" else metric, compact)
         may_be_scanned = may_scan(kind) and not (compact or memory or shards)
-        if metric not in (*metrics.METRICS, "auto") and not may_be_scanned:
-            raise InputError(
-                f"Under the {metric} metric, rows are scanned in memory. Leave out ",
-                Option("memory"),
-                " and shards, or use another metric.",
-            )
-        if standardize not in (True, False, None):
-            raise InputError(f"standardize is {standardize!r}. Give True or False.")
-        if vote is not None:
-            _check_vote(vote, metric, config)
+        others = ["manhattan"] if standardize is None and may_be_scanned else []
+        wanted = candidate_metrics(metric, labels is not None or target is not None, others)
+        wanted, params = _checked_metrics(wanted, metric_params, config, may_be_scanned)
+        _check_options(standardize, vote, target, labels, wanted[0], config)
 
-        if embed is None:
+        def checked(values: Any) -> Any:
+            return _checked_vectors(values, wanted[0], may_be_scanned, bool(standardize))
+
+        if embedder is None:
             source = Source(features or named_columns.feature_names(X), layout)
-            X = _checked_vectors(X, metric, may_be_scanned, standardize)
-        columns = Columns.from_values(len(X), ids, labels, metadata, sample_weight)
-        if embed is not None:  # it is slow, so it comes after the checks
-            columns = columns.with_texts(X)
+            data = Data.of(X, wanted, checked, features)
+            columns = Columns.from_values(len(data), ids, labels, metadata, sample_weight)
+        else:
             source = Source(None, layout, embedder=embedder)
-            X = checked_rows(source.vectors_of(X), "X")
-        weighted_rows = columns.weighted_rows()
-        if not len(weighted_rows):
+            columns_of = partial(Columns.from_values, ids=ids, labels=labels, metadata=metadata)
+            data, columns = _embedded(X, embedder, partial(columns_of, weights=sample_weight))
+        if not len(usable := columns.weighted_rows()):
             raise InputError("The sample weights are all zero. Give some row a weight.")
-        if queries is not None:
-            queries = source.vectors_of(queries, as_queries=labels is None)
-            queries = _sampled_queries(queries, metric, config.seed)
-        check_memory(config, ceil_divide(len(X), shards or 1), X.shape[1])
+        if data.cells is None:
+            check_memory(config, ceil_divide(len(data), shards or 1), data.numbers.shape[1])
 
-        if vote is None and is_auto(k) and columns.labels is not None:
+        X = data.rows
+        distance, chosen = Distance(wanted[0], bool(standardize)), None
+        names = None if target is None else [target] if isinstance(target, str) else list(target)
+        answers = columns.labels if names is None else columns.targets(names)
+        if vote is None and answers is not None and (is_auto(k) or names):
             vote = VoteOptions()
-        chosen_vote = None
-        if columns.labels is not None and (vote is not None or metric == "auto"):
-            training = _training_rows(X, columns.labels, weighted_rows, config.seed)
-            training = replace(training, metric_params=params, compact=config.compact)
-            if metric == "auto":
-                metric = training.best_metric(k, standardize)
-            if vote is not None:
-                chosen_vote = choose_vote(vote, k, metric, standardize, training)
+        if answers is not None:
+            template = ModelSelector(
+                NO_ROWS, answers, config.seed, metric_params=params, compact=config.compact
+            )
+            known = None if is_auto(k) else Vote(resolve_k(k, len(usable)))
+            space = choose_space(data, template, usable, wanted, standardize, known)
+            X, distance = space.X, space.distance
+            if space.table and data.cells:
+                source = source._replace(table=space.table)
+                columns = with_cells(columns, data.cells, space.is_learned)
+            if vote and space.selector:
+                chosen = choose_vote(vote, k, *distance, space.selector)
         elif vote is not None:
             columns.require_labels()
-        if chosen_vote and not chosen_vote.is_calibrated:
-            k = chosen_vote.k
-        elif chosen_vote and is_auto(k):  # searches need not go as deep as a calibrated vote
+        if chosen and not chosen.is_calibrated:
+            k = chosen.k
+        elif chosen and is_auto(k):  # searches need not go as deep as a calibrated vote
             k = DEFAULT_K
+        if chosen and names:
+            regression = Regression(names, chosen.k, chosen.weights, chosen.temperature)
+            source, chosen = source._replace(regression=regression), None
+        if queries is not None:
+            queries = source.vectors_of(queries, as_queries=answers is None)
+            queries = _sampled_queries(queries, distance.metric, config.seed)
 
         return cls(
             X,
-            metric="cosine" if metric == "auto" else metric,
+            metric=distance.metric,
             metric_params=params,
             columns=columns,
-            config=replace(config, k=resolve_k(k, len(weighted_rows))),
-            scaler=Scaler.fit(X, columns.weights) if standardize else None,
+            config=replace(config, k=resolve_k(k, len(usable))),
+            scaler=Scaler.fit(X, columns.weights) if distance.standardize else None,
             queries=queries,
-            vote=chosen_vote,
+            vote=chosen,
             source=source,
         )
 
@@ -173,11 +180,57 @@ class BuildRequest:
     def of_rows(self, start: int, stop: int) -> Self:
         """Return the request for one shard, which has the scale of the whole and no vote."""
         columns = self.columns.take(np.arange(start, stop))
-        source = self.source._replace(embedder=None)
+        source = self.source._replace(embedder=None, table=None)
         return replace(self, X=self.X[start:stop], columns=columns, vote=None, source=source)
 
 
-def _check_vote(vote: VoteOptions, metric: str, config: IndexConfig) -> None:
+def _checked_metrics(
+    wanted: list[str], metric_params: Json | None, config: IndexConfig, may_be_scanned: bool
+) -> tuple[list[str], Json]:
+    """Their usual names, and the parameters of the first."""
+    if LEARNED in wanted:
+        metric_params = None
+    resolved = [
+        (LEARNED, {}) if m == LEARNED else metrics.resolve(m, metric_params) for m in wanted
+    ]
+    first, params = resolved[0]
+    check_kind(config.kind, MAPPED.metric if first == LEARNED else first, config.compact)
+    if first not in (*metrics.METRICS, LEARNED) and not may_be_scanned:
+        raise InputError(
+            f"Under the {first} metric, rows are scanned in memory. Leave out ",
+            Option("memory"),
+            " and shards, or use another metric.",
+        )
+    return [name for name, _ in resolved], params
+
+
+def _embedded(
+    X: Any, embedder: Embedder, columns_of: Callable[[int], Columns]
+) -> tuple[Data, Columns]:
+    """Embedding is slow, so the columns are checked first."""
+    inputs = embedder.listed(X)
+    columns = columns_of(len(inputs))
+    if not embedder.for_images:
+        columns = columns.with_texts(inputs)
+    return Data(checked_rows(embedder.embed(inputs), "X")), columns
+
+
+def _check_options(
+    standardize: object,
+    vote: VoteOptions | None,
+    target: object,
+    labels: object,
+    metric: str,
+    config: IndexConfig,
+) -> None:
+    if standardize not in (True, False, None):
+        raise InputError(f"standardize is {standardize!r}. Give True or False.")
+    if target is not None and labels is not None:
+        raise InputError("An index predicts labels or a target. Give one of them.")
+    if vote is None:
+        return
+    if target is not None:
+        vote.check_for_averaging(metric)
     vote.check(metric)
     if vote.weights == CALIBRATED and config.compact:
         raise InputError(
@@ -190,17 +243,18 @@ def _check_vote(vote: VoteOptions, metric: str, config: IndexConfig) -> None:
 def _checked_vectors(X: Any, metric: str, may_be_scanned: bool, standardize: bool) -> Any:
     if isinstance(X, str | list | tuple) and texts.is_text(X):
         raise InputError("The rows are texts. Name a model for them with ", Option("embed"), ".")
+    if column := named_columns.first_of_words(X):
+        raise InputError(
+            f"Column {column!r} holds words, which the {metric} metric cannot measure. With labels "
+            "or a target, use ",
+            Option("metric", LEARNED),
+            ".",
+        )
     may_be_sparse = may_be_scanned and not standardize
-    return checked_rows(X, "X", may_be_sparse, metric == metrics.WITH_GAPS)
+    return checked_rows(X, "X", may_be_sparse, metric == WITH_GAPS)
 
 
 def _sampled_queries(values: Any, metric: str, seed: int) -> Array:
-    queries = checked_rows(values, "queries", allow_nan=metric == metrics.WITH_GAPS)
+    queries = checked_rows(values, "queries", allow_nan=metric == WITH_GAPS)
     picks = np.random.default_rng(seed).permutation(len(queries))[:MOST_HELD_OUT]
     return cast(Array, queries[picks])
-
-
-def _training_rows(X: Rows, labels: Labels, rows: Array, seed: int) -> ModelSelector:
-    if len(rows) == len(X):
-        return ModelSelector(X, labels, seed)
-    return ModelSelector(X[rows], Labels(labels.classes, labels.codes[rows]), seed)

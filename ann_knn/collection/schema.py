@@ -37,7 +37,8 @@ class Schema:
     notes : dict or None
         What `Index.set_notes` was given.
     text_model : str or None
-        The name or the folder of the model that embeds texts.
+        The name or the folder of the model that embeds texts or images.
+    takes_images : bool
 
     Examples
     --------
@@ -51,6 +52,7 @@ class Schema:
     layout: Json | None
     notes: Json | None
     text_model: str | None
+    takes_images: bool
     _columns: Columns
 
     @property
@@ -82,6 +84,13 @@ class Schema:
     def text_metadata(self) -> list[str]:
         """The names of those that hold only text."""
         return [name for name, column in self._columns.metadata.items() if column.holds_only_text]
+
+    def in_order(self, columns: Any) -> Array:
+        """Return named columns as rows of objects, with None for the features that they lack."""
+        if not isinstance(columns, dict) or self.features is None:
+            return np.asarray(columns)
+        absent = [None] * len(next(iter(columns.values())))
+        return np.array([columns.get(name, absent) for name in self.features], object).T
 
     def parse_ids(self, texts: list[str]) -> list[Any]:
         """Return the ids that typed words stand for."""

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from ann_knn.calibration.tuner import Calibration
-from ann_knn.config import IndexConfig
+from ann_knn.config import LEARNED, IndexConfig, Regression
 from ann_knn.data.columns import Columns
+from ann_knn.data.table.mapping import TableMap
 from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.embedding import Embedder
 from ann_knn.errors import InputError, Option
@@ -27,11 +28,15 @@ class Source(NamedTuple):
     features: list[str] | None = None  # the names of the dimensions
     layout: Json | None = None  # the roles of a file's columns
     notes: Json | None = None  # a front end's own settings
-    embedder: Embedder | None = None  # where the rows are texts
+    embedder: Embedder | None = None  # where the rows are texts or images
+    table: TableMap | None = None  # where the metric is learned
+    regression: Regression | None = None
 
     def vectors_of(self, values: Any, as_queries: bool = False) -> Any:
         """Return a user's input as rows: texts are embedded, and named columns put in order."""
-        if self.embedder is not None and texts.is_text(values):
+        if self.table is not None:
+            return self.table.transform(self.table.cells_of(values))
+        if self.embedder is not None and self.embedder.takes(values):
             return self.embedder.embed(values, as_queries)
         if isinstance(values, str | list | tuple) and texts.is_text(values):
             raise InputError(
@@ -74,6 +79,23 @@ class Snapshot:
     def vectors(self) -> VectorStore:
         """All the rows, tombstones included."""
         return self.segments.vectors
+
+    @property
+    def metric(self) -> str:
+        """The metric as a user names it."""
+        return self.vectors.metric if self.source.table is None else LEARNED
+
+    @property
+    def dimensions(self) -> int:
+        """The length of a row as a user gives it."""
+        table = self.source.table
+        return self.vectors.dimensions if table is None else len(table.names)
+
+    def originals(self, rows: Array) -> Array:
+        """Return some rows as they were given."""
+        if self.source.table is not None:
+            return self.source.table.originals(self.columns, rows)
+        return self.vectors.full("give them back").originals(rows)
 
     @property
     def kind_name(self) -> str:

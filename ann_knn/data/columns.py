@@ -1,7 +1,7 @@
 """What an index knows about its rows besides their vectors: ids, labels, weights and metadata."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -121,6 +121,21 @@ class Columns:
     def metadata_at(self, rows: Array, private: bool = False) -> dict[str, Array]:
         """Return each of those columns' values for these rows."""
         return {name: self.metadata[name].values_at(rows) for name in self.names(private)}
+
+    def targets(self, names: Sequence[str], rows: Array | None = None) -> Array:
+        """Return some metadata as floats, with a last axis for the names, or refuse a gap."""
+        rows = np.arange(self.rows) if rows is None else rows
+        targets = np.empty((*rows.shape, len(names)))
+        for place, name in enumerate(names):
+            try:
+                targets[..., place] = self.metadata[name].values_at(rows)
+            except (KeyError, TypeError, ValueError):
+                raise InputError(
+                    f"There is no column of numbers named {name!r}. Give each row a number there."
+                ) from None
+            if not np.isfinite(targets[..., place]).all():
+                raise InputError(f"A row has no target in column {name!r}. Give it a number there.")
+        return targets
 
     def live_mask(self) -> Array:
         """Return a new mask of the rows that are not removed."""

@@ -19,7 +19,6 @@ ALIASES = {
     "infinity": "chebyshev",
 }
 MINKOWSKI = {1: "manhattan", 2: "euclidean", inf: "chebyshev"}  # by the power p
-WITH_GAPS = "nan_euclidean"  # the one metric that allows missing values
 
 
 def resolve(metric: object, params: object) -> tuple[str, Json]:

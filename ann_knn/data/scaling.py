@@ -34,7 +34,7 @@ class Scaler(NamedTuple):
     def fit(cls, X: Rows, weights: Array | None = None) -> Self:
         """Measure the columns on a sample, leaving out gaps and rows of weight zero.
 
-        A constant column is left unscaled.
+        A constant column is left unscaled, and so is one of zeros and ones.
         """
         rows = (
             np.arange(len(X)) if weights is None or not weights.any() else np.flatnonzero(weights)
@@ -43,6 +43,12 @@ class Scaler(NamedTuple):
             return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
         rows = rows[spaced(len(rows), max(MIN_SAMPLED_ROWS, MAX_SAMPLED_CELLS // X.shape[1]))]
         sample = np.asarray(X[rows])
+        mean, deviation, is_coarse = cls._measured(sample)
+        is_flag = ((sample == 0) | (sample == 1) | (sample != sample)).all(axis=0)
+        return cls(np.where(is_flag, 0, mean), np.where(is_flag, 1, deviation), is_coarse)
+
+    @classmethod
+    def _measured(cls, sample: Array) -> Self:
         if len(sample) < MIN_ROWS_TO_HIDE_ONE:
             mean, deviation = _moments(sample)
             return cls(mean, np.where(deviation > 0, deviation, 1))

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ann_knn.config import WITH_GAPS
 from ann_knn.data import metrics
 from ann_knn.data.geometry import Geometry
 from ann_knn.data.neighbors import Neighbors
@@ -47,7 +48,7 @@ class ScannedVectors(FullVectors):
         """Return a user's rows in the form of the stored ones."""
         if self.is_sparse:
             return SparseRows.from_values(values, name)
-        allow_nan = self.metric == metrics.WITH_GAPS
+        allow_nan = self.metric == WITH_GAPS
         return validation.matrix(values, name, allow_vector=True, allow_nan=allow_nan)
 
     def append(self, values: Array) -> Self:

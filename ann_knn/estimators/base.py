@@ -9,14 +9,14 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import exceptions, get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
-from ann_knn.config import resolve_k
+from ann_knn.config import LEARNED, WITH_GAPS, resolve_k
 from ann_knn.errors import AnnKnnError, InputError, InputTypeError
 from ann_knn.index import Index
-from ann_knn.support import named_columns, texts, threads, validation
+from ann_knn.support import images, named_columns, texts, threads, validation
 from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array, Json, PathLike, VectorsLike
 
@@ -181,7 +181,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.allow_nan = self.metric in (WITH_GAPS, LEARNED)
         return tags
 
     def _index(self) -> Index:
@@ -243,8 +243,17 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
         if options.get("reset", True):  # should this fit fail, the last must not half remain
             self.__dict__.pop("index_", None)
+            takes_table = self.metric in ("auto", LEARNED) and not _is_plain(X)
         else:
-            X = named_columns.with_one_hot(X, self.index_.schema.features)
+            takes_table = self.index_.metric == LEARNED and not _is_plain(X)
+            X = X if takes_table else named_columns.with_one_hot(X, self.index_.schema.features)
+        if takes_table:
+            return self._validated_table(X, y, **options)
+        if column := named_columns.first_of_words(X):
+            raise InputError(
+                f"Column {column!r} holds words, which this metric cannot measure. "
+                'Encode it, or use a classifier or a regressor with metric="auto".'
+            )
         with as_own_errors():
             X = X if is_sparse(X) else validation.unwrap(_as_table(X), "X")
             y = y.toarray() if is_sparse(y) else y
@@ -252,14 +261,28 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
                 self, X, y, accept_sparse="csr", ensure_all_finite=False, **options
             )
 
+    def _validated_table(self, X: Any, y: Any, reset: bool = True, **options: Any) -> Any:
+        """The index reads a table as it comes, and finds its columns by their names."""
+        with as_own_errors():
+            if reset:
+                validate_data(self, _as_table(X), y, skip_check_array=True)
+            if isinstance(y, str):
+                return X
+            return X, validate_data(clone(self), y=y, **options)
+
     def _queries(self, X: Any) -> Any:
         """scikit-learn's validation outlasts a search, so a plain array skips it."""
         is_plain = type(X) is np.ndarray and X.dtype in validation.NATIVE_DTYPES and X.size > 0
         if X is None or (is_plain and X.shape[1:] == (self.n_features_in_,)):
             return X
-        if self._index().schema.text_model is not None and texts.is_text(X):
+        if self._index().schema.text_model and (texts.is_text(X) or images.are_images(X)):
             return X
         return self._validated(X, reset=False)
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether the rows can hold nothing but numbers."""
+    return is_sparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUV")
 
 
 def _as_table(X: Any) -> Any:

@@ -64,7 +64,9 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
         How many neighbours vote. "sqrt" is the square root of the row count, rounded up. "auto"
         takes the most accurate on the training rows, and the best `weights` unless they are set.
     metric : str
-        "euclidean", "cosine", "manhattan", "dot", or any name that scikit-learn accepts.
+        "euclidean", "cosine", "manhattan", "dot", or any name that scikit-learn accepts. "learned"
+        is fitted to `y`, and takes a table as it comes: numbers in any units, categories and gaps.
+        "auto" takes the most accurate of "cosine", "euclidean" and, for a table, "learned".
     weights : {"uniform", "distance", "softmax", "calibrated"} or callable
         "calibrated" makes `predict_proba` give true probabilities, from at least 50 neighbours. A
         callable maps an array of distances to an array of weights.

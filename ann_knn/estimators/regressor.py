@@ -12,6 +12,7 @@ from ann_knn.config import (
     DEFAULT_RECALL,
     DEFAULT_TEMPERATURE,
     UNSAVED_FUNCTION,
+    Regression,
     VoteOptions,
     Weights,
 )
@@ -28,7 +29,8 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
 
     Parameters
     ----------
-    n_neighbors : int or "sqrt"
+    n_neighbors : int, "sqrt" or "auto"
+        "auto" takes the k with the least squared error, and the best `weights` unless they are set.
     metric, weights, kind, random_state, recall, temperature, standardize, memory
         As for `KNNClassifier`.
     algorithm, leaf_size, p, metric_params, n_jobs
@@ -38,6 +40,8 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
     ----------
     index_ : Index
         The targets are its metadata: `y`, or `y0`, `y1` and so on.
+    n_neighbors_, weights_
+        Those of the mean.
 
     Examples
     --------
@@ -79,6 +83,21 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
+    @property
+    def n_neighbors_(self) -> int:
+        """The number that `n_neighbors` stands for."""
+        chosen = self._chosen()
+        return chosen.k if chosen else super().n_neighbors_
+
+    @property
+    def weights_(self) -> Weights:
+        """The weights of the mean, which `n_neighbors="auto"` may have chosen."""
+        chosen = self._chosen()
+        return chosen.weights if chosen else self.weights
+
+    def _chosen(self) -> Regression | None:
+        return self._index().regression if self.n_neighbors == "auto" else None
+
     def fit(
         self,
         X: VectorsLike,
@@ -99,10 +118,14 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         """
         rows, targets = self._validated(X, y, multi_output=True, y_numeric=True)
         self._weighting().check_for_averaging(self.metric)
+        columns = _as_columns(targets)
+        is_default = isinstance(self.weights, str) and self.weights == "uniform"
         self._build(
             rows,
             self.n_neighbors,
-            metadata=_as_columns(targets),
+            metadata=columns,
+            target=list(columns),
+            vote=VoteOptions() if is_default else self._weighting(),
             sample_weight=sample_weight,
             queries=queries,
             ids=ids,
@@ -121,9 +144,10 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         if not hasattr(self, "index_"):
             return self.fit(X, y, sample_weight, ids=ids)
         rows, targets = self._validated(X, y, multi_output=True, y_numeric=True, reset=False)
-        columns = _as_columns(targets)
-        if list(columns) != self._targets():
+        names, given = self._targets(), _as_columns(targets)
+        if len(given) != len(names):
             raise InputError(f"y has shape {targets.shape}. Give as many targets as fit was given.")
+        columns = dict(zip(names, given.values(), strict=True))
         with self._threads():
             self.index_.add(rows, ids, metadata=columns, sample_weight=sample_weight)
         return self
@@ -136,8 +160,12 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         index = self._index()
         names = self._targets()
         with self._threads():
-            means = index.average(self._queries(X), names, self.n_neighbors_, self._weighting())
-        return means[:, 0] if ONLY_TARGET in names else means
+            queries = self._queries(X)
+            if self._chosen():
+                means = index.estimate(queries).reshape(-1, len(names))
+            else:
+                means = index.average(queries, names, self.n_neighbors_, self._weighting())
+        return means[:, 0] if len(names) == 1 and names != [_target_name(0)] else means
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,12 +180,16 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         return notes
 
     def _restore(self, notes: Json) -> None:
-        if not notes:
+        if not (notes or self.index_.regression):
             raise InputError("This file holds no regressor. Open it with Index.load.")
+        if not notes:
+            self.n_neighbors = "auto"
         super()._restore(notes)
 
     def _targets(self) -> list[str]:
         """The names of their columns, beside which the index may have been given others."""
+        if regression := self._index().regression:
+            return regression.columns
         columns = self._index().schema.metadata
         numbered = takewhile(lambda name: name in columns, map(_target_name, count()))
         return [ONLY_TARGET] if columns[0] == ONLY_TARGET else list(numbered)

@@ -19,8 +19,8 @@ from ann_knn.support import validation
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.types import Array, Json, VectorsLike
 from ann_knn.voting import probabilities
+from ann_knn.voting.terms import Queries
 from ann_knn.voting.vote import Vote
-from ann_knn.voting.voters import WeightedLabels
 
 WITNESSES = 30  # neighbours that speak for or against a label
 FADING = 3  # the furthest of them counts e**-3 as much as the nearest
@@ -193,11 +193,12 @@ def _wrong_labels(engine: QueryEngine, rows: Array, found: Neighbors) -> list[Fi
     """
     columns = engine.snapshot.columns
     labels = columns.require_labels().single("An audit of the labels")
-    voters = WeightedLabels(labels)
-    tally = Vote(min(WITNESSES, found.rows.shape[1]), _fading_weights).tally(found, voters)
+    voters = engine.equal_voters
+    queries = Queries.stored(engine.snapshot.vectors, rows)
+    tally = Vote(min(WITNESSES, found.rows.shape[1]), _fading_weights).tally(found, voters, queries)
     own, top = tally.share_of(labels.codes[rows]), tally.shares.max(axis=1)
     winners = tally.winners()
-    calibrated = engine.calibrated_vote.tally(found, voters)
+    calibrated = engine.calibrated_vote.tally(found, voters, queries)
     suggested, given = calibrated.share_of(winners), calibrated.share_of(labels.codes[rows])
     doubted = (top > own) & ((suggested >= SURE_ENOUGH) | (suggested >= LONG_ODDS * given))
     doubted &= voters.class_sizes[winners] >= FEWEST_OF_SUGGESTED

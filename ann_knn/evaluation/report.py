@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ann_knn.evaluation.quality import Quality
 from ann_knn.support.types import Json
 
 
@@ -44,6 +45,9 @@ class Result:
     accuracy_difference_interval: list[float] | None = None
     agreement: float | None = None
     agreement_interval: list[float] | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
     f1_macro: float | None = None
     f1_weighted: float | None = None
     f1_per_class: dict[str, float] = field(default_factory=dict)
@@ -80,6 +84,9 @@ class Result:
             "accuracy_difference_interval": self.accuracy_difference_interval,
             "agreement": self.agreement,
             "agreement_interval": self.agreement_interval,
+            "rmse": self.rmse,
+            "mae": self.mae,
+            "r2": self.r2,
             "f1_macro": self.f1_macro,
             "f1_weighted": self.f1_weighted,
             "f1_per_class": self.f1_per_class,
@@ -194,6 +201,19 @@ class Report:
         It builds the recommended index. None if that is built already.
     confidence : Confidence or None
         The log-loss, the calibration error and the data of their plots, on the first split.
+    baselines : dict
+        The accuracy of the commonest class and of a linear model, as "majority" and "linear". For a
+        target, the RMSE of the "mean" and of a "linear" model.
+    quality : Quality
+        Each class's precision and recall, the AUC, unknown classes and the worst mistakes.
+    columns : dict or None
+        Under a learned metric, the "importances" of the columns.
+    left_out : list of str
+        The columns that are no features.
+    is_small : bool
+        Whether the rows are too few for approximation to pay.
+    name : str
+        What the data is called.
     copies : int
         Test rows that equal a training row.
     missed : list of Miss
@@ -224,6 +244,12 @@ class Report:
     copies: int = 0
     accuracy_without_copies: float | None = None
     missed: list[Miss] = field(default_factory=list)
+    baselines: dict[str, float] = field(default_factory=dict)
+    quality: Quality = field(default_factory=Quality, repr=False)
+    columns: Json | None = field(default=None, repr=False)
+    left_out: list[str] = field(default_factory=list)
+    is_small: bool = False
+    name: str = ""
 
     @property
     def best(self) -> Result:
@@ -256,6 +282,10 @@ class Report:
             "train_rows": self.train_rows,
             "test_rows": self.test_rows,
             "repeats": self.repeats,
+            "baselines": self.baselines,
+            **self.quality.to_dict(),
+            "columns": self.columns,
+            "left_out": self.left_out,
             "goal": self.goal,
             "recommended": self.recommended,
             "command": self.command,

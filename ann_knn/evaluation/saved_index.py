@@ -1,7 +1,10 @@
 """Comparing an index that is built already with exact search."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ann_knn.collection.engine import QueryEngine
@@ -10,11 +13,15 @@ from ann_knn.config import IndexConfig
 from ann_knn.data.vectors import CodesOnly, FullVectors, VectorStore
 from ann_knn.errors import InputError, Option
 from ann_knn.evaluation import summary
+from ann_knn.evaluation.baselines import one_hot
+from ann_knn.evaluation.examples import shown_from, with_examples
+from ann_knn.evaluation.quality import Example
 from ann_knn.evaluation.report import Report
 from ann_knn.evaluation.scoring import TestSet
 from ann_knn.index import Index
 from ann_knn.kinds.exact.flat import Flat
 from ann_knn.search.segments import Segments
+from ann_knn.support import texts
 from ann_knn.support.types import VectorsLike
 from ann_knn.voting.two_pass import TwoPassPlan
 
@@ -27,19 +34,26 @@ def evaluate_index(
 ) -> Report:
     """Measure an index as it stands. A compact one needs its original rows, as `train`."""
     engine = QueryEngine(index.snapshot)
-    snapshot = replace(engine.snapshot, vote=None) if y_test is None else engine.voting_snapshot
+    snapshot, source = engine.snapshot, engine.snapshot.source
+    if y_test is None:
+        snapshot = replace(snapshot, vote=None, source=source._replace(regression=None))
+    elif source.regression is None:
+        snapshot = engine.voting_snapshot
     config, kind, vote = snapshot.config, snapshot.segments.kind, snapshot.vote
     k = vote.k if vote else min(config.k, len(engine))
+    predicts = bool(vote or snapshot.source.regression)
 
     train = None if train is None else snapshot.source.vectors_of(train)
-    segments = replace(
-        Segments.of(Flat(_rows(snapshot.vectors, train), {})), live=snapshot.columns.live
+    rows = _rows(snapshot.vectors, train)
+    segments = replace(Segments.of(Flat(rows, {})), live=snapshot.columns.live)
+    flat = Snapshot(
+        segments, snapshot.columns, IndexConfig("flat", k), vote=vote, source=snapshot.source
     )
-    flat = Snapshot(segments, snapshot.columns, IndexConfig("flat", k), vote=vote)
     exact = (
         replace(flat, segments=snapshot.segments) if snapshot.segments.has_exact_search else flat
     )
-    test = TestSet(exact, snapshot.source.vectors_of(X_test, as_queries=not vote), y_test)
+    tested = source.vectors_of(X_test, as_queries=not predicts)
+    test = TestSet(exact, tested, y_test)
 
     goal = {"recall": config.recall}
     results = [test.measure(flat, {}, 0.0)]
@@ -50,12 +64,35 @@ def evaluate_index(
         goal = {"agreement": vote.agreement}
         if kind.approximates:
             results.append(test.measure(snapshot, goal, 0.0))
-    return replace(
+    report = replace(
         test.outline(goal, repeats=1),
         results=summary.against_flat(results),
         recommended=len(results) - 1,  # which is how this index answers
         missed=[] if config.compact else summary.misses(results),
     )
+    if not predicts:
+        return report
+    if (table := source.table) is None:
+        training = rows.data if rows.given is None else rows.given
+        baselines = test.baselines(training.__getitem__, rows.checked(tested, "The test data"))
+    else:
+        baselines = test.baselines(
+            lambda some: one_hot(table, table.stored_cells(snapshot.columns, some)),
+            one_hot(table, table.cells_of(X_test)),
+        )
+    shown = partial(_stored_example, snapshot, rows)
+    return with_examples(replace(report, baselines=baselines), shown, shown_from(X_test))
+
+
+def _stored_example(snapshot: Snapshot, vectors: FullVectors, example: Example) -> Example:
+    row, columns, table = np.array([example.row]), snapshot.columns, snapshot.source.table
+    if texts.COLUMN in columns.metadata and snapshot.source.embedder:
+        own: Any = [str(columns.metadata[texts.COLUMN].values_at(row)[0])]
+    else:
+        own = vectors.originals(row) if table is None else table.stored_cells(columns, row)
+    shown = shown_from(own)(example._replace(row=0))
+    text = shown.text or f"id {columns.ids_at(row).item()}"
+    return shown._replace(row=int(columns.positions_of(row)[0]), text=text)
 
 
 def _rows(vectors: VectorStore, train: VectorsLike | None) -> FullVectors:

@@ -1,34 +1,33 @@
 """Measuring an index on test rows, against exact search."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import median
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
 
+from ann_knn.calibration.auto import is_worth_tuning
 from ann_knn.calibration.bounds import confidence_interval, recalls
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data import duplicates
-from ann_knn.data.labels import Labels
-from ann_knn.errors import InputError
-from ann_knn.evaluation.confidence import measure_confidence
+from ann_knn.evaluation import baselines
+from ann_knn.evaluation.answers import TrueLabels, TrueTargets
 from ann_knn.evaluation.report import Report, Result
 from ann_knn.kinds.params import EXACT
 from ann_knn.search.request import SearchRequest
 from ann_knn.storage import codecs, info, manifest
 from ann_knn.support import progress, validation
-from ann_knn.support.types import Array, Json
+from ann_knn.support.sparse import is_sparse
+from ann_knn.support.types import Array
 from ann_knn.voting.vote import Vote
 
-CONFUSIONS = 10
-PATIENCE = 0.3  # seconds of timing for one figure
-PILOT_QUERIES, SMALLEST_BATCH = 500, 1000
+PATIENCE = 0.1  # seconds of timing for one figure
+PILOT_QUERIES, SMALLEST_BATCH = 100, 500
 BATCH_RUNS, SINGLE_RUNS = 15, 25
 NO_VOTES: Array = np.empty(0, int)
-NORMAL_95 = 1.96  # standard errors either side of a 95% interval
 
 
 def median_seconds(job: Callable[[int], object], most_runs: int, patience: float) -> float:
@@ -48,56 +47,74 @@ class TestSet:
     __test__ = False  # pytest would otherwise collect it
 
     def __init__(self, exact: Snapshot, X_test: Any, y_test: Any, depth: int = 1) -> None:
-        engine = QueryEngine(exact)
+        self._engine = engine = QueryEngine(exact)
         self.vectors = exact.vectors.full("be compared with exact search")
         self.vote = exact.vote
-        self.k = validation.neighbor_count(
-            self.vote.k if self.vote else exact.config.k, len(engine)
-        )
+        self._weighted = self.vote or exact.source.regression
+        self.k = validation.neighbor_count((self._weighted or exact.config).k, len(engine))
         self.X = self.vectors.checked(X_test, "The test data")
-        self.queries = self.vectors.prepare_queries(self.X)
-        among = engine.weighted if self.vote else engine.searcher.live
+        self._all_queries = self.queries = self.vectors.prepare_queries(self.X)
+        self.labels = TrueLabels(engine, y_test, len(self.X)) if self.vote else None
+        self.targets = TrueTargets(engine, y_test, len(self.X)) if exact.source.regression else None
+        if self.labels and len(self.labels.rows) < len(self.X):
+            self.X, self.queries = self.X[self.labels.rows], self.queries[self.labels.rows]
+        among = engine.weighted if self._weighted else engine.searcher.live
         request = SearchRequest(self.queries, max(self.k, depth), EXACT, among)
-        shuffles_ties = self.vote is not None and self.vote.shuffles_ties
-        self.truth = engine.searcher.search(request._replace(shuffles_ties=shuffles_ties))
-        self._rows = len(engine)
-        self.exact_winners = NO_VOTES
-        if self.vote:
-            self.voters = engine.voter.voters
-            self.voters.labels.single("An evaluation")
-            self.names, self.labels = _match(self.voters.labels.classes, y_test, len(self.X))
-            self.exact_winners = self.winners(self.vote)
+        self._shuffles_ties = self.vote.shuffles_ties if self.vote else bool(self.targets)
+        self.truth = engine.searcher.search(request._replace(shuffles_ties=self._shuffles_ties))
+        self._tally: Any = self.vote and self.tally(self.vote)
 
-    def winners(self, vote: Vote) -> Array:
-        """Return the codes that the true neighbours vote for."""
-        return np.asarray(vote.tally(self.truth, self.voters).winners())
+    def tally(self, vote: Vote) -> Any:
+        """Count a vote among the true neighbours."""
+        assert self.labels is not None
+        return self.labels.tally(vote, self.truth, self.queries)
+
+    def baselines(self, training: Callable[[Array], Any], tested: Any) -> dict[str, float]:
+        """Score simpler models, given the features of training rows and of all test rows."""
+        snapshot = self._engine.snapshot
+        rows, regression = snapshot.columns.weighted_rows(), snapshot.source.regression
+        classes = len(snapshot.columns.require_labels().classes) if self.labels else 1
+        features = self.vectors.values_a_row if is_sparse(tested) else tested.shape[1]
+        rows = rows[baselines.training_sample(len(rows), features, classes, snapshot.config.seed)]
+        if self.labels:
+            codes = snapshot.columns.require_labels().codes[rows]
+            tested = tested[self.labels.rows]
+            return baselines.accuracies(training(rows), codes, tested, self.labels.codes)
+        if self.targets and regression:
+            targets = snapshot.columns.targets(regression.columns, rows)
+            return baselines.errors(training(rows), targets, tested, self.targets.values)
+        return {}
 
     def outline(self, goal: dict[str, float], repeats: int) -> Report:
         """Return a report that describes these rows, with no results yet."""
         is_copy, _ = duplicates.find_in(self.queries, self.vectors.data)
-        weights = accuracy_without_copies = confidence = None
-        if self.vote:
-            weights = self.vote.weights if isinstance(self.vote.weights, str) else "function"
-            is_right = self.exact_winners == self.labels
-            tally = self.vote.tally(self.truth, self.voters)
-            is_known = self.labels < len(self.voters.labels.classes)
-            true_shares = np.where(is_known, tally.share_of(np.where(is_known, self.labels, 0)), 0)
-            confidence = measure_confidence(tally.confidence(), is_right, true_shares)
-            if is_copy.any() and not is_copy.all():
-                accuracy_without_copies = float(is_right[~is_copy].mean())
-        return Report(
-            metric=self.vectors.metric,
+        snapshot = self._engine.snapshot
+        weights = self._weighted.weights if self._weighted else None
+        columns = snapshot.source.table.describe() if snapshot.source.table else None
+        report = Report(
+            metric=snapshot.metric,
             k=self.k,
-            weights=weights,
+            weights="function" if callable(weights) else weights,
             standardize=self.vectors.scaler is not None,
-            train_rows=self._rows,
+            train_rows=len(self._engine),
             test_rows=len(self.X),
             repeats=repeats,
             goal=goal,
-            confidence=confidence,
             copies=int(np.count_nonzero(is_copy)),
-            accuracy_without_copies=accuracy_without_copies,
+            columns=columns,
+            left_out=columns["left_out"] if columns else [],
+            is_small=not is_worth_tuning(len(self._engine), self.vectors.dimensions),
         )
+        if self.targets:
+            return replace(report, quality=self.targets.quality(self.truth))
+        if self.labels is None:
+            return report
+        tally = self._tally
+        if is_copy.any() and not is_copy.all():
+            is_right = tally.winners() == self.labels.codes
+            report = replace(report, accuracy_without_copies=float(is_right[~is_copy].mean()))
+        quality = self.labels.quality(tally, self.truth, self._all_queries)
+        return replace(report, confidence=self.labels.confidence(tally), quality=quality)
 
     def measure(self, snapshot: Snapshot, target: dict[str, float], build_seconds: float) -> Result:
         """Score and time one index of the same rows."""
@@ -110,15 +127,16 @@ class TestSet:
             settings["first_pass"] = codecs.encode_params(first_pass.params)
             settings["margin"] = first_pass.margin
 
-        truth = self.truth.first(self.k)
-        if is_exact:
-            winners, distances = self.exact_winners, truth.distances
-        else:
+        truth = found = self.truth.first(self.k)
+        winners = exact_winners = self._tally.winners() if self.labels else NO_VOTES
+        if not is_exact:
             winners, rows = self._answers(engine)
-            distances = self.vectors.rerank(self.queries, rows, self.k).distances
-        recall = recalls(truth.distances, distances)
+            found = self.vectors.rerank(self.queries, rows, self.k)
+        recall = recalls(truth.distances, found.distances)
         rate, latency = self._speed(engine)
-        scores = self._scores(winners, is_exact) if self.vote else {}
+        scores: dict[str, Any] = self.targets.scores(found) if self.targets else {}
+        if self.labels:
+            scores = self.labels.scores(winners, exact_winners, is_exact)
         return Result(
             kind=kind.name,
             target=target,
@@ -136,7 +154,10 @@ class TestSet:
     def _answers(self, engine: QueryEngine) -> tuple[Array, Array]:
         """The winners, if there is a vote, and the rows that were found."""
         if not self.vote:
-            return NO_VOTES, engine.search(self.queries, self.k, engine.searcher.live).rows
+            among = engine.weighted if self.targets else engine.searcher.live
+            return NO_VOTES, engine.search(
+                self.queries, self.k, among, False, self._shuffles_ties
+            ).rows
         ballots = list(engine.voter.ballots(self.queries))
         winners = np.concatenate([tally.winners() for tally, _ in ballots])
         return winners, np.vstack([found.rows for _, found in ballots])
@@ -158,61 +179,3 @@ class TestSet:
         rate = len(batch) / median_seconds(lambda _: answer(batch), BATCH_RUNS, PATIENCE)
         latency = median_seconds(lambda run: answer(X[[run % len(X)]]), SINGLE_RUNS, PATIENCE / 3)
         return rate, 1000 * latency
-
-    def f1(self, winners: Array) -> tuple[Array, Array]:
-        """Return the F1 and the test rows of each class that occurs or is predicted."""
-        *_, f1, support = precision_recall_fscore_support(self.labels, winners, zero_division=0)
-        return f1, support
-
-    def _scores(self, winners: Array, is_exact: bool) -> dict[str, Any]:
-        is_right = winners == self.labels
-        agrees = winners == self.exact_winners
-        gains = is_right.astype(float) - (self.exact_winners == self.labels).astype(float)
-        # With one more gain and one more loss, as no change on a few rows proves little.
-        padded = np.append(gains, [1, -1])
-        error = 0 if is_exact else NORMAL_95 * padded.std() / np.sqrt(len(padded))
-        gain = float(gains.mean())
-        f1, support = self.f1(winners)
-        names = [self.names[code] for code in np.union1d(self.labels, winners)]
-        return {
-            "accuracy": float(is_right.mean()),
-            "accuracy_interval": confidence_interval(is_right),
-            "accuracy_difference": gain,
-            "accuracy_difference_interval": [float(gain - error), float(gain + error)],
-            "agreement": float(agrees.mean()),
-            "agreement_interval": [1.0, 1.0] if is_exact else confidence_interval(agrees),
-            "f1_macro": float(f1.mean()),
-            "f1_weighted": float(np.average(f1, weights=support)),
-            "f1_per_class": dict(zip(names, f1.tolist(), strict=True)),
-            "confusions": self._confusions(winners),
-        }
-
-    def _confusions(self, winners: Array) -> list[Json]:
-        mistakes = np.column_stack([self.labels, winners])[winners != self.labels]
-        pairs, counts = np.unique(mistakes, axis=0, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:CONFUSIONS]
-        return [
-            {"label": self.names[label], "predicted": self.names[predicted], "rows": int(count)}
-            for (label, predicted), count in zip(pairs[commonest], counts[commonest], strict=True)
-        ]
-
-
-def _match(classes: Array, y_test: Any, rows: int) -> tuple[list[str], Array]:
-    """The names of all classes, and the test rows' positions among them.
-
-    Labels are matched as text: one file may give 3 where another gives "3" or 3.0.
-    """
-    tested, codes = Labels.encode(y_test, rows)
-    names = list(dict.fromkeys(map(_name, [*classes.tolist(), *tested.tolist()])))
-    places = {name: place for place, name in enumerate(names)}
-    labels = np.array([places[_name(label)] for label in tested.tolist()])[codes]
-    if labels.min() >= len(classes):
-        raise InputError(
-            f"No test label, such as {tested.item(0)!r}, is among the training labels, "
-            f"such as {classes.item(0)!r}. Check that both come from the same column."
-        )
-    return names, labels
-
-
-def _name(label: object) -> str:
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

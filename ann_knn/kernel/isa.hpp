@@ -26,6 +26,8 @@ constexpr size_t TABLE_RUN = 4;    // the bytes of signs that take those eight l
 constexpr int WORD_LIMIT = 2047;
 constexpr size_t WIDEST_RECORD = 8192;
 
+constexpr size_t GRAM_TILE = 3;  // points a side, whose nine sums fit in the registers
+
 constexpr size_t IN_CACHE = SIZE_MAX;
 
 constexpr double FARTHEST = 1e15;  // as in data/geometry.py
@@ -199,6 +201,15 @@ struct Isa {
     // Float64 distances to the given rows.
     void (*measure)(Metric metric, const Query& query, const Matrix& data, const int32_t* rows,
                     size_t count, double* out);
+
+    // Write (row - query) * scale for some rows, `stride` apart. `out` needs room for one more.
+    void (*offsets)(const Matrix& data, const int64_t* rows, size_t count, const double* query,
+                    bool normalizes, double scale, size_t stride, float* out);
+    // Write the upper triangle of the points' products, in lines of `width`. Both need room for a
+    // multiple of GRAM_TILE points.
+    void (*gram)(const float* points, size_t count, size_t stride, size_t width, float* out);
+    // Solve matrix * solution = 1, given the upper triangle of a positive definite matrix.
+    void (*solve)(float* matrix, size_t count, size_t width, float* solution);
 };
 
 extern const Isa portable, avx2, avx512, neon;

@@ -2,7 +2,7 @@
 set(here ${CMAKE_CURRENT_LIST_DIR})
 add_library(kernel STATIC
   ${here}/brute_force.cpp ${here}/buffer.cpp ${here}/byte_lists.cpp ${here}/byte_sweep.cpp
-  ${here}/graph.cpp ${here}/isa.cpp ${here}/leaves.cpp
+  ${here}/graph.cpp ${here}/isa.cpp ${here}/leaves.cpp ${here}/local_weights.cpp
   ${here}/parallel.cpp ${here}/prove.cpp ${here}/rank.cpp ${here}/refiner.cpp
   ${here}/reranker.cpp ${here}/search.cpp ${here}/shortlist.cpp ${here}/sign_lists.cpp
   ${here}/sign_sweep.cpp ${here}/space.cpp ${here}/sweep.cpp ${here}/walk.cpp

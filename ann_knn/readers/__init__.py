@@ -9,13 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ann_knn.config import LEARNED, WITH_GAPS
 from ann_knn.errors import InputError
-from ann_knn.readers import folders, label_files, validation
+from ann_knn.readers import folders, images, label_files, validation
 from ann_knn.readers.formats import builtin, detection
 from ann_knn.readers.inference import assembly, targets
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import reporting_errors, with_errors_reported
 from ann_knn.readers.table import Layout, ReadOptions, Table
+from ann_knn.readers.walking import Listing
 from ann_knn.support.sparse import is_sparse
 
 __all__ = ["Layout", "ReadOptions", "Table", "read"]
@@ -50,7 +52,10 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
     options = replace(
         options or ReadOptions(), for_text_index=bool(layout and layout.text)
     ).checked()
-    if source in builtin.NAMES and not path.is_file():
+    is_builtin = source in builtin.NAMES and not path.is_file()
+    if not is_builtin and (table := _read_media(path, options, layout)):
+        return table
+    if is_builtin:
         paths = [path]
         tables = [builtin.read_builtin(source, options)]
     else:
@@ -78,6 +83,19 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
     return table
 
 
+def _read_media(path: Path, options: ReadOptions, layout: Layout | None) -> Table | None:
+    """Images, if that is what the path holds."""
+    if path.is_file() and path.suffix.lower() in images.SUFFIXES:
+        return images.read_images(Listing(path.parent, [path.name]), options, layout)
+    if not path.is_dir():
+        return None
+    listing = Listing.of(path)
+    pictures = listing.with_suffix(images.SUFFIXES)
+    if pictures and ((layout and layout.image) or 2 * len(pictures) >= len(listing.names)):
+        return images.read_images(listing, options, layout)
+    return None
+
+
 def _read_files(paths: list[Path], options: ReadOptions, layout: Layout | None) -> list[Table]:
     tables: list[Table] = []
     for path in paths:
@@ -98,6 +116,8 @@ def _read_file(path: Path, options: ReadOptions, layout: Layout | None) -> Table
     content = parser(path, options, layout)
     if isinstance(content, RawTable):
         content = assembly.to_table(content, options, layout)
+    elif options.metric in (LEARNED, WITH_GAPS) or (layout and layout.words is not None):
+        content.allows_gaps = True
     return validation.with_checked_shapes(content, path, options.encoding)
 
 

@@ -69,6 +69,7 @@ def joined(paths: list[Path], tables: list[Table]) -> Table:
         ids=ids,
         groups=_joined_column("groups", paths, [table.groups for table in tables]),
         metadata=_joined_metadata(paths[0].parent, tables),
+        words={name: pa.concat_arrays([t.words[name] for t in tables]) for name in first.words},
         roles=[f"{len(paths)} files, {paths[0].name} to {paths[-1].name}", *first.roles],
         notes=[note for table in tables for note in table.notes],
         positions=None,

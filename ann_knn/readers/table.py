@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from ann_knn.errors import InputError
@@ -33,6 +34,7 @@ class ReadOptions:
     label: str | None = None
     label_file: Path | None = None
     no_label: bool = False
+    target: str | None = None
     id: str | None = None
     vector: str | None = None
     text: str | None = None
@@ -47,6 +49,7 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     queries: bool = False  # a label column may be there, even half filled, and is not wanted
+    metric: str | None = None  # some take gaps, and one takes categories
     for_text_index: bool = False
     text_metadata: tuple[str, ...] = ()  # the columns that the index has as text
 
@@ -58,13 +61,15 @@ class ReadOptions:
     @property
     def wants_labels(self) -> bool:
         """Whether labels are to come from the data file itself."""
-        return not (self.no_label or self.queries or self.label_file)
+        return not (self.no_label or self.queries or self.label_file or self.target)
 
     @property
     def columns(self) -> list[str]:
         """Every column that an option names."""
-        named = (self.label, self.id, self.vector, self.text, self.group, *self.metadata)
-        return [name for name in (*named, *self.ignore, *self.keep) if name is not None]
+        named = (self.label, self.target, self.id, self.vector, self.text, self.group)
+        return [
+            name for name in (*named, *self.metadata, *self.ignore, *self.keep) if name is not None
+        ]
 
     def checked(self) -> Self:
         """The same options with the encoding under its standard name, if they are valid."""
@@ -75,6 +80,8 @@ class ReadOptions:
             raise InputError(
                 "--label, --label-file and --no-label each decide the labels. Give one."
             )
+        if self.target and (self.label or self.label_file):
+            raise InputError("An index predicts labels or a --target. Give one of them.")
         if self.text and not self.holds_text:
             raise InputError(f"--text names the column that a model embeds. {EMBED_HINT}")
         if self.embed and (self.vector or self.keep):
@@ -101,7 +108,7 @@ class ReadOptions:
         """Those that hold for a second file too. Its columns follow the first file's layout."""
         return ReadOptions(
             label_file=label_file,
-            no_label=self.no_label,
+            no_label=self.no_label or bool(self.target),
             drop_incomplete=self.drop_incomplete,
             encoding=self.encoding,
             decimal=self.decimal,
@@ -126,6 +133,10 @@ class Layout:
     counts_from: int | None = None  # the number of a libsvm file's first column
     categories: dict[int, list[str]] = field(default_factory=dict)  # of one-hot features
     text: bool = False  # the one feature column holds texts, which stand for vectors
+    # The metadata that are features too. None unless the metric takes gaps.
+    words: list[int] | None = None
+    target: int | None = None  # among the metadata
+    image: Json | None = None  # how images become rows
 
     def to_dict(self) -> Json:
         """The layout as an index file holds it. Null features stand for every column."""
@@ -141,6 +152,9 @@ class Layout:
             "counts_from": self.counts_from,
             "categories": list(self.categories.items()),
             "text": self.text,
+            "words": self.words,
+            "target": self.target,
+            "image": self.image,
         }
 
     @classmethod
@@ -148,7 +162,7 @@ class Layout:
         """Read what `to_dict` returned."""
         return cls(
             width=values["width"],
-            features=values["features"] or range(values["width"]),
+            features=range(values["width"]) if values["features"] is None else values["features"],
             label=values["label"],
             id=values["id"],
             header=values["header"],
@@ -157,6 +171,9 @@ class Layout:
             counts_from=values["counts_from"],
             categories=dict(values["categories"]),
             text=values["text"],
+            words=values["words"],
+            target=values["target"],
+            image=values["image"],
         )
 
     @classmethod
@@ -181,9 +198,16 @@ class Layout:
         """The layout of a file with one text a line."""
         return cls(1, [0], vector=True, text=True)
 
+    @classmethod
+    def of_images(cls) -> "Layout":
+        """The layout of images that a model embeds."""
+        return cls(1, [0], vector=True, image={"embedded": True})
+
     @property
     def names(self) -> list[str] | None:
         """The names of the dimensions, if each is a column with a name."""
+        if self.words:
+            return list(map(self.name_of, sorted([*self.features, *self.words])))
         if self.header is None or self.vector:
             return None
         names = []
@@ -191,6 +215,15 @@ class Layout:
             name, categories = self.header[position], self.categories.get(position)
             names += [name] if categories is None else [f"{name}={each}" for each in categories]
         return names
+
+    def name_of(self, position: int) -> str:
+        """Return a column's name, or else its number."""
+        return (self.header and self.header[position]) or str(position + 1)
+
+    @property
+    def answer(self) -> int | None:
+        """The column that queries need not have: the label or the target."""
+        return self.target if self.label is None else self.label
 
     @property
     def dimensions(self) -> int:
@@ -226,11 +259,28 @@ class Table:
     holds_text: bool = False  # then X has no columns, and the texts are among the metadata
     # The categories or the libsvm columns that this file has, whichever layout it was read by.
     own_layout: Layout | None = None
+    allows_gaps: bool = False  # then NaN in X is a gap, and infinity an unreadable value
+    columns: list[str] = field(default_factory=list)  # of all the features, if some are words
+    words: dict[str, pa.Array] = field(default_factory=dict)
+    target: str | None = None  # among the metadata
+    left_out: list[str] = field(default_factory=list)  # columns that could have been features
+    images: Sequence[Any] | None = None
+
+    @property
+    def needs_embedding(self) -> bool:
+        """Whether the rows are texts or images for a model."""
+        return self.holds_text or (self.images is not None and not self.X.shape[1])
 
     @property
     def rows(self) -> Any:
-        """What an index takes: the texts if there are any, and otherwise the vectors."""
-        return self.metadata[texts.COLUMN].to_pylist() if self.holds_text else self.X
+        """What an index takes: texts, images, columns by name or else vectors."""
+        if self.needs_embedding:
+            return self.metadata[texts.COLUMN].to_pylist() if self.holds_text else self.images
+        if not self.words:
+            return self.X
+        numbers = iter(np.asarray(self.X).T)
+        words = {name: values.to_pylist() for name, values in self.words.items()}
+        return {name: words[name] if name in words else next(numbers) for name in self.columns}
 
     @property
     def other_metadata(self) -> dict[str, pa.Array]:

@@ -55,7 +55,7 @@ def refusing_missing_values(table: Table, path: Path) -> Table:
         if cell := X.first_unusable():
             raise InputError(explain(*cell))
         return table
-    read = partial(_read_checked, X, explain)
+    read = partial(_read_checked, X, explain, table.allows_gaps)
     return replace(table, X=Stream((len(X), X.shape[1]), X.dtype, read))
 
 
@@ -82,6 +82,7 @@ def without_incomplete_rows(table: Table, path: Path) -> Table:
         ids=None if table.ids is None else table.ids[rows],
         groups=None if table.groups is None else table.groups[rows],
         metadata={name: values.take(rows) for name, values in table.metadata.items()},
+        words={name: values.take(rows) for name, values in table.words.items()},
         positions=rows,
         notes=[*table.notes, f"Left out {len(X) - len(rows):,} incomplete rows of {path}."],
     )
@@ -145,11 +146,11 @@ def _explain_nan(path: Path, row: int, dimension: int) -> str:
 
 
 def _read_checked(
-    X: Rows, explain: Callable[[int, int], str], start: int, stop: int
+    X: Rows, explain: Callable[[int, int], str], allows_gaps: bool, start: int, stop: int
 ) -> Iterator[Array]:
     for batch in streams.batches(X[start:stop]):
         if batch.dtype.kind == "f":
-            finite = np.isfinite(batch)
+            finite = ~np.isinf(batch) if allows_gaps else np.isfinite(batch)
             if not finite.all():
                 row, dimension = np.argwhere(~finite)[0].tolist()
                 raise InputError(explain(start + row, dimension))

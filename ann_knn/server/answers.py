@@ -48,7 +48,11 @@ def _listed(values: Array) -> list[list[Any]]:
 
 
 def predict(index: Index, body: schemas.Predict) -> Json:
-    """Classify rows."""
+    """Classify rows, or predict the index's target."""
+    if index.regression:
+        if body.abstain or body.min_confidence or body.coverage:
+            raise InputError("This index predicts a number. Leave out the options for labels.")
+        return {"values": index.estimate(_rows(body), _where(index, body.where)).tolist()}
     found = index.predict(
         _rows(body),
         _where(index, body.where),
@@ -94,10 +98,11 @@ def _columns(index: Index, body: schemas.Add | schemas.Update) -> tuple[Any, Any
 
 
 def _rows(body: schemas.Rows) -> Any:
-    if body.vectors is None and body.texts is not None:
-        return body.texts
-    if body.vectors is None or body.texts is not None:
-        raise InputError('Give either "vectors" or "texts", as a list.')
+    given = [each for each in (body.vectors, body.texts, body.rows) if each is not None]
+    if len(given) != 1:
+        raise InputError('Give either "vectors", "texts" or "rows", as a list.')
+    if body.vectors is None:
+        return given[0]
     if len(set(map(len, body.vectors))) > 1:
         raise InputError("The vectors differ in length. Give them all the index's dimensions.")
     vectors = np.array(body.vectors)

@@ -61,7 +61,7 @@ class Operation:
 
     answer: Callable[[Index, Any], Json]
     request: type[BaseModel]
-    response: type[BaseModel]
+    response: Any
     writes: bool = False
     quick_on: int | None = None  # the id of the index on which the last plain query was quick
 
@@ -123,7 +123,9 @@ def create_app(service: Service, token: str | None, is_local: bool) -> FastAPI:
     )
     operations = {
         "/search": Operation(answers.search, schemas.Search, schemas.Hits),
-        "/predict": Operation(answers.predict, schemas.Predict, schemas.Predictions),
+        "/predict": Operation(
+            answers.predict, schemas.Predict, schemas.Predictions | schemas.Estimates
+        ),
         "/add": Operation(answers.add, schemas.Add, schemas.Added, writes=True),
         "/update": Operation(answers.update, schemas.Update, schemas.Changed, writes=True),
         "/remove": Operation(answers.remove, schemas.Remove, schemas.Changed, writes=True),

@@ -17,6 +17,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Id = int | str
 Label = bool | int | float | str
 Labels = Annotated[list[Label | list[Label]], Batch]
+Cells = dict[str, Label | None]
 Record = dict[str, Any]
 Metadata = Annotated[list[Record | None], Batch] | Record
 Filter = Annotated[Record, Field(description='Such as {"year": {"$gte": 2020}}.')]
@@ -29,10 +30,11 @@ class Request(BaseModel):
 
 
 class Rows(Request):
-    """Give either vectors or, if the index has a text model, texts."""
+    """Give vectors, or texts if the index has a text model, or rows with named columns."""
 
     vectors: Annotated[list[Vector], Batch] | None = None
     texts: Annotated[list[str], Batch] | None = None
+    rows: Annotated[list[Cells], Batch] | None = None
 
 
 class Search(Rows):
@@ -57,6 +59,7 @@ class Add(Rows):
 
     vectors: Annotated[list[Vector], AnyRows] | None = None
     texts: Annotated[list[str], AnyRows] | None = None
+    rows: Annotated[list[Cells], AnyRows] | None = None
     ids: Annotated[list[Id], AnyRows] | None = None
     labels: Annotated[list[Label | list[Label]], AnyRows] | None = None
     metadata: Annotated[list[Record | None], AnyRows] | Record | None = None
@@ -94,6 +97,12 @@ class Predictions(BaseModel):
     labels: list[Label | list[Label | None] | None]
     confidence: list[float | None]
     sets: list[list[Label]] | None = None
+
+
+class Estimates(BaseModel):
+    """A value for each query, where the index has a target."""
+
+    values: list[float | list[float]]
 
 
 class Added(BaseModel):

@@ -24,7 +24,7 @@ from ann_knn.support.progress import steps
 from ann_knn.support.types import PathLike
 
 SHARD_NAME = re.compile(r"(?P<build>[0-9a-f]{12})-\d+\.knn")
-OWN_PARTS = ("columns/", "goal/", "vote/")  # of the arrays; the shards hold the others
+OWN_PARTS = ("columns/", "goal/", "table/", "vote/")  # of the arrays; the shards hold the others
 
 
 def build(request: BuildRequest, path: PathLike, count: int, client: Any) -> Snapshot:

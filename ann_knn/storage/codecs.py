@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from ann_knn.calibration.tuner import Calibration
+from ann_knn.config import Regression
 from ann_knn.data.columns import Columns
 from ann_knn.data.geometry import Geometry
 from ann_knn.data.labels import Labels
 from ann_knn.data.scaling import Scaler
 from ann_knn.data.scanned import ScannedVectors
+from ann_knn.data.table.encoding import Bins, Categories
+from ann_knn.data.table.mapping import TableMap
 from ann_knn.data.vectors import CodesOnly, FullVectors, VectorStore
 from ann_knn.embedding import Embedder
 from ann_knn.kinds.params import EXACT, Params, SearchParams
@@ -155,14 +158,69 @@ def encode_embedder(embedder: Embedder | None) -> Json | None:
     """Return which text model it is, with what tells it from any other."""
     if embedder is None:
         return None
-    return embedder.describe() | {"fingerprint": embedder.fingerprint, "prompts": embedder.prompts}
+    own = {"fingerprint": embedder.fingerprint, "prompts": embedder.prompts}
+    return embedder.describe() | own | {"images": embedder.for_images}
 
 
 def decode_embedder(values: Json | None) -> Embedder | None:
     """Read what `encode_embedder` returned. It loads no model."""
     if values is None:
         return None
-    return Embedder(values["model"], values["revision"], values["fingerprint"], values["prompts"])
+    return Embedder(
+        values["model"],
+        values["revision"],
+        values["fingerprint"],
+        values["prompts"],
+        values["images"],
+    )
+
+
+def encode_table(table: TableMap | None) -> tuple[Json | None, Arrays]:
+    """Return a learned metric: each feature's categories or edges, and its points."""
+    if table is None:
+        return None, {}
+    features, arrays = [], {}
+    for place, (encoding, points) in enumerate(zip(table.encodings, table.points, strict=True)):
+        arrays[f"points{place}"] = points
+        if isinstance(encoding, Bins):
+            arrays[f"edges{place}"] = encoding.edges
+        words = None if isinstance(encoding, Bins) else encoding.words
+        features.append({"name": encoding.name, "categories": words})
+    facts = {"columns": table.names, "importances": table.importances, "rows": table.rows}
+    return facts | {"features": features}, arrays
+
+
+def decode_table(values: Json | None, arrays: Arrays) -> TableMap | None:
+    """Read what `encode_table` returned."""
+    if values is None:
+        return None
+    encodings = [
+        Bins(each["name"], arrays[f"edges{place}"])
+        if each["categories"] is None
+        else Categories(each["name"], each["categories"])
+        for place, each in enumerate(values["features"])
+    ]
+    points = [arrays[f"points{place}"] for place in range(len(encodings))]
+    return TableMap(values["columns"], encodings, points, values["importances"], values["rows"])
+
+
+def encode_regression(regression: Regression | None) -> Json | None:
+    """Return the target, and how it is averaged."""
+    if regression is None:
+        return None
+    return {
+        "columns": regression.columns,
+        "k": regression.k,
+        "weights": regression.weights,
+        "temperature": regression.temperature,
+    }
+
+
+def decode_regression(values: Json | None) -> Regression | None:
+    """Read what `encode_regression` returned."""
+    if values is None:
+        return None
+    return Regression(values["columns"], values["k"], values["weights"], values["temperature"])
 
 
 def encode_vectors(vectors: VectorStore) -> tuple[Json, Arrays]:

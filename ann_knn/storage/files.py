@@ -28,7 +28,8 @@ def replayed(path: PathLike, contents: Contents, entries: Entries, mmap: bool) -
 
 def contents_of(snapshot: Snapshot) -> Contents:
     """Return what a file would hold, or refuse an index that no file can hold."""
-    if snapshot.vote and callable(snapshot.vote.weights):
+    weighted = snapshot.vote or snapshot.source.regression
+    if weighted and callable(weighted.weights):
         raise InputError(UNSAVED_FUNCTION)
     return manifest.encode(snapshot)
 

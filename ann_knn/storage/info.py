@@ -16,15 +16,17 @@ def describe(snapshot: Snapshot) -> Json:
     """Return the facts, key by key."""
     config, segments, vote = snapshot.config, snapshot.segments, snapshot.vote
     labels, calibration = snapshot.columns.labels, snapshot.calibration
-    embedder = snapshot.source.embedder
+    embedder, table = snapshot.source.embedder, snapshot.source.table
     gain = gain_from_retraining(snapshot)
     return {
         "rows": len(segments.select_live()),
-        "dimensions": segments.vectors.dimensions,
+        "dimensions": snapshot.dimensions,
         "classes": [] if labels is None else labels.classes.tolist(),
         "kind": snapshot.kind_name,
         "asked_for": config.kind,
-        "metric": segments.vectors.metric,
+        "metric": snapshot.metric,
+        "columns": table and table.describe(),
+        "regression": codecs.encode_regression(snapshot.source.regression),
         "k": vote.k if vote else config.k,
         "settings": settings(segments.kind, calibration.params),
         "recall": config.recall,

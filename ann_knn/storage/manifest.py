@@ -31,6 +31,7 @@ def encode(snapshot: Snapshot) -> Contents:
     config, segments = snapshot.config, snapshot.segments
     vectors, vector_arrays = codecs.encode_vectors(snapshot.vectors)
     columns, column_arrays = codecs.encode_columns(snapshot.columns)
+    table, table_arrays = codecs.encode_table(snapshot.source.table)
     manifest = {
         "format_version": FORMAT_VERSION,
         "kind": segments.kind.name,
@@ -51,11 +52,14 @@ def encode(snapshot: Snapshot) -> Contents:
         "layout": snapshot.source.layout,
         "notes": snapshot.source.notes,
         "embedding": codecs.encode_embedder(snapshot.source.embedder),
+        "table": table,
+        "regression": codecs.encode_regression(snapshot.source.regression),
         "faiss": FAISS_VERSION,
         "vectors": vectors,
         "columns": columns,
     }
     parts = {"vectors": vector_arrays, "columns": column_arrays, "kind": segments.kind.arrays()}
+    parts["table"] = table_arrays
     parts["goal"] = codecs.encode_rows("queries", config.queries)
     parts["goal"] |= codecs.encode_rows("held_out", segments.held_out)
     parts["vote"] = codecs.encode_model(snapshot.vote.model if snapshot.vote else None)
@@ -100,7 +104,14 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
     vote, plan = None, TwoPassPlan()
     if manifest["vote"]:
         vote, plan = codecs.decode_vote(manifest["vote"], _part(contents, "vote"))
-    embedder = codecs.decode_embedder(manifest["embedding"])
+    source = Source(
+        manifest["features"],
+        manifest["layout"],
+        manifest["notes"],
+        embedder=codecs.decode_embedder(manifest["embedding"]),
+        table=codecs.decode_table(manifest["table"], _part(contents, "table")),
+        regression=codecs.decode_regression(manifest["regression"]),
+    )
     snapshot = Snapshot(
         segments,
         codecs.decode_columns(manifest["columns"], _part(contents, "columns")),
@@ -108,7 +119,7 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         calibration=codecs.decode_calibration(manifest["tuned"]),
         vote=vote,
         plan=plan,
-        source=Source(manifest["features"], manifest["layout"], manifest["notes"], embedder),
+        source=source,
         unchecked=manifest["unchecked"],
         changes=manifest["changes"],
         trained_cost=manifest["fresh_cost"],

@@ -98,7 +98,10 @@ def _from_3_to_4(manifest: Json, arrays: dict[str, Array]) -> None:
     if "vote/limits" in arrays:
         arrays["vote/limits"] = np.append(arrays["vote/limits"], 0)
     if embedding := manifest["embedding"]:
-        manifest["embedding"] = embedding | {"prompts": None}
+        manifest["embedding"] = embedding | {"prompts": None, "images": False}
+    if layout := manifest["layout"]:
+        manifest["layout"] = layout | {"words": None, "target": None, "image": None}
+    manifest.update(table=None, regression=None)
 
 
 def upgraded_columns(columns: Json) -> Json:

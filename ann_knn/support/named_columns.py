@@ -37,6 +37,20 @@ def feature_names(values: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def first_of_words(values: Any) -> str | None:
+    """Return the name of a data frame's first column that starts with a word, if there is one."""
+    if not hasattr(values, "columns") or not len(values):
+        return None
+    for name in feature_names(values) or ():
+        first = next(iter(values[name]))
+        first = first.as_py() if hasattr(first, "as_py") else first
+        try:
+            float(first if isinstance(first, str) else 0)
+        except ValueError:
+            return name
+    return None
+
+
 def in_order(values: Any, features: list[str] | None) -> Any:
     """Return the input with the training data's `features` as its columns, if both have names."""
     if features is None or (names := names_of(values)) is None:

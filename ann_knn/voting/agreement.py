@@ -16,6 +16,7 @@ from ann_knn.search.segments import Segments
 from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
 from ann_knn.voting.strata import Strata
+from ann_knn.voting.terms import Queries
 from ann_knn.voting.two_pass import FirstPass, TwoPassPlan
 from ann_knn.voting.vote import Vote
 from ann_knn.voting.voters import WeightedLabels, are_same
@@ -87,7 +88,10 @@ class _PlanTuner:
         self.vote = vote
         self.voters = voters
         truth = Neighbors.concatenate([each.truth for each in strata.sets])
-        self.exact_winners = vote.tally(truth, voters).winners()
+        # Whether a row counts in its class's mean has no bearing on whether two searches agree.
+        values = [each.queries for each in strata.sets]
+        self.queries = Queries(np.vstack(values) if vote.is_calibrated else truth.rows[:, :0])
+        self.exact_winners = vote.tally(truth, voters, self.queries).winners()
 
     def run(self, params: SearchParams, cheaper: Pass | None = None) -> Pass:
         """Vote on what one search finds. What a `cheaper` one settled beyond doubt stands."""
@@ -100,7 +104,9 @@ class _PlanTuner:
         if len(asked):
             ranked = self.vote.needs_distances
             found = [each.run(self.searcher, params, ranked) for each in self.strata.subsets(asked)]
-            tally = self.vote.tally(Neighbors.concatenate(found), self.voters)
+            tally = self.vote.tally(
+                Neighbors.concatenate(found), self.voters, self.queries.of(asked)
+            )
             agrees[asked] = are_same(tally.winners(), self.exact_winners[asked])
             margins[asked] = tally.margins()
         return Pass(params, agrees, margins)

@@ -10,7 +10,9 @@ from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
 from ann_knn.support.progress import step
+from ann_knn.support.types import Array
 from ann_knn.voting.probabilities import SPARE_DEPTH, ProbabilityModel, twin_share, twins
+from ann_knn.voting.terms import Queries
 from ann_knn.voting.voters import WeightedLabels
 
 SAMPLE = 10_000  # rows, which fix a coverage of 0.9 to within about 0.003
@@ -26,10 +28,15 @@ def fit_probabilities(
     k: int,
     params: Callable[[int], Params],
     seed: int,
+    unseen: Array | None,
 ) -> ProbabilityModel:
-    """Fit to a sample of the selected rows. `params` gives those of a search for a depth."""
+    """Fit to a sample of the selected rows. `params` gives those of a search for a depth.
+
+    Under a learned metric, only the rows that it has not seen are like new queries.
+    """
     metric = searcher.segments.vectors.metric
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(among.mask))[:SAMPLE]
+    pool = among.mask if unseen is None or not (among.mask & unseen).any() else among.mask & unseen
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(pool))[:SAMPLE]
     most, depth = len(among) - 1, SPARE_DEPTH * k
     found = Neighbors.empty(len(rows), 0)
     with step("Fitting probabilities"):
@@ -45,4 +52,5 @@ def fit_probabilities(
             ):
                 break
             depth *= DEEPENING
-        return ProbabilityModel.fit(found, voters.labels.codes[rows], voters, k, metric)
+        queries = Queries.stored(searcher.segments.vectors, rows)
+        return ProbabilityModel.fit(found, voters.labels.codes[rows], voters, k, metric, queries)

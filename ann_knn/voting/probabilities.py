@@ -1,7 +1,8 @@
 """Calibrated probabilities from a query's neighbours, and conformal sets of labels.
 
 A class's score adds up the closeness of its three nearest rows, whether it is among the neighbours,
-the log of its count there and the log of its prior. A softmax turns the scores into probabilities.
+the log of its count there and the log of its prior. Where the rows allow it, the `terms` that their
+vectors give are added too. A softmax turns the scores into probabilities.
 All classes share the coefficients, which are fitted on rows that each leave themselves out.
 
 Such rows say nothing of a class that has one row, and little of one that has few. So a query whose
@@ -18,23 +19,35 @@ import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.support.types import Array
-from ann_knn.voting.tally import SPARSE_FROM, Tally, Unlisted, sort_by_class
+from ann_knn.voting.class_means import SHRINKAGES
+from ann_knn.voting.evidence import DISTANCE_TERMS, Evidence
+from ann_knn.voting.tally import SPARSE_FROM, Tally, Unlisted
+from ann_knn.voting.terms import Queries, have_terms
 from ann_knn.voting.voters import WeightedLabels
 
 NEIGHBORS, FEWEST_NEIGHBORS = 50, 2
 ROWS_A_NEIGHBOR = 4  # a small index uses fewer, so that they stay near
 SPARE_DEPTH = 2  # times the neighbours are searched for, so that twins can be left out
-NEAREST = 3
 # A twin is this many times nearer than the last neighbour. A query that repeats a stored row is far
 # easier than a new one, so each sort has coefficients and thresholds of its own.
 TWIN_RATIO = 20
 NEW, REPEAT = 0, 1
 
-# For the closenesses, the presence and the count: where the fit starts, how far it strays with few
-# rows to go by, and its limits. Near rows always count for something, and the softmax stays finite.
-START = np.array([5.0, 2.0, 2.0, 2.0, 0.5])
-SPREAD = np.array([10.0, 10.0, 10.0, 3.0, 1.0])
-LIMITS = [(0.1, 100), (0, 100), (0, 100), (0.1, 50), (0, 10)]
+# For each feature: where the fit starts, how far it strays with few rows to go by, and its limits.
+# Near rows always count for something, and the softmax stays finite.
+FEATURES = (
+    (5, 10, 0.1, 100),  # the closeness of the nearest row
+    (2, 10, 0, 100),
+    (2, 10, 0, 100),
+    (2, 3, 0.1, 50),  # the presence
+    (0.5, 1, 0, 10),  # the count
+    (0, 3, 0, 20),  # the share of the local weights
+    (0, 1, 0, 10),  # the error of the class's own
+    *[(0, 10, 0, 40), (0, 5, 0, 40)] * len(SHRINKAGES),  # the distance and the angle to its mean
+)
+START, SPREAD = np.array(FEATURES, float).T[:2]
+LIMITS = [each[2:] for each in FEATURES]
+MAX_EXPONENT = 600
 PRIOR_SPREAD = 0.5
 TOLERANCE = 1e-7
 
@@ -62,46 +75,6 @@ def twins(distances: Array, share: float) -> Array:
     return np.asarray(distances <= share * distances[:, -1:])
 
 
-class Evidence(NamedTuple):
-    """An entry for each class among each query's neighbours, ordered by query and then class.
-
-    Attributes
-    ----------
-    features : ndarray of shape (n_entries, 5)
-        They are all zero for a class that has no entry.
-    ordered, rows : ndarray of shape (n_queries, k)
-        The neighbours' classes in ascending order, and the neighbours in the same order.
-    starts, counts : ndarray of shape (n_entries,)
-        Where an entry's neighbours lie in those, once they are flattened.
-    """
-
-    queries: Array
-    codes: Array
-    features: Array
-    ordered: Array
-    rows: Array
-    starts: Array
-    counts: Array
-
-    @classmethod
-    def of(cls, found: Neighbors, row_codes: Array) -> Self:
-        """Sum up neighbours that come nearest first."""
-        order, ordered, is_first = sort_by_class(row_codes.take(found.rows))
-        starts = np.flatnonzero(is_first)
-        counts = np.diff(starts, append=ordered.size)
-        queries = starts // ordered.shape[1]
-
-        rows, distances = found.at_columns(order)
-        furthest = found.distances[queries, -1]
-        features = np.zeros((len(starts), len(START)))
-        for place in range(NEAREST):
-            some = np.flatnonzero((counts > place) & (furthest > 0))
-            features[some, place] = 1 - distances.ravel()[starts[some] + place] / furthest[some]
-        features[:, NEAREST] = 1
-        features[:, NEAREST + 1] = np.log(counts)
-        return cls(queries, ordered.ravel()[starts], features, ordered, rows, starts, counts)
-
-
 class Doubt(NamedTuple):
     """The chance that no near row has a query's class, as a logistic of the nearest distance."""
 
@@ -120,8 +93,8 @@ class ProbabilityModel:
 
     Attributes
     ----------
-    coefficients : ndarray of shape (11,)
-        Five for new queries, five for repeats, and that of the prior.
+    coefficients : ndarray of shape (2 * n_terms + 1,)
+        Those for new queries, those for repeats, and that of the prior.
     lowest_prior : float
         That of the rarest class in the fit, which says nothing about classes that are rarer still.
     thresholds : ndarray of shape (2, LEVELS)
@@ -141,12 +114,19 @@ class ProbabilityModel:
 
     @classmethod
     def fit(
-        cls, found: Neighbors, answers: Array, voters: WeightedLabels, k: int, metric: str
+        cls,
+        found: Neighbors,
+        answers: Array,
+        voters: WeightedLabels,
+        k: int,
+        metric: str,
+        queries: Queries | None = None,
     ) -> Self:
         """Fit to rows of known class, given at least k nearest other rows for each."""
         sizes = voters.class_sizes
+        start = START if queries and have_terms(voters.vectors, k) else START[:DISTANCE_TERMS]
         model = cls(
-            np.concatenate([START, START, [0.0]]),
+            np.concatenate([start, start, [0.0]]),
             lowest_prior=float(sizes[sizes > 0].min() / sizes.sum()),
             twin_share=twin_share(metric),
             thresholds=np.zeros((2, LEVELS)),
@@ -155,29 +135,46 @@ class ProbabilityModel:
             return model
         voters = voters.unweighted
         model = replace(model, steepness=KINSHIP * _intrinsic_dimension(found.first(k).distances))
-        found, answers, unknown = _examples(found, answers, sizes[answers], k, model.twin_share)
-        if not len(answers):
+        found, chosen, copies, unknown = _examples(found, sizes[answers], k, model.twin_share)
+        if not len(answers := answers[chosen]):
             return model
-        fitted = model._refitted(found, answers, voters)
-        scores = fitted.tally(found, voters).share_of(answers)
+        queries = queries and queries.of(chosen)._replace(copies=copies)
+        evidence = model._evidence(found, voters, queries)
+        fitted = model._refitted(found, evidence, answers, voters)
+        scores = fitted._tally(found, evidence, voters).share_of(answers)
         if FOLDS <= len(answers) < MIN_TO_SCORE_IN_PLACE:
             for fold in range(FOLDS):
                 is_held = np.arange(len(answers)) % FOLDS == fold
-                rest = fitted._refitted(found.of_queries(~is_held), answers[~is_held], voters)
-                tally = rest.tally(found.of_queries(is_held), voters)
-                scores[is_held] = tally.share_of(answers[is_held])
+                rest = fitted._refitted(found, evidence, answers, voters, is_held)
+                scores[is_held] = rest._tally(found, evidence, voters).share_of(answers)[is_held]
         sorts = model.sorts(found)
         new, repeats = np.append(scores[sorts == NEW], np.zeros(unknown)), scores[sorts == REPEAT]
         # Repeats are easier, so they can borrow from new queries, but never the other way round.
         repeats = repeats if len(repeats) >= FEWEST_FOR_THRESHOLDS else np.append(new, repeats)
         return replace(fitted, thresholds=np.stack([_thresholds(new), _thresholds(repeats)]))
 
-    def _refitted(self, found: Neighbors, answers: Array, voters: WeightedLabels) -> Self:
-        usual = ~self._is_beside_rare(found, voters)
+    def _refitted(
+        self,
+        found: Neighbors,
+        evidence: Evidence,
+        answers: Array,
+        voters: WeightedLabels,
+        is_held: Array | bool = False,
+    ) -> Self:
+        usual = ~(self._is_beside_rare(found, voters) | is_held)
         if not usual.any():
             return self
-        coefficients = self._likeliest(found.of_queries(usual), answers[usual], voters)
-        return replace(self, coefficients=coefficients)
+        some, sorts = evidence.of_queries(usual), self.sorts(found)[usual]
+        return replace(self, coefficients=self._likeliest(some, sorts, answers[usual], voters))
+
+    def _evidence(
+        self, found: Neighbors, voters: WeightedLabels, queries: Queries | None
+    ) -> Evidence:
+        evidence = Evidence.of(found, voters.labels.codes)
+        if len(self.coefficients) // 2 == DISTANCE_TERMS:
+            return evidence
+        assert queries is not None
+        return evidence.with_vectors(found, voters, queries)
 
     def _is_beside_rare(self, found: Neighbors, voters: WeightedLabels) -> Array:
         return voters.is_rare[voters.labels.codes[found.rows[:, 0]]] & (self.steepness > 0)
@@ -186,9 +183,13 @@ class ProbabilityModel:
         """Say of each query whether it is `NEW`, or a `REPEAT` of a stored row."""
         return np.where(twins(found.distances[:, [0, -1]], self.twin_share)[:, 0], REPEAT, NEW)
 
-    def tally(self, found: Neighbors, voters: WeightedLabels) -> Tally:
+    def tally(
+        self, found: Neighbors, voters: WeightedLabels, queries: Queries | None = None
+    ) -> Tally:
         """Return each class's probability. Weights multiply it, as a change of prior would."""
-        evidence = Evidence.of(found, voters.labels.codes)
+        return self._tally(found, self._evidence(found, voters, queries), voters)
+
+    def _tally(self, found: Neighbors, evidence: Evidence, voters: WeightedLabels) -> Tally:
         queries, codes = evidence.queries, evidence.codes
         bases = self._bases(self.coefficients, voters)
         odds = bases[codes] * _gains(self.coefficients, evidence, self.sorts(found))
@@ -217,10 +218,12 @@ class ProbabilityModel:
         shares[queries, codes] = odds
         return Tally(np.tile(np.arange(len(bases), dtype=codes.dtype), (len(scales), 1)), shares)
 
-    def sets(self, found: Neighbors, voters: WeightedLabels, coverage: float) -> Array:
+    def sets(
+        self, found: Neighbors, voters: WeightedLabels, queries: Queries, coverage: float
+    ) -> Array:
         """Mark classes for each query, among which is the true one for that share of queries."""
         voters = voters.unweighted
-        probabilities = self.tally(found, voters).dense(len(voters.class_sizes))
+        probabilities = self.tally(found, voters, queries).dense(len(voters.class_sizes))
         level = min(floor(round((1 - coverage) * LEVELS, 6)), LEVELS - 1)
         return np.asarray(probabilities >= self.thresholds[self.sorts(found), level][:, None])
 
@@ -233,11 +236,12 @@ class ProbabilityModel:
         bases = np.exp(coefficients[-1] * self._log_priors(voters))
         return np.where(voters.class_sizes > 0, bases, 0)
 
-    def _likeliest(self, found: Neighbors, answers: Array, voters: WeightedLabels) -> Array:
+    def _likeliest(
+        self, evidence: Evidence, sorts: Array, answers: Array, voters: WeightedLabels
+    ) -> Array:
         """The coefficients with the least log-loss, held near the start where rows are few."""
         from scipy.optimize import minimize  # slow to import
 
-        evidence, sorts = Evidence.of(found, voters.labels.codes), self.sorts(found)
         queries, codes = evidence.queries, evidence.codes
         is_repeat = (sorts == REPEAT)[queries, None]
         features = np.hstack(
@@ -249,18 +253,18 @@ class ProbabilityModel:
 
         def loss(coefficients: Array) -> tuple[float, Array]:
             bases = self._bases(coefficients, voters)
-            odds = bases[codes] * _gains(coefficients, evidence, sorts)
+            odds = bases[codes] * np.exp((features @ coefficients[:-1]).clip(max=MAX_EXPONENT))
             surplus = odds - bases[codes]
             totals = bases.sum() + np.bincount(queries, surplus)
             of_prior = np.bincount(queries, surplus * log_priors[codes])
             of_prior += np.sum(bases * log_priors)
-            expected = np.einsum("i,ij->j", odds / totals[queries], features)
+            expected = (odds / totals[queries]) @ features
             expected = np.append(expected, np.sum(of_prior / totals))
             penalty, slope = _penalty(coefficients)
             value = np.log(totals).sum() - observed @ coefficients + penalty
             return value, expected - observed + slope
 
-        bounds = [*LIMITS, *LIMITS, (-1, 1)]
+        bounds = [*LIMITS[: evidence.features.shape[1]] * 2, (-1, 1)]
         fitted = minimize(loss, self.coefficients, jac=True, bounds=bounds, tol=TOLERANCE)
         return np.asarray(fitted.x)
 
@@ -275,25 +279,28 @@ def _intrinsic_dimension(distances: Array) -> float:
 def _gains(coefficients: Array, evidence: Evidence, sorts: Array) -> Array:
     """What its neighbours multiply the odds of each entry's class by."""
     by_sort = coefficients[:-1].reshape(2, -1)
-    return np.asarray(np.exp(np.vecdot(evidence.features, by_sort[sorts[evidence.queries]])))
+    exponents = np.vecdot(evidence.features, by_sort[sorts[evidence.queries]])
+    return np.asarray(np.exp(exponents.clip(max=MAX_EXPONENT)))
 
 
 def _penalty(coefficients: Array) -> tuple[float, Array]:
     """A normal prior and its slope. Repeats are taken to be like new queries until shown not."""
     new, repeat = coefficients[:-1].reshape(2, -1)
-    from_start, from_new = (new - START) / SPREAD, (repeat - new) / SPREAD
+    start, spread = START[: len(new)], SPREAD[: len(new)]
+    from_start, from_new = (new - start) / spread, (repeat - new) / spread
     of_prior = coefficients[-1] / PRIOR_SPREAD
     value = (from_start @ from_start + from_new @ from_new + of_prior**2) / 2
-    slopes = (from_start - from_new) / SPREAD, from_new / SPREAD, [of_prior / PRIOR_SPREAD]
+    slopes = (from_start - from_new) / spread, from_new / spread, [of_prior / PRIOR_SPREAD]
     return value, np.concatenate(slopes)
 
 
 def _examples(
-    found: Neighbors, answers: Array, class_sizes: Array, k: int, share: float
-) -> tuple[Neighbors, Array, int]:
+    found: Neighbors, class_sizes: Array, k: int, share: float
+) -> tuple[Neighbors, Array, Array, int]:
     """Rows with a twin, which stand for repeats, and rows without their twins, for new queries.
 
-    With them comes the number of those that stand for queries of a class that no row has.
+    With them come which rows they are, how many rows each has hidden, and the number of those that
+    stand for queries of a class that no row has.
     """
     is_repeat = twins(found.first(k).distances, share)[:, 0]
     is_twin = twins(found.distances, share)
@@ -308,7 +315,9 @@ def _examples(
         found.first_where(~is_twin, k).of_queries(is_new),
         found.first(k).of_queries(is_repeat),
     ]
-    return Neighbors.concatenate(parts), np.append(answers[is_new], answers[is_repeat]), unknown
+    chosen = np.append(np.flatnonzero(is_new), np.flatnonzero(is_repeat))
+    hidden = np.append(copies[is_new], np.ones_like(copies)[is_repeat])
+    return Neighbors.concatenate(parts), chosen, hidden, unknown
 
 
 def _thresholds(scores: Array) -> Array:

@@ -17,7 +17,9 @@ from ann_knn.search.segments import Selection
 from ann_knn.support.batching import LARGE_CELLS, chunks
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
+from ann_knn.voting.probabilities import FEATURES
 from ann_knn.voting.tally import SPARSE_FROM
+from ann_knn.voting.terms import Queries
 from ann_knn.voting.vote import Vote
 from ann_knn.voting.voters import NO_VOTERS, WeightedLabels
 
@@ -86,6 +88,8 @@ class Voter:
         ranked = ranked or self.vote.needs_distances or own_rows is not None
         outputs = self.classes[:1].size
         tally_width = outputs * min(len(self.classes), SPARSE_FROM * k)
+        if self.vote.is_calibrated:
+            tally_width += len(FEATURES) * k + self.searcher.segments.vectors.values_a_row
         for part in chunks(len(queries), k + tally_width, "Voting", cells=LARGE_CELLS):
             request = SearchRequest(queries[part], k, self.plan.thorough, self.among, ranked)
             request = request._replace(shuffles_ties=self.vote.shuffles_ties)
@@ -100,7 +104,7 @@ class Voter:
             found = Neighbors(*answer)
             if self.vote.shuffles_ties and len(set(found.distances[0].tolist())) <= k:
                 break
-            tally = self.vote.tally_one(found, self.voters)
+            tally = self.vote.tally_one(found, self.voters, query)
             if margin is None or tally.margins()[0] > margin:
                 return tally
         return None
@@ -134,4 +138,6 @@ class Voter:
             found = self.searcher.search(request)
         else:
             found = search_leave_one_out(self.searcher, request, own_rows)
-        return Ballots(self.vote.tally(found, self.voters), found)
+        return Ballots(
+            self.vote.tally(found, self.voters, Queries(request.queries, own_rows)), found
+        )

@@ -1,6 +1,6 @@
 """How much say each neighbour has."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from ann_knn.errors import InputError
 from ann_knn.support.types import Array
 from ann_knn.voting.probabilities import ProbabilityModel, neighbors_for
 from ann_knn.voting.tally import JointTally, SingleTally, Tally
+from ann_knn.voting.terms import Queries
 from ann_knn.voting.voters import WeightedLabels
 
 
@@ -90,12 +91,12 @@ class Vote:
             weights *= columns.weights
         return WeightedLabels(labels, weights, columns.live)
 
-    def tally(self, found: Neighbors, voters: WeightedLabels) -> Any:
+    def tally(self, found: Neighbors, voters: WeightedLabels, queries: Queries) -> Any:
         """Count each query's vote by its first k neighbours, as a `Tally` or a `JointTally`."""
         found = found.first(self.k)
         if self.is_calibrated:
             assert self.model is not None
-            return self.model.tally(found, voters)
+            return self.model.tally(found, voters, queries)
         is_plain = not self.needs_distances and voters.weights is None
         weights = None if is_plain else self.neighbor_weights(found, voters.weights)
         codes = voters.labels.codes.take(found.rows)
@@ -105,15 +106,24 @@ class Vote:
             [Tally.of(own.codes[codes], weights, len(own.classes)) for own in voters.outputs]
         )
 
-    def tally_one(self, found: Neighbors, voters: WeightedLabels) -> Any:
+    def tally_one(self, found: Neighbors, voters: WeightedLabels, query: Array) -> Any:
         """Do the same for one query, where rows have one label each."""
         if self.is_calibrated:
-            return self.tally(found, voters)
+            return self.tally(found, voters, Queries(query.reshape(1, -1)))
         is_plain = not self.needs_distances and voters.weights is None
         weights = (
             None if is_plain else self.neighbor_weights(found.first(self.k), voters.weights)[0]
         )
         return SingleTally(voters.labels.codes.take(found.rows[0, : self.k]), weights)
+
+    def average(
+        self, found: Neighbors, targets_at: Callable[[Array], Array], row_weights: Array | None
+    ) -> Array:
+        """Return the weighted mean of the first k neighbours' targets: (n_queries, n_targets)."""
+        found = found.first(self.k)
+        weights = self.neighbor_weights(found, row_weights)
+        totals = np.einsum("qk,qkt->qt", weights, targets_at(found.rows))
+        return np.asarray(totals / weights.sum(axis=1, keepdims=True))
 
     def neighbor_weights(self, found: Neighbors, row_weights: Array | None) -> Array:
         """Return each neighbour's say, by its distance and its own weight."""

@@ -1,12 +1,15 @@
 """The labels of the rows that vote, and what follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ann_knn.data.labels import Labels
+from ann_knn.data.vectors import VectorStore
+from ann_knn.search.segments import Segments
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
+from ann_knn.voting.class_means import ClassMeans, Spread
 
 MAX_RARE_ROWS, RARITY = 3, 4
 NO_VOTERS = "This index has no rows to vote. Add some."
@@ -17,11 +20,29 @@ class WeightedLabels:
     """Each row's class and, if they differ, its weight with that of its class.
 
     `among` is a mask of the rows that vote, unless all do. Rows of weight zero never do.
+    With `vectors`, a calibrated vote looks at those too. `indexed` is how many of them the kind
+    holds, and `spreads` keeps what was measured of those from one snapshot to the next.
     """
 
     labels: Labels
     weights: Array | None = None
     among: Array | None = None
+    vectors: VectorStore | None = None
+    indexed: int | None = None
+    spreads: list[Spread] = field(default_factory=list)
+
+    def within(self, segments: Segments) -> "WeightedLabels":
+        """Return the same voters, with the vectors of an index."""
+        return replace(self, vectors=segments.vectors, indexed=segments.indexed_rows)
+
+    @lazy
+    def class_means(self) -> ClassMeans | None:
+        """Those of the rows that vote, unless they are too few or too long."""
+        assert self.vectors is not None
+        classes, codes = self.labels
+        indexed = len(codes) if self.indexed is None else self.indexed
+        rows = self.vectors.full("fit probabilities")
+        return ClassMeans.of(rows, self.mask, codes, len(classes), indexed, self.spreads)
 
     @lazy
     def class_sizes(self) -> Array:
@@ -71,7 +92,7 @@ class WeightedLabels:
     @lazy
     def unweighted(self) -> "WeightedLabels":
         """The same voters, with equal weights."""
-        return self if self.weights is None else WeightedLabels(self.labels, among=self.mask)
+        return self if self.weights is None else replace(self, weights=None, among=self.mask)
 
 
 def are_same(winners: Array, others: Array) -> Array:

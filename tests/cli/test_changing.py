@@ -65,7 +65,8 @@ def test_abstaining_and_explaining(run):
     assert rows[-1]["label"] is None
     why = KNNClassifier.load("i.knn").explain(Q[:1])
     assert [rows[0]["id_1"], rows[0]["id_2"]] == why.ids[0, :2].tolist()
-    assert rows[0]["votes"] == {c: v for c, v in zip(why.classes, why.votes[0], strict=True) if v}
+    votes = {c: v for c, v in zip(why.classes, why.votes[0], strict=True) if v}
+    assert rows[0]["votes"] == pytest.approx(votes, abs=1e-6)
     run("predict i.knn q.npy --abstain 0.1 --explain 2 -o out.parquet")
     assert pd.read_parquet("out.parquet")["label"].isna().iloc[-1]
 

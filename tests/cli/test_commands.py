@@ -35,7 +35,7 @@ def rows_of(text):
 
 
 def test_build_then_info_predict_and_search(run):
-    assert "Saved indexes" in run("build train.npz --metric euclidean").stdout
+    assert "Saved indexes" in run("build train.npz --metric euclidean -k 5").stdout
     facts = json.loads(run("info indexes/train.knn --json --verify").stdout)
     expected = {"rows": 1500, "dimensions": 16, "classes": list(range(6)), "k": 5}
     assert facts.items() >= (expected | {"metric": "euclidean", "format_version": 4}).items()
@@ -61,7 +61,7 @@ def test_build_then_info_predict_and_search(run):
 
 
 def test_evaluate_shows_every_kind_within_80_columns(run):
-    result = run("evaluate digits -k 5")
+    result = run("evaluate digits -k 5 --all")
     assert "cosine metric" in result.stderr
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert "…" not in result.stdout
@@ -147,7 +147,7 @@ def test_users_text_stays_text(cli):
     labels = ["=cmd()", "-5", "[red]\x1b[2J", "@a,b"]
     np.savez("odd.npz", X=np.eye(4), y=labels)
     assert "[red]\\x1b[2J" in cli("build odd.npz -k 1 -o odd.knn").stdout
-    assert "F1 of [red]\\x1b[2J" in cli("evaluate odd.knn --test odd.npz").stdout
+    assert "\n[red]\\x1b[2J" in cli("evaluate odd.knn --test odd.npz").stdout
     cli("predict odd.knn odd.npz -o out.csv")
     written = [row["label"] for row in rows_of(Path("out.csv").read_text())]
     assert written == ["'=cmd()", "-5", labels[2], "'@a,b"]

@@ -26,8 +26,8 @@ def test_predict_gives_sets_and_leaves_doubtful_rows(cli):
 
 def test_the_recommended_command_builds_what_was_measured(cli):
     load_wine(as_frame=True).frame.to_csv("wine.csv", index=False)
-    assert "Try --standardize" in cli("build wine.csv -k auto").stderr
-    assert "Try" not in cli("build iris -k auto").stderr
+    assert "on standardised columns" in cli("build wine.csv").stderr
+    assert "standardised" not in cli("build iris").stderr
     report = json.loads(cli("evaluate wine.csv --kind flat --json").stdout)
     built = json.loads(cli(report["command"].removeprefix("ann-knn ") + " --json").stdout)
     assert (built["standardize"], built["vote"]["weights"]) == (True, "calibrated")
@@ -80,5 +80,5 @@ def test_categories_come_from_every_shard(cli):
     Path("shards").mkdir()
     Path("shards/1.csv").write_text(TABLE)
     Path("shards/2.csv").write_text(TABLE.replace("blue", "amber"))
-    assert "lacked" not in cli("build shards --keep colour -o i.knn").stderr
+    assert "lacked" not in cli("build shards --keep colour -k 1 -o i.knn").stderr
     assert np.ptp(Index.load("i.knn").get(range(8)).vectors[:, 1:].sum(axis=1)) == 0

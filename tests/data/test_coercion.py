@@ -196,7 +196,7 @@ def test_labels_and_integers_that_are_ordered_categories_compare_in_their_order(
 def test_a_column_that_is_seldom_filled_is_standardised_whatever_its_unit():
     rows = np.random.default_rng(0).normal(size=(2000, 3))
     furthest = []
-    for unit in (1, 1e6):
+    for unit in (1e-3, 1e6):
         rows[:, 0] = np.where(np.arange(2000) < 2, unit, 0)
         index = Index.build(rows, "euclidean", standardize=True)
         furthest.append(index.search(rows[0], 4).distances[0, -1])

@@ -45,13 +45,11 @@ def test_the_regressor_equals_scikit_learns(weights, targets):
 
 
 @pytest.mark.parametrize("targets", [X[:, 0], X[:, :2]])
-def test_a_row_with_no_target_is_refused_until_it_is_removed(targets):
+def test_a_row_with_no_target_is_refused(targets):
     model = KNNRegressor().fit(X, targets)
     expected = model.predict(Q)
-    model.index_.add(Q[:1], ids=[5000])
-    with pytest.raises(AnnKnnError, match="no target"):
-        model.predict(Q)
-    model.index_.remove([5000])
+    with pytest.raises(AnnKnnError, match="Give each row a number"):
+        model.index_.add(Q[:1], ids=[5000])
     np.testing.assert_array_equal(model.predict(Q), expected)
 
 

@@ -55,9 +55,10 @@ def test_repeats_give_the_mean_and_variance_over_stratified_splits():
     assert flat.accuracy_variance == pytest.approx(np.var(accuracies, ddof=1))
 
 
-def test_labels_on_one_side_only_are_scored():
+def test_a_class_that_training_lacks_is_out_of_scope():
     report = evaluate(np.eye(3), [1, 2, 3], np.eye(3), ["1", "2", "9"], kind="flat", k=1)
-    assert report.results[0].f1_per_class == {"1": 1, "2": 1, "3": 0, "9": 0}
+    assert report.results[0].f1_per_class == {"1": 1, "2": 1}
+    assert report.quality.out_of_scope[:2] == (["9"], 1)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -65,7 +66,7 @@ def test_the_two_petal_columns_take_euclidean(seed):
     rows, labels = load_iris(return_X_y=True)
     chosen, told = (
         evaluate(rows[:, 2:], labels, kind="flat", metric=metric, seed=seed)
-        for metric in (None, "euclidean")
+        for metric in (["cosine", "euclidean"], "euclidean")
     )
     assert chosen.metric == "euclidean"
     assert chosen.results[0].accuracy == told.results[0].accuracy > 0.85
@@ -162,8 +163,8 @@ def test_the_page_stands_alone_and_keeps_labels_as_text(classes, tmp_path):
     text = (tmp_path / "out.html").read_text()
     assert "<script" not in text
     assert all(escape(label) in text for label in labels[:classes])
-    assert text.count("<svg") == 5
-    assert not re.search(r'(src|href)="[^#]', text)
+    assert text.count("<svg") == 3 + len(report.confidence.reliability[:2])
+    assert not re.search(r'(src|href)="(?!#|data:)', text)
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 

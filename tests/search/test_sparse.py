@@ -55,7 +55,7 @@ def test_memory_follows_the_values_that_are_not_zero(tmp_path):
         columns = rows.indices.astype(np.int64) * 3_000_000
         return sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], 10**9))
 
-    expected = KNNClassifier("auto", "cosine").fit(DENSE[:800], y).predict(DENSE[800:])
+    expected = KNNClassifier("auto", "cosine").fit(X, y).predict(Q)
     tracemalloc.start()
     KNNClassifier("auto", "cosine").fit(spread(X), y).save(tmp_path / "i")
     predicted = KNNClassifier.load(tmp_path / "i").predict(spread(Q))
@@ -104,7 +104,9 @@ def test_files_stay_sparse(cli):
     for name, part in (("a.svm", slice(700)), ("b.svm", slice(700, None))):
         dump_svmlight_file(X[part], y[part], name)
     sparse.save_npz("q.npz", Q)
-    assert ", sparse" in cli("build a.svm -o i.knn --metric euclidean --weights distance").stdout
+    assert (
+        ", sparse" in cli("build a.svm -o i.knn --metric euclidean -k 5 --weights distance").stdout
+    )
     cli("add i.knn b.svm")
     lines = cli("predict i.knn q.npz").stdout.splitlines()[1:]
     expected = KNeighborsClassifier(weights="distance").fit(DENSE[:800], y).predict(DENSE[800:])

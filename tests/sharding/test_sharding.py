@@ -85,7 +85,8 @@ def test_every_command_opens_a_sharded_index(client, cli, monkeypatch):
     pd.DataFrame({"v": list(X), "label": y}).to_parquet("train.parquet", row_group_size=700)
     np.savez("test.npz", X=Q, y=y_of_Q)
     address = f"--scheduler {client.scheduler.address}"
-    cli(f"build train.parquet --metric euclidean --shards 4 --kind flat -o i.knn {address}")
+    cli(f"build train.parquet --metric euclidean --shards 4 --kind flat -k 5 -o i.knn {address}")
+    assert "held-out" in cli(f"build train.parquet --shards 2 -o j.knn {address}").stdout
     shard = Index.load(sorted(Path("i.knn.shards").iterdir())[1])  # an ordinary index
     assert shard.get(1500).vectors.tolist() == [X[1500].tolist()]
     exact = KNeighborsClassifier().fit(X, y)

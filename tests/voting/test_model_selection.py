@@ -17,7 +17,7 @@ def test_one_search_scores_a_vote_as_leave_one_out_does(k, weights):
         "euclidean", False, 20, THOROUGH
     )
     predicted = cross_val_predict(KNeighborsClassifier(k, weights=weights), X, y, cv=LeaveOneOut())
-    assert neighbors.correct(Vote(k, weights)).sum() == (predicted == y).sum()
+    assert neighbors.scores(Vote(k, weights)).sum() == (predicted == y).sum()
 
 
 def test_auto_takes_many_neighbours_for_noisy_labels_and_few_for_fine_ones():
@@ -36,5 +36,5 @@ def test_rows_of_one_group_do_not_vouch_for_each_other():
     groups = np.arange(1000) // 5
     X, y = rng.normal(size=(200, 6))[groups], rng.integers(0, 2, 200)[groups]
     y = Labels.encode(y, len(y))
-    assert ModelSelector(X, y, 0).correct("euclidean", False, Vote(1)).mean() == 1
-    assert ModelSelector(X, y, 0, groups).correct("euclidean", False, Vote(1)).mean() < 0.7
+    assert ModelSelector(X, y, 0).scores("euclidean", False, Vote(1)).mean() == 1
+    assert ModelSelector(X, y, 0, groups).scores("euclidean", False, Vote(1)).mean() < 0.7

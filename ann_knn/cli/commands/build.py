@@ -1,5 +1,6 @@
 """`ann-knn build`."""
 
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,15 +9,17 @@ from typer import Argument, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.output import note, plain, print_json
-from ann_knn.cli.reading import EMBEDDING, LABELS, METADATA, reads
+from ann_knn.cli.reading import EMBEDDING, LABELS, METADATA, TARGET, reads
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
 if TYPE_CHECKING:
-    from ann_knn.readers import ReadOptions, Table
+    from ann_knn.readers import ReadOptions
+
+MIN_ROWS_TO_CHOOSE = 20
 
 
-@reads(EMBEDDING, LABELS, METADATA)
+@reads(EMBEDDING, LABELS, TARGET, METADATA)
 def build(
     reading: "ReadOptions",
     data: Annotated[str, Argument(metavar="DATA", help=o.DATA)],
@@ -31,7 +34,7 @@ def build(
     k: Annotated[
         str | None,
         Option(
-            "-k", metavar="N|sqrt|auto", help="Neighbours: by default 5 with labels, 10 without."
+            "-k", metavar="N|sqrt|auto", help="Neighbours: by default auto with labels, 10 without."
         ),
     ] = None,
     weights: o.Weights = None,
@@ -52,19 +55,23 @@ def build(
     seed: o.Seed = 0,
     threads: o.Threads = None,
 ) -> None:
-    """Index vectors or texts, tune the search, and save one file.
+    """Index a table, vectors, texts or images, tune the search, and save one file.
+
+    With labels or a target, and no -k, it also chooses the metric, k and the weights.
 
     \b
     Examples:
       ann-knn build digits
-      ann-knn build train.csv --label species --standardize
-      ann-knn build tickets.tsv --embed sentence-transformers/all-MiniLM-L6-v2 -k auto
+      ann-knn build train.csv --label species
+      ann-knn build houses.csv --target price
+      ann-knn build tickets.tsv --embed sentence-transformers/all-MiniLM-L6-v2
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
         from ann_knn.cli import files
         from ann_knn.cli.describing import describe
         from ann_knn.config import VoteOptions
+        from ann_knn.evaluation.held_out import held_out_scores
         from ann_knn.index import Index
         from ann_knn.readers import Layout
         from ann_knn.readers.sources import unpacked_name
@@ -75,30 +82,33 @@ def build(
         output = output or Path("indexes", f"{unpacked_name(Path(data).absolute()).stem}.knn")
         files.protect(output, data, reading.label_file, queries, writes_index=True)
         with Index.replacing(output, force):
-            table = files.read(data, reading)
+            open_metric = o.metric_to_read_for(metric, k, standardize)
+            table = files.read(data, replace(reading, metric=open_metric))
             rows, width = table.X.shape
             vote = o.given(weights=weights, temperature=temperature, agreement=agreement)
-            if vote or k == "auto":
+            if (vote or k == "auto") and not table.target:
                 files.labels_of(table, data, "--label-file")
             if recall is not None:
                 vote["agreement"] = None
 
             start = perf_counter()
-            options = o.given(
-                recall=recall, standardize=standardize, compact=compact, memory=memory
-            )
+            predicts = table.labels is not None or table.target is not None
+            chooses = k == "auto" or (predicts and not k and rows >= MIN_ROWS_TO_CHOOSE)
+            options = o.given(recall=recall, compact=compact, memory=memory, target=table.target)
             options.update(
-                metric=metric or table.metric or (None if table.holds_text else "auto"),
+                metric=metric or files.metric_for(table, open_metric),
+                standardize=standardize
+                or (None if chooses and files.is_plain(table, metric) else False),
                 kind=kind,
                 ids=files.ids_of(table),
                 labels=table.labels,
                 metadata=table.other_metadata,
                 embed=reading.embed,
-                k=o.parse_k(k) if k else _default_k(labelled=table.labels is not None),
+                k="auto" if chooses else o.parse_k(k) if k else _default_k(predicts),
                 seed=seed,
             )
             # With few rows and no wishes, the vote is settled when it is needed, and so can grow.
-            if table.labels is not None and (k or vote or rows >= options["k"]):
+            if predicts and (k or vote or chooses or rows >= options["k"]):
                 options["vote"] = VoteOptions(**vote, shuffle_ties=not k)
             if table.layout:
                 options.update(features=table.layout.names, layout=table.layout.to_dict())
@@ -106,24 +116,23 @@ def build(
                 layout = table.layout or Layout.plain(width)
                 options["queries"] = files.read(queries, reading.for_later_file(True), layout).rows
 
-            if shards is None:
-                index = Index.build(table.rows, **options)
-                index.save(output)
-            else:
-                with files.connected(scheduler) as client:
+            with files.connected(scheduler) as client:
+                if shards is None:
+                    index = Index.build(table.rows, **options)
+                    index.save(output)
+                else:
                     index = Index.build_sharded(table.rows, output, shards, client, **options)
+                seconds = perf_counter() - start
+                facts: dict[str, Any] = index.info() | {
+                    "path": str(output),
+                    "build_seconds": seconds,
+                }
+                if chooses and not compact:
+                    facts["held_out"] = held_out_scores(index)
 
-        facts: dict[str, Any] = index.info() | {
-            "path": str(output),
-            "build_seconds": perf_counter() - start,
-        }
-        if options["metric"] == "auto":
-            note(f"Took the {index.metric} metric; --metric changes that.")
-        if k == "auto":
-            chosen = f"k = {facts['k']} with {facts['vote']['weights']} weights"
-            note(f"Took {chosen}: the best on the training rows.")
-            if not (standardize or table.holds_text):
-                _suggest_standardizing(table, index.metric, seed)
+        if not (metric or table.metric or table.needs_embedding):
+            scaled = ", on standardised columns" if index.standardizes and not standardize else ""
+            note(f"Took the {index.metric} metric{scaled}; --metric changes that.")
         if facts["vote"] and facts["k"] > rows:
             too_large = f"k is {facts['k']}, above the number of rows"
             note(f"{too_large}, so this index can search but not predict.")
@@ -131,17 +140,6 @@ def build(
             print_json(facts)
         else:
             print(f"Saved {plain(output)} in {facts['build_seconds']:.1f} s\n{describe(facts)}")
-
-
-def _suggest_standardizing(table: "Table", metric: str, seed: int) -> None:
-    from ann_knn.evaluation.advice import advise_standardizing
-
-    assert table.labels is not None
-    for advice in advise_standardizing(table.X, table.labels, metric, seed):
-        note(
-            f"Try --standardize: on the training rows it scores {advice.accuracy:.3f}, "
-            f"against {advice.against:.3f}."
-        )
 
 
 def _default_k(labelled: bool) -> int:

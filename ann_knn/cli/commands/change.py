@@ -50,14 +50,15 @@ def add(
             table = files.read(data, reading, files.layout_of(index))
             labels = None if unlabelled else files.labels_of(table, data, "--label-file")
             given_ids = None if table.ids_are_row_numbers and not replacing else table.ids
-            rows: Any = table.rows
+            rows = files.rows_of(table, index)
             if not (before or schema.features) and table.layout and table.layout.names:
                 rows = dict(zip(table.layout.names, rows[:].T, strict=True))  # for it to learn
+            metadata = table.other_metadata
             ids = index.add(
                 rows,
                 schema.convert_ids(given_ids),
                 schema.convert_labels(labels),
-                schema.convert_metadata(table.other_metadata),
+                schema.convert_metadata(metadata),
                 replace=replacing,
             ).tolist()
         added = len(index) - before

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from ann_knn.cli import options as o
 from ann_knn.cli.output import note, print_json, say
-from ann_knn.cli.reading import EMBEDDING, GROUPS, LABELS, as_words, reads
+from ann_knn.cli.reading import EMBEDDING, GROUPS, LABELS, TARGET, as_words, reads
 from ann_knn.cli.running import running
 from ann_knn.errors import InputError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ann_knn.readers import ReadOptions
 
 
-@reads(EMBEDDING, LABELS, GROUPS)
+@reads(EMBEDDING, LABELS, TARGET, GROUPS)
 def evaluate(
     reading: "ReadOptions",
     data: Annotated[str, Argument(metavar="DATA|INDEX", help=f"{o.DATA} Or a saved index.")],
@@ -33,7 +33,7 @@ def evaluate(
         int | None, Option(metavar="N", help="Give mean and variance over N random splits.")
     ] = None,
     kind: Annotated[
-        str | None, Option(metavar="K,K", help=f"From {o.KINDS}; by default all that suit.")
+        str | None, Option(metavar="K,K", help=f"From {o.KINDS}; by default most that suit.")
     ] = None,
     metric: o.Metric = None,
     k: Annotated[
@@ -63,13 +63,15 @@ def evaluate(
         float | None,
         Option(metavar="ACCURACY", help="Exit with 1 if the starred result is less accurate."),
     ] = None,
-    everything: Annotated[bool, Option("--all", help="Show every setting of every kind.")] = False,
+    everything: Annotated[
+        bool, Option("--all", help="Try hnsw, lsh and lower recalls too, and show every result.")
+    ] = False,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
 ) -> None:
-    """Find the most accurate settings, and compare each kind with exact search.
+    """Judge the best settings beside simpler models, and compare kinds with exact search.
 
     \b
     Examples:
@@ -124,12 +126,13 @@ def evaluate(
             labelled = bool(weights or agreement or fail_under)
             report = _of_data(
                 data,
-                reading,
+                replace(reading, metric=o.metric_to_read_for(metric, k, standardize)),
                 test,
                 test_label_file,
-                labelled,
-                settings | splitting | {"seed": seed},
+                labelled and not reading.target,
+                settings | splitting | {"seed": seed, "everything": everything},
             )
+        report = replace(report, name=Path(data).absolute().name)
         if fail_under is not None and not report.labelled:
             raise InputError("--fail-under judges accuracy, which needs labels. Give them.")
 
@@ -168,9 +171,13 @@ def _of_index(
         rows = (
             files.read(train, reading.for_later_file(queries=True), layout).rows if train else None
         )
-        reading = replace(reading, label_file=labels, queries=not index.schema.has_labels)
+        predicts = index.schema.has_labels or index.regression
+        reading = replace(
+            reading, label_file=labels, queries=not predicts, no_label=bool(index.regression)
+        )
         table = files.read(test, reading, layout)
-        return evaluate_index(index, table.rows, table.labels, rows)
+        answers = files.targets_of(table, test) if index.regression else table.labels
+        return evaluate_index(index, files.rows_of(table, index), answers, rows)
 
 
 def _of_data(
@@ -183,6 +190,7 @@ def _of_data(
 ) -> "Report":
     from ann_knn.cli import files
     from ann_knn.evaluation import comparison
+    from ann_knn.evaluation.examples import shown_from, with_examples
     from ann_knn.readers import Layout
 
     if test and reading.group:
@@ -190,15 +198,26 @@ def _of_data(
     table = files.read(data, reading)
     X_test = y_test = None
     y = files.labels_of(table, data, "--label-file") if labelled else table.labels
+    y = files.targets_of(table, data) if table.target else y
+    tested = table
     if test:
         layout = table.layout or Layout.plain(table.X.shape[1])
-        tested = files.read(test, reading.for_later_file(y is None, labels), layout)
-        X_test = tested.rows
-        y_test = None if y is None else files.labels_of(tested, test, "--test-label-file")
-    if table.metric:
-        options = {"metric": table.metric} | options
-    report = comparison.evaluate(table.rows, y, X_test, y_test, groups=table.groups, **options)
-    if "metric" not in options:
+        later = replace(reading.for_later_file(y is None, labels), metric=reading.metric)
+        tested = files.read(test, later, layout)
+        X_test = files.named_rows(tested, layout)
+        if y is not None and not table.target:
+            y_test = files.labels_of(tested, test, "--test-label-file")
+        elif table.target:
+            y_test = files.targets_of(tested, test)
+    if chooses := "metric" not in options:
+        options["metric"] = files.metric_for(table, reading.metric)
+    X = files.named_rows(table, table.layout)
+    options |= {"groups": table.groups, "target": table.target is not None}
+    report = comparison.evaluate(X, y, X_test, y_test, **options)
+    if chooses and not (table.metric or table.needs_embedding):
         note(f"Took the {report.metric} metric; --metric changes that.")
+    if table.images is not None:
+        report = with_examples(report, shown_from(table.images), shown_from(tested.images))
     source = shlex.join([data, *as_words(reading)])
-    return replace(report, command=str(report.command).replace("DATA", source, 1))
+    command = str(report.command).replace("DATA", source, 1)
+    return replace(report, command=command, left_out=[*table.left_out, *report.left_out])

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from ann_knn.support.types import Array
 
 SHARE_DECIMALS = 6
+ONLY_FOR_LABELS = (
+    "This index predicts a number, and --abstain, --min-confidence, --coverage and --explain are "
+    "for labels. Leave them out; `ann-knn search` shows the neighbours."
+)
 
 
 @reads()
@@ -50,7 +54,7 @@ def predict(
     as_json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
-    """Classify rows, as CSV of id, label and confidence.
+    """Classify rows, as CSV of id, label and confidence, or predict a target, as id and value.
 
     Confidence is the winning class's share of the vote. With calibrated weights, it is the
     probability that the label is right.
@@ -78,6 +82,15 @@ def predict(
             raise InputError("--show adds to the rows that voted. Give --explain too.")
         with files.opened(path, scheduler) as index:
             among = parse_where(index, where, must_match=True)
+            if index.regression:
+                if any(each is not None for each in (abstain, min_confidence, coverage, explain)):
+                    raise InputError(ONLY_FOR_LABELS)
+                queries = files.queries(asked_about, index, reading, to_search=False)
+                values = (
+                    {"id": ids, "value": index.estimate(rows, among)} for rows, ids in queries
+                )
+                writing.write(values, output, as_json)
+                return
             stored = showing.shown_columns(index, show)
             k, _ = index.vote
             if shown and index.classes.ndim > 1:

@@ -1,14 +1,17 @@
 """A report as one self-contained HTML page, or as its main plot."""
 
 import io
+from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
+from operator import itemgetter
 from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ann_knn.errors import InputError
+from ann_knn.evaluation.quality import Example
 from ann_knn.evaluation.report import Report
 from ann_knn.evaluation.reports import plots, verdict
 from ann_knn.support import atomic_files
@@ -39,6 +42,12 @@ th, td { padding: .15rem .5rem; text-align: right; border-bottom: 1px solid #e8e
 .remark { border-left: 3px solid #e69f00; padding-left: .8rem }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr));
   gap: 0 2.5rem }
+.mistake { display: grid; grid-template-columns: repeat(auto-fit, minmax(12rem, 1fr));
+  border-bottom: 1px solid #e8e8e8; font-size: .85rem }
+figure { margin: 0; padding: .5rem .6rem; overflow-wrap: anywhere; unicode-bidi: isolate }
+figure:first-child { background: #fdf3e3 }
+figcaption { color: #555; margin-bottom: .2rem }
+img { height: 5rem; image-rendering: pixelated }
 meter { width: 4.5rem; vertical-align: middle }
 summary { cursor: pointer; color: #0072b2; margin: .4rem .5rem }
 """
@@ -62,18 +71,20 @@ def write(report: Report, path: Path) -> None:
 
 def html(report: Report) -> str:
     """Return the page."""
-    title = escape(verdict.headline(report))
-    sizes = _section("Size of the saved index", _svg(plots.sizes(report)))
-    by_k = _section("Accuracy against k", _svg(plots.against_k(report))) if report.by_k else ""
-    classes = _classes(report) if report.labelled else ""
+    title = escape(verdict.title(report))
     parts = [
         f"<h1>{title}</h1>",
         f'<p class="quiet">{escape(verdict.subject(report))}</p>',
+        _table([], verdict.quality(report), text=2),
+        _remarks(verdict.cautions(report)),
+        f'<div class="pair">{_classes(report)}</div>' if report.labelled else "",
+        _mistakes(report),
+        f'<div class="pair">{_plots(report)}</div>',
+        f"<h2>{escape(verdict.headline(report))}</h2>",
         f"<pre>{escape(report.command)}</pre>" if report.command else "",
         _table([], verdict.evidence(report), text=2),
-        *(f'<p class="remark">{escape(line)}</p>' for line in verdict.remarks(report)),
-        _section("What speed costs", _svg(plots.main(report))),
-        f'<div class="pair">{_confidence(report)}{sizes}{by_k}{classes}</div>',
+        _remarks(verdict.remarks(report)),
+        _svg(plots.main(report)) if len(plots.shown_results(report)) > 1 else "",
         _section("All results", _results(report)),
     ]
     return (
@@ -83,39 +94,72 @@ def html(report: Report) -> str:
     )
 
 
-def _confidence(report: Report) -> str:
-    if report.confidence is None:
-        return ""
-    reliability = _section("Reliability diagram", _svg(plots.reliability(report.confidence)))
-    coverage = _svg(plots.against_coverage(report.confidence))
-    return reliability + _section("Accuracy against coverage", coverage)
+def _remarks(lines: list[str]) -> str:
+    return "".join(f'<p class="remark">{escape(line)}</p>' for line in lines)
+
+
+def _plots(report: Report) -> str:
+    """Those that have more than one point."""
+    confidence, figures = report.confidence, {}
+    if confidence and len(confidence.reliability) > 1:
+        figures["Reliability diagram"] = plots.reliability(confidence)
+    if confidence and len(confidence.by_min_confidence) > 1:
+        figures["Accuracy against coverage"] = plots.against_coverage(confidence)
+    if len(report.by_k) > 1:
+        figures["Accuracy against k"] = plots.against_k(report)
+    if len({result.kind for result in report.results}) > 1:
+        figures["Size of the saved index"] = plots.sizes(report)
+    return "".join(_section(title, _svg(figure)) for title, figure in figures.items())
+
+
+def _mistakes(report: Report) -> str:
+    lines = []
+    for example, predicted, confidence, neighbors in report.quality.mistakes:
+        sure = "" if confidence is None else f", at {confidence:.0%}"
+        caption = f"<b>{_cell(example.label)}</b>, taken for <b>{_cell(predicted)}</b>{sure}"
+        cells = [_example(example, caption), *(_example(n, _cell(n.label)) for n in neighbors)]
+        lines.append(f'<div class="mistake">{"".join(cells)}</div>\n')
+    title = "The most confident mistakes" if report.labelled else "The largest errors"
+    about = '<p class="quiet">Each test row comes first, and then its nearest training rows.</p>'
+    return _section(title, about + "".join(lines)) if lines else ""
+
+
+def _example(example: Example, caption: str) -> str:
+    content = escape(example.text or f"row {example.row:,}")
+    if example.thumbnail:
+        source = f"data:image/png;base64,{b64encode(example.thumbnail).decode()}"
+        content = f'<img src="{source}" alt="row {example.row:,}">'
+    return f"<figure><figcaption>{caption}</figcaption>{content}</figure>"
 
 
 def _classes(report: Report) -> str:
-    best, exact = report.best, report.results[0].f1_per_class
-    header = ["class", "", "F1"] if best.exact else ["class", "", "F1", "against exact"]
-    rows = []
-    for name, f1 in sorted(best.f1_per_class.items(), key=lambda item: item[1]):
-        row = [name, f1, f"{f1:.3f}"]
-        rows.append(row if best.exact else [*row, f"{f1 - exact.get(name, 0):+z.3f}"])
+    best, f1 = report.best, report.results[0].f1_per_class
+    header = ["class", "rows", "precision", "recall", "F1", ""]
+    rows = [
+        [name, f"{count:,}", f"{precision:.3f}", f"{recall:.3f}", f"{f1[name]:.3f}", f1[name]]
+        for name, count, _, precision, recall in report.quality.classes
+    ]
+    rows.sort(key=itemgetter(-1))
     scores = _table(header, rows[:FIRST_CLASSES])
     if rest := rows[FIRST_CLASSES:]:
         scores += f"<details><summary>{len(rest):,} more</summary>{_table(header, rest)}</details>"
     mistakes = [[c["label"], c["predicted"], f"{c['rows']:,}"] for c in best.confusions]
     confusions = _table(["class", "taken for", "rows"], mistakes, text=2) or "<p>None.</p>"
-    return _section("F1 of each class, weakest first", scores) + _section(
+    return _section("Each class, weakest first", scores) + _section(
         "Commonest confusions", confusions
     )
 
 
 def _results(report: Report) -> str:
     figures = {"accuracy": "accuracy", "macro F1": "f1_macro", "agreement": "agreement"}
-    figures = (figures if report.labelled else {}) | {"recall": "recall"}
+    figures = figures | {"neighbours found": "recall"} if report.labelled else {"recall": "recall"}
+    if report.best.r2 is not None:
+        figures = {"R²": "r2"} | figures
     header = ["kind", "tuned for", *figures, "queries/s", "speed", "ms alone", "build", "size"]
     rows = [
         [
             result.kind,
-            f"{result.tuned_for}, so exact" if result.fell_back else result.tuned_for,
+            verdict.tuned_for(report, result) + (", so exact" if result.fell_back else ""),
             *(f"{getattr(result, name):.4f}" for name in figures.values()),
             f"{float(f'{result.queries_per_second:.3g}'):,.0f}",
             f"{result.speedup:.1f}x",

@@ -1,5 +1,6 @@
 """A report's plots. They draw no text of the user's."""
 
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -25,6 +26,7 @@ APPROXIMATE = [name for name, kind in KINDS.items() if kind.approximates]
 BARS_OF_ROOM = 6  # so that a few bars are no thicker than many
 SMALLEST_AREA, LARGEST_AREA = 12, 200  # of a point, in square points
 NAMED_SHARES = (0.7, 0.9)  # of the rows labelled, where the plot names the least confidence
+MIN_SPAN = 0.02  # of an axis of shares
 INK, GREY = "#222222", "#8a8a8a"
 
 
@@ -44,19 +46,35 @@ def main(report: Report) -> Figure:
 def titled(report: Report) -> Figure:
     """Return the main plot under the report's conclusion."""
     figure = main(report)
-    figure.suptitle(f"{verdict.headline(report)}\n{verdict.subject(report)}", x=0.01, ha="left")
+    lines = (
+        verdict.title(replace(report, name="")),
+        verdict.headline(report),
+        verdict.subject(report),
+    )
+    figure.suptitle("\n".join(lines), x=0.01, ha="left")
     return figure
+
+
+def shown_results(report: Report) -> list[Result]:
+    """Return the results that are points of the main plot."""
+    return [r for r in report.results if not r.fell_back or r is report.best]
+
+
+def _cover_interval(axes: Axes, interval: list[float] | None) -> None:
+    """Shade the 95% interval and keep it in view, so that noise looks as small as it is."""
+    if interval:
+        low, high = interval
+        axes.axhspan(low, high, color=GREY, alpha=0.12, lw=0, label="95% interval")
+        bottom, top = axes.get_ylim()
+        margin = max(high - low, MIN_SPAN) / 2
+        axes.set_ylim(min(bottom, low - margin), max(top, min(high + margin, 1 + margin / 4)))
 
 
 def _against_throughput(axes: Axes, report: Report, name: str) -> None:
     def points(results: list[Result]) -> tuple[list[float], list[float]]:
         return [r.queries_per_second for r in results], [getattr(r, name) for r in results]
 
-    shown = [r for r in report.results if not r.fell_back or r is report.best]
-    frontier: list[Result] = []
-    for result in sorted(shown, key=lambda result: -result.queries_per_second):
-        if not frontier or getattr(result, name) > getattr(frontier[-1], name):
-            frontier.append(result)
+    shown = shown_results(report)
     for kind in APPROXIMATE:
         if own := [result for result in shown if result.kind == kind]:
             style = _style(kind)
@@ -68,11 +86,16 @@ def _against_throughput(axes: Axes, report: Report, name: str) -> None:
     for result in exact:
         where = result.queries_per_second, getattr(result, name)
         axes.annotate(result.kind, where, (0, 9), textcoords="offset points", ha="center", size=9)
-    axes.plot(*points(frontier), color=GREY, lw=5, alpha=0.3, zorder=1, label="frontier")
     chosen = "recommended" if report.command else "this index"
     axes.plot(*points([report.best]), "o", ms=15, mfc="none", mec=INK, mew=1.4, label=chosen)
     axes.margins(0.08, 0.14)
-    axes.set(xscale="log", xlabel="queries a second", ylabel=name)
+    _cover_interval(axes, getattr(exact[0], f"{name}_interval"))
+    is_found = name == "recall" and report.labelled
+    axes.set(
+        xscale="log",
+        xlabel="queries a second",
+        ylabel="true neighbours found" if is_found else name,
+    )
     _set_ticks(axes)
     _tidy(axes)
 
@@ -129,6 +152,7 @@ def against_k(report: Report) -> Figure:
         axes.axhline(accuracy, color=COLOURS[2], lw=1.2, label="calibrated weights, test rows")
     else:
         axes.axvline(report.k, color=INK, ls=":", lw=0.9, label=f"k = {report.k}")
+    _cover_interval(axes, report.results[0].accuracy_interval)
     axes.set(xscale="log", xlabel="k", ylabel="accuracy")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -169,6 +193,7 @@ def against_coverage(confidence: Confidence) -> Figure:
     axes.set(
         xlabel="rows labelled, the most confident first", ylabel="their accuracy", xlim=(0, 1.03)
     )
+    axes.set_ylim(bottom=min(axes.get_ylim()[0], max(accuracy) - MIN_SPAN))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(ScalarFormatter(useOffset=False))
     _tidy(axes)

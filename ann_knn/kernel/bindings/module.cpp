@@ -1,5 +1,6 @@
 // The Python module.
 #include "brute_force.hpp"
+#include "local_weights.hpp"
 #include "search.hpp"
 
 using namespace knn;
@@ -34,6 +35,26 @@ NB_MODULE(_ann_knn_kernel, module) {
                  answers_in(rows, distances, matrix(queries), matrix(data)));
         },
         nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is, as_is, nb::arg(), Unlocked());
+
+    module.def(
+        "local_weights",
+        [](std::string_view metric, const Rows& data, const Rows& queries,
+           const Array<const int64_t, -1, -1>& rows, const Array<const bool, -1, -1>& is_first,
+           const Array<const double, -1>& scales, float ridge,
+           const Array<float, -1, -1, 2>& weights, size_t threads) {
+            const size_t count = queries.shape(0), k = rows.shape(1);
+            require(queries.shape(1) == data.shape(1), "queries and rows differ in width");
+            require(k > 0 && rows.shape(0) == count && scales.size() == count &&
+                        is_first.size() == count * k && weights.size() == 2 * count * k,
+                    "the neighbours need a line for each query");
+            for (size_t i = 0; i < rows.size(); ++i) {
+                require(size_t(rows.data()[i]) < data.shape(0), "no such row");
+            }
+            local_weights({*chosen, threads}, metric_named(metric), matrix(data), matrix(queries),
+                          {rows.data(), is_first.data(), scales.data(), k}, ridge, weights.data());
+        },
+        nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), as_is,
+        nb::arg(), Unlocked());
 
     module.def(
         "brute_force",

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cut.hpp"
+#include "gram.hpp"
 #include "measure.hpp"
 #include "nibbles.hpp"
 #include "records.hpp"
@@ -13,4 +14,5 @@
 #define KNN_ROUTINES(name)                                                                 \
     {name,   load,   shift,           project,       quantise, scan,       mix,     round, \
      unpack, refine, measure_nibbles, sign,          tabulate, scan_signs, between, cut,   \
-     select, minima, find_lowest,     insert_sorted, sort,     measure}
+     select, minima, find_lowest,     insert_sorted, sort,     measure,    offsets, gram,  \
+     solve}

@@ -6,9 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ann_knn.config import LEARNED, WITH_GAPS
 from ann_knn.errors import InputError
 from ann_knn.readers import cells
-from ann_knn.readers.inference import categories, from_content, from_layout, ids, texts, values
+from ann_knn.readers.inference import (
+    categories,
+    from_content,
+    from_layout,
+    ids,
+    texts,
+    values,
+    words,
+)
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.features import FeatureMatrix
 from ann_knn.readers.inference.roles import Roles
@@ -44,6 +53,10 @@ def to_table(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Tabl
                 f"{raw.path} has. Rename that one, or leave it out with --ignore."
             )
         table.metadata |= metadata
+        if roles.target:
+            _add_target(
+                roles.target, list(metadata)[roles.metadata.index(roles.target)], table, options
+            )
     return table
 
 
@@ -51,14 +64,24 @@ def _of_numbers(roles: Roles, options: ReadOptions, layout: Layout | None) -> Ta
     encodings = categories.categories_of(roles, layout)
     pairs = zip(roles.features, encodings, strict=True)
     encoded = {column: known for column, known in pairs if known}
-    matrix = FeatureMatrix.from_columns(roles.features, encodings)
+    allows_gaps = roles.words is not None or options.metric == WITH_GAPS
+    matrix = FeatureMatrix.from_columns(roles.table, roles.features, encodings, allows_gaps)
     table = Table(
         matrix.stream(),
+        allows_gaps=allows_gaps,
         layout=replace(roles.layout(), categories={c.position: k for c, k in encoded.items()}),
         roles=roles.describe(options),
         notes=list(roles.table.notes),
         explain_nan=matrix.explain_nan,
     )
+    if roles.words and (training := layout or table.layout):
+        table.columns = training.names or []
+        for position, column in roles.words.items():
+            table.words[training.name_of(position)] = column.as_text().combine_chunks()
+    if not roles.has_vectors:
+        used = [roles.target, *(roles.words or {}).values()]
+        others = [*roles.metadata, *roles.left_out]
+        table.left_out = [column.name_or_number for column in others if column not in used]
     seen = {column: categories.distinct_values(column) for column in encoded}
     for column, known in encoded.items():
         _note_categories(column, known, seen[column], table)
@@ -66,7 +89,8 @@ def _of_numbers(roles: Roles, options: ReadOptions, layout: Layout | None) -> Ta
         places = dict(zip(roles.features, layout.features, strict=False))
         table.own_layout = replace(layout, categories={places[c]: each for c, each in seen.items()})
     unsearched = [*roles.metadata, *([roles.id] if roles.id else [])]
-    if layout is None and not roles.has_vectors and (prose := texts.find_prose(unsearched)):
+    is_plain = layout is None and not (roles.has_vectors or roles.words)
+    if is_plain and (prose := texts.find_prose(unsearched)):
         table.notes.append(f"Only the numbers are searched, and not {prose}. {EMBED_HINT}")
     return table
 
@@ -96,11 +120,14 @@ def _find_roles(raw: RawTable, options: ReadOptions, layout: Layout | None) -> R
     if layout and not options.vector:
         follows_layout = from_layout.assign(roles, options, layout)
     has_numbers = any(column.kind in (Kind.NUMBER, Kind.VECTOR) for column in roles.unassigned)
-    if not (follows_layout or has_numbers or roles.features):
+    may_have_words = options.metric in ("auto", LEARNED) and not texts.find_prose(roles.unassigned)
+    if not (follows_layout or has_numbers or roles.features or may_have_words):
         _refuse_without_numbers(roles)
     if not follows_layout:
         from_content.assign(roles, options, layout)
-    if not roles.features:
+    if layout is None and words.may_learn(roles, options):
+        words.assign(roles)
+    if not (roles.features or roles.words):
         _refuse_without_numbers(roles)
     return roles
 
@@ -134,6 +161,15 @@ def _mark_gaps(column: Column, gaps: Array, table: Table, options: ReadOptions) 
             "Fill it in, or use --drop-incomplete."
         )
     table.incomplete.append(gaps)
+
+
+def _add_target(column: Column, name: str, table: Table, options: ReadOptions) -> None:
+    if column.kind is not Kind.NUMBER:
+        raise InputError(
+            f"In {column.table.path}, {column} holds no numbers. For classes, use --label."
+        )
+    _mark_gaps(column, ~np.isfinite(column.numbers), table, options)
+    table.target, table.metadata[name] = name, pa.array(column.numbers)
 
 
 def _add_labels(column: Column, table: Table, options: ReadOptions) -> None:

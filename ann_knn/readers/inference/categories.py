@@ -21,12 +21,12 @@ def categories_of(roles: Roles, layout: Layout | None) -> list[list[str] | None]
     if layout and len(layout.features) == len(roles.features):
         return [layout.categories.get(position) for position in layout.features]
     return [
-        _own_categories(column) if column in roles.kept and _holds_words(column) else None
+        _own_categories(column) if column in roles.kept and holds_words(column) else None
         for column in roles.features
     ]
 
 
-def _holds_words(column: Column) -> bool:
+def holds_words(column: Column) -> bool:
     """Among a few numbers, a word that recurs is a category such as 4+, and no typing error."""
     if column.kind is Kind.TEXT:
         return True

@@ -38,12 +38,18 @@ class FeatureMatrix:
     holds_vectors: bool  # the one column has a whole vector in each cell
     width: int
     dtype: np.dtype[np.floating]
+    allows_gaps: bool  # then only a gap is NaN, and any other cell that is no number is infinite
 
     @classmethod
-    def from_columns(cls, columns: list[Column], categories: list[list[str] | None]) -> Self:
+    def from_columns(
+        cls,
+        table: RawTable,
+        columns: list[Column],
+        categories: list[list[str] | None],
+        allows_gaps: bool,
+    ) -> Self:
         """From one column of vectors, or from a column for each dimension."""
-        table = columns[0].table
-        holds_vectors = columns[0].kind is Kind.VECTOR
+        holds_vectors = any(column.kind is Kind.VECTOR for column in columns[:1])
         if holds_vectors:
             lists = cells.split_vectors(columns[0].sample)
             lengths = pc.list_value_length(lists).drop_null()
@@ -52,7 +58,7 @@ class FeatureMatrix:
         else:
             width = sum(_widths(categories))
             types = [column.sample.type for column in columns]
-        validation.check_shape((table.rows, width), str(table.path))
+        validation.check_shape((table.rows, width if columns else 1), str(table.path))
         fits_float32 = all(map(arrow_types.fits_float32, types))
         return cls(
             table,
@@ -62,6 +68,7 @@ class FeatureMatrix:
             holds_vectors=holds_vectors,
             width=width,
             dtype=np.dtype(np.float32 if fits_float32 else np.float64),
+            allows_gaps=allows_gaps,
         )
 
     def stream(self) -> Stream:
@@ -100,6 +107,9 @@ class FeatureMatrix:
         return f"the vector {fault}. Correct it, or use --drop-incomplete"
 
     def _read(self, start: int, stop: int) -> Iterator[Array]:
+        if not self.width:
+            yield np.empty((stop - start, 0), self.dtype)
+            return
         convert = self._rows_from_vectors if self.holds_vectors else self._rows_from_columns
         batch_rows = max(FEWEST_BATCH_ROWS, BATCH_CELLS // self.width)
         for table in self.table.fetch(self.positions, start, stop):
@@ -114,13 +124,18 @@ class FeatureMatrix:
         ):
             if categories:
                 columns += map(pa.array, one_hot(values, categories).T)
-            elif is_boolean_text:
-                columns.append(cells.parse_booleans(values))
+                continue
+            if is_boolean_text:
+                numbers = cells.parse_booleans(values)
             else:
-                columns.append(cells.parse_numbers(values, self.table.decimal))
-        numbers = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
+                numbers = cells.parse_numbers(values, self.table.decimal)
+            if self.allows_gaps and arrow_types.is_text(values.type):
+                is_gap = pc.is_in(cells.trimmed(values).fill_null(""), pa.array(cells.MISSING))
+                numbers = pc.if_else(is_gap, None, numbers.cast(pa.float64()).fill_null(np.inf))
+            columns.append(numbers)
+        parsed = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
         # NumPy turns columns into rows several times as fast as Arrow does.
-        return np.asarray(numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy())
+        return np.asarray(parsed.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
     def _rows_from_vectors(self, batch: pa.RecordBatch) -> Array:
         lists = cells.split_vectors(batch[0])

@@ -24,7 +24,8 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout | None) -> None:
         and not layout.vector
         and len(numeric) + len(roles.features) == len(layout.features)
     )
-    if roles.label is None and not options.no_label and roles.table.id_column is None:
+    has_answers = roles.label is not None or roles.target is not None
+    if not (has_answers or options.no_label) and roles.table.id_column is None:
         _assign_label(roles, options, has_vectors, needs_all_numbers)
 
     for column in roles.unassigned:
@@ -95,6 +96,7 @@ def _assign_label(
         # No label is wanted from here, but one that is named so must stay out of the features.
         candidates = [column for column in candidates if labels.is_named_label(column)][:1]
     has_other_features = has_vectors or len(candidates) < len(roles.unassigned)
+    has_other_features |= bool(roles.features) and len(candidates) == 1
     roles.label = labels.find_label(candidates, has_other_features)
     if roles.label is not None:
         roles.take(roles.label)

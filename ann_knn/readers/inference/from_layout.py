@@ -20,7 +20,7 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
     by_name = bool(header and layout.header)
     if roles.text is not None:
         return _assign_beside_text(roles, options, layout)
-    if not by_name and layout.id is None and len(roles.unassigned) > len(layout.features):
+    if not by_name and layout.id is None and len(roles.unassigned) > len(_features(layout)):
         _take_new_id(roles, options, layout)
     available = sorted([*roles.unassigned, *roles.features], key=lambda column: column.position)
     if _has_vectors_in_place_of_columns(available, header, layout):
@@ -30,7 +30,7 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
         matches = _match_by_name(roles, layout)
     elif layout.vector or (header and layout.width == len(layout.features)):
         return False  # nothing to match by: one column of vectors, or an array, was trained on
-    elif len(available) == len(layout.features):
+    elif len(available) == len(layout.features) and not layout.words:
         roles.features = available
         roles.unassigned = []
         return True
@@ -42,6 +42,10 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
     _assign_features(roles, matches, available, layout)
     _assign_others(roles, matches, options, layout)
     return True
+
+
+def _features(layout: Layout) -> list[int]:
+    return sorted([*layout.features, *(layout.words or ())])
 
 
 def _assign_beside_text(roles: Roles, options: ReadOptions, layout: Layout) -> bool:
@@ -105,9 +109,12 @@ def _match_by_position(
         matches = available
     elif layout.width == len(roles.columns) and roles.id is None:
         matches = roles.columns
-    elif layout.label is not None and layout.width == len(available) + 1:
-        # The label is left out.
-        return [*available[: layout.label], None, *available[layout.label :]]
+    elif layout.answer is not None and layout.width == len(available) + 1:
+        return [*available[: layout.answer], None, *available[layout.answer :]]
+    elif len(available) == len(_features(layout)):
+        return list(
+            map(dict(zip(_features(layout), available, strict=True)).get, range(layout.width))
+        )
     else:
         return None
 
@@ -127,9 +134,13 @@ def _assign_features(
     usable = set(available)
     features = []
     lacking = []
-    for position in layout.features:
+    if layout.words is not None:
+        roles.words = {}
+    for position in _features(layout):
         column = matches[position]
-        if column is not None and column in usable:
+        if column is not None and roles.words is not None and position not in layout.features:
+            roles.words[position] = column
+        elif column is not None and column in usable:
             features.append(column)
         else:
             lacking.append(repr(layout.header[position]) if layout.header else str(position + 1))
@@ -162,6 +173,7 @@ def _assign_others(roles: Roles, matches: Matches, options: ReadOptions, layout:
         column = take_match(position)
         if column is not None:
             roles.metadata.append(column)
+            roles.target = column if position == layout.target else roles.target
 
     roles.take_ids(may_repeat=options.queries)
     first = roles.columns[0]

@@ -28,6 +28,9 @@ class Roles:
     id: Column | None = None
     group: Column | None = None
     text: Column | None = None
+    target: Column | None = None
+    words: dict[int, Column] | None = None  # as in `Layout`, by position in the training file
+    chosen_metadata: list[Column] = field(default_factory=list)
     kept: list[Column] = field(default_factory=list)  # features because the user said so
     metadata: list[Column] = field(default_factory=list)
     left_out: dict[Column, str] = field(default_factory=dict)  # with the reason
@@ -58,14 +61,16 @@ class Roles:
             group=optional(options.group),
             kept=[chosen[choice] for choice in options.keep],
             text=optional(options.text),
-            metadata=[chosen[choice] for choice in options.metadata],
+            target=optional(options.target),
+            metadata=[chosen[c] for c in dict.fromkeys([*options.metadata, options.target]) if c],
+            chosen_metadata=[chosen[choice] for choice in options.metadata],
             left_out={chosen[choice]: "as asked" for choice in options.ignore},
         )
 
     @property
     def has_vectors(self) -> bool:
         """Whether the features are one column of whole vectors, or of texts that become such."""
-        return self.text is not None or self.features[0].kind is Kind.VECTOR
+        return self.text is not None or any(c.kind is Kind.VECTOR for c in self.features[:1])
 
     def take(self, column: Column) -> Column:
         """Remove a column from the unassigned ones, and return it."""
@@ -99,6 +104,8 @@ class Roles:
             vector=self.has_vectors,
             metadata=[column.position for column in self.metadata],
             text=self.text is not None,
+            words=None if self.words is None else sorted(c.position for c in self.words.values()),
+            target=self.target.position if self.target else None,
         )
 
     def describe(self, options: ReadOptions) -> list[str]:
@@ -111,14 +118,21 @@ class Roles:
             phrases.append(f"label from {self.label}")
         elif self.label:
             left_out[self.label] = "a label"
+        if self.target and not options.queries:
+            phrases.append(f"target from {self.target}")
+        words = list((self.words or {}).values())
+        if words and not options.queries:
+            phrases.append(f"{listed(words)} one-hot")
         if self.id:
             phrases.append(f"id from {self.id}")
         if self.group:
             phrases.append(f"group from {self.group}")
-        if self.metadata and not options.queries:
-            phrases.append(f"metadata from {listed(self.metadata)}")
+        metadata = [c for c in self.metadata if c not in words and c is not self.target]
+        if metadata and not options.queries:
+            only = "" if self.words is None else "no features, but "
+            phrases.append(f"{only}metadata from {listed(metadata)}")
         elif self.text and not self.table.header:  # a comma in the text may have split it
-            left_out |= dict.fromkeys(self.metadata, "in a .txt file, each line is one text")
+            left_out |= dict.fromkeys(metadata, "in a .txt file, each line is one text")
         for reason in dict.fromkeys(left_out.values()):
             columns = [column for column in left_out if left_out[column] == reason]
             phrases.append(f"left out {listed(columns)} ({reason})")

@@ -33,8 +33,9 @@ def refuse_regression_target(table: Table, path: Path) -> None:
     raise InputError(
         f"In {path}, column {column!r} has {len(distinct):,} different numbers in "
         f"{len(labels):,} rows, so it is a regression target: measurements, not classes. "
-        f"Give --label {shlex.quote(column)} if they are classes after all. Otherwise give "
-        "--no-label, with --ignore if the column would then be a feature."
+        f"Give --target {shlex.quote(column)} to predict them, or --label {shlex.quote(column)} if "
+        "they are classes after all. Otherwise give --no-label, with --ignore if the column would "
+        "then be a feature."
     )
 
 

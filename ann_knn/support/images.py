@@ -1,0 +1,29 @@
+"""Input that is images, as Pillow holds them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
+WHITE = 255
+LEVELS_A_BYTE = 257  # of a 16-bit image
+
+
+def are_images(values: Any) -> bool:
+    """Say whether this is an image, or a sequence that starts with one."""
+    is_listed = isinstance(values, Sequence) and not isinstance(values, str) and len(values) > 0
+    return hasattr(values[0] if is_listed else values, "getbands")
+
+
+def as_shown(image: Any) -> Any:
+    """Return an image as a viewer shows it: upright, on white, in 8-bit grey or RGB."""
+    from PIL import Image, ImageOps  # slow to import
+
+    image = ImageOps.exif_transpose(image)
+    mode = "L" if image.mode in GREY_MODES else "RGB"
+    if image.mode.startswith("I"):  # Pillow's own conversion would clip at 255
+        return Image.fromarray((np.asarray(image) // LEVELS_A_BYTE).clip(0, WHITE).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert(mode)
