@@ -56,17 +56,33 @@ class Evidence(NamedTuple):
         return cls(queries, ordered.ravel()[starts], features, ordered, rows, starts, counts)
 
     def of_queries(self, is_kept: Array) -> Self:
-        """Keep the classes and the features of the queries that a mask marks, for a fit."""
+        """Keep the queries that a mask marks."""
         entries = is_kept[self.queries]
-        numbers = (np.cumsum(is_kept) - 1)[self.queries[entries]]
-        return self._replace(
-            queries=numbers, codes=self.codes[entries], features=self.features[entries]
+        counts = self.counts[entries]
+        return type(self)(
+            queries=(np.cumsum(is_kept) - 1)[self.queries[entries]],
+            codes=self.codes[entries],
+            features=self.features[entries],
+            ordered=self.ordered[is_kept],
+            rows=self.rows[is_kept],
+            starts=np.cumsum(counts) - counts,
+            counts=counts,
         )
 
     def with_vectors(self, found: Neighbors, voters: WeightedLabels, queries: Queries) -> Self:
-        """Add the local terms and those of the class means."""
+        """Add the local terms and those of the class means. A lone class has a share of 1."""
+        terms = np.zeros((len(self.codes), 2 + class_means.TERMS))
+        terms[:, 0] = 1
+        is_mixed = self.ordered[:, 0] != self.ordered[:, -1]
+        if is_mixed.any():
+            some = self.of_queries(is_mixed)
+            furthest = found.distances[is_mixed, -1]
+            terms[is_mixed[self.queries]] = some._terms(furthest, voters, queries.of(is_mixed))
+        return self._replace(features=np.hstack([self.features, terms]))
+
+    def _terms(self, furthest: Array, voters: WeightedLabels, queries: Queries) -> Array:
         assert voters.vectors is not None
-        vectors, furthest = voters.vectors.full("fit probabilities"), found.distances[:, -1]
+        vectors = voters.vectors.full("fit probabilities")
         local = local_terms(vectors, queries.values, self.rows, furthest, self.starts)
         means = np.zeros((len(self.codes), class_means.TERMS))
         if voters.class_means is not None:
@@ -74,6 +90,6 @@ class Evidence(NamedTuple):
         # A class with no neighbour counts as the least of those that have one.
         terms = np.hstack([local[:, 1:], means])
         firsts = np.flatnonzero(self.starts % self.rows.shape[1] == 0)
-        terms -= np.minimum.reduceat(terms, firsts)[self.queries]
-        terms -= (np.maximum.reduceat(terms, firsts) - MAX_TERM).clip(0)[self.queries]
-        return self._replace(features=np.hstack([self.features, local[:, :1], terms.clip(0)]))
+        highest = np.maximum.reduceat(terms, firsts)
+        floors = np.maximum(np.minimum.reduceat(terms, firsts), highest - MAX_TERM)
+        return np.hstack([local[:, :1], np.maximum(terms - floors[self.queries], 0)])
