@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ann_knn.estimators.unsupervised import NearestNeighbors
     from ann_knn.evaluation.auditing import Audit, audit
     from ann_knn.evaluation.comparison import evaluate
+    from ann_knn.evaluation.relevance import evaluate_relevance
     from ann_knn.evaluation.report import Report
     from ann_knn.index import Index
     from ann_knn.results import Hits, Predictions, RadiusHits, Records
@@ -35,6 +36,7 @@ __all__ = [
     "VoteOptions",
     "audit",
     "evaluate",
+    "evaluate_relevance",
 ]
 
 _MODULES = {
@@ -53,6 +55,7 @@ _MODULES = {
     "VoteOptions": "config",
     "audit": "evaluation.auditing",
     "evaluate": "evaluation.comparison",
+    "evaluate_relevance": "evaluation.relevance",
 }
 
 

@@ -21,6 +21,7 @@ LEARNED = "learned"  # the metric
 WITH_GAPS = "nan_euclidean"  # the one other metric that allows missing values
 CALIBRATED = "calibrated"
 WEIGHTS = ("uniform", "distance", "softmax", CALIBRATED)
+MODES = ("vector", "keyword", "hybrid")
 UNSAVED_FUNCTION = (
     "A weights function cannot be saved, as loading a file never runs code. "
     "Use weights that have a name, or pickle the estimator."

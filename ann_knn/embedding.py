@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from ann_knn.support.progress import step
 from ann_knn.support.types import Array, Json, PathLike
 
 BATCH = 32
+MAX_PASSAGE_TOKENS = 512  # a longer passage says too many things to be found by one
 # What a model makes of these tells it from any other. The last shows where it cuts a text off.
 PROBES = ["Where is my new card?", "Größe 42: ¿CUÁNTO cuesta? 你好", " ".join(map(str, range(600)))]
 PROBED_DIMENSIONS = 32
@@ -61,18 +63,44 @@ class Embedder:
     @classmethod
     def load(cls, model: PathLike, for_images: bool = False) -> Self:
         """Load a model from a folder or the Hugging Face Hub, and record which it is."""
-        if not isinstance(model, str | os.PathLike) or not model:
-            raise InputError(f"embed is {model!r}. Give the name of a model, or its folder.")
-        is_folder = os.path.isdir(model)
-        name = os.path.abspath(model) if is_folder else os.fspath(model)
+        name = _name_of(model)
         loaded = _load(name, revision=None)
         wanted, example = ("image", IMAGE_MODEL) if for_images else ("text", TEXT_MODEL)
         if wanted not in _modalities(loaded):
             raise InputError(f"The model {name} takes no {wanted}s. Choose one such as {example}.")
-        revision = None if is_folder else _revision(name)
+        revision = None if os.path.isdir(name) else _revision(name)
         embedder = cls(name, revision, [], _declared_prompts(loaded), for_images)
         embedder.fingerprint, embedder._model = embedder._probed(loaded).tolist(), loaded
         return embedder
+
+    def moved_to(self, model: PathLike) -> Self:
+        """Return the same model under another name, or refuse one that is not the same."""
+        moved = self.load(model, self.for_images)
+        if not self._is_own(moved._model):
+            raise InputError(
+                f"The model {moved.name} gives other vectors than {self.name}, which this index "
+                "was built with. Name that one, or build the index again."
+            )
+        moved.prompts, moved.fingerprint = self.prompts, self.fingerprint
+        return moved
+
+    def without_prompts(self) -> Self:
+        """Return the same model as most other programs use it."""
+        bare = type(self)(self.name, self.revision, [], dict.fromkeys(PROMPT_NAMES, ""))
+        bare._model = self._checked_model()
+        bare.fingerprint = bare._probed(bare._model).tolist()
+        return bare
+
+    def token_limit(self) -> tuple[Any, int]:
+        """Return a tokenizer that cuts nothing off, and the most tokens of a passage."""
+        model = self._checked_model()
+        own = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
+        tokenizer = extra("tokenizers", "text").Tokenizer.from_str(own.to_str())
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        added = len(tokenizer.encode(_prompt(self.prompts, as_queries=False) or "").ids)
+        most = int(min(model.max_seq_length or inf, MAX_PASSAGE_TOKENS))
+        return tokenizer, max(1, most - added)
 
     @property
     def metric(self) -> str:
@@ -159,6 +187,17 @@ class Embedder:
         expected, found = np.array(self.fingerprint), self._probed(model)
         error = np.linalg.norm(found - expected) if found.shape == expected.shape else np.inf
         return bool(error <= TOLERANCE * np.linalg.norm(expected))
+
+
+def takes_images(model: PathLike) -> bool:
+    """Say whether a model embeds images."""
+    return "image" in _modalities(_load(_name_of(model), revision=None))
+
+
+def _name_of(model: object) -> str:
+    if not isinstance(model, str | os.PathLike) or not model:
+        raise InputError(f"embed is {model!r}. Give the name of a model, or its folder.")
+    return str(os.path.abspath(model) if os.path.isdir(model) else os.fspath(model))
 
 
 def _load(name: str, revision: str | None) -> Any:

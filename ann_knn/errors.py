@@ -53,5 +53,9 @@ class DamagedFileError(FileError):
     """An index file that is truncated or corrupt."""
 
 
-class TruncationWarning(UserWarning):
+class ChangedTextWarning(UserWarning):
+    """Some text could not be used just as it was given."""
+
+
+class TruncationWarning(ChangedTextWarning):
     """Some texts were longer than the text model reads."""

@@ -11,19 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ann_knn import sharding
-from ann_knn.collection import intake, maintenance, prediction
-from ann_knn.collection.build import build, empty
+from ann_knn.collection import intake, maintenance, models, prediction, retrieval, syncing
+from ann_knn.collection.build import build, start_empty
 from ann_knn.collection.request import BuildRequest, checked_config
 from ann_knn.collection.schema import Schema
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
 from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, Regression, VoteOptions
-from ann_knn.data.columns import Columns
-from ann_knn.data.scanned import ScannedVectors, empty_store
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.documents import read_passages
 from ann_knn.errors import InputError
-from ann_knn.kinds.registry import check_kind, may_scan
-from ann_knn.results import Hits, Predictions, RadiusHits, Records
+from ann_knn.results import Hits, Predictions, RadiusHits, Records, Synced
 from ann_knn.storage import container, files, info, journal, manifest
+from ann_knn.storage.export import export
 from ann_knn.storage.session import Session
 from ann_knn.storage.upgrade import upgrade
 from ann_knn.support import allocation, atomic_files, images, texts, validation
@@ -84,6 +84,7 @@ class Index:
         metric_params: Json | None = None,
         embed: PathLike | None = None,
         target: str | Sequence[str] | None = None,
+        mode: str | None = None,
         defer: bool = False,
     ) -> Self:
         """Index the rows of `X`, tuned so that recall at `k` reaches `recall`.
@@ -129,9 +130,12 @@ class Index:
         embed : str or path, optional
             A sentence-transformers model, by its name on the Hugging Face Hub or its folder. `X`
             is then a list of texts, which are kept as the metadata column "text". Every method
-            that takes vectors then takes texts too. With an image model, `X` is Pillow images.
+            that takes vectors then takes texts too. `X` may also be the `Path` of a folder of
+            documents, or Pillow images, or vectors that the model made from the metadata "text".
         target : str or list of str, optional
             The metadata column of numbers that `estimate` is to predict, in place of labels.
+        mode : {"vector", "keyword", "hybrid"}, optional
+            How `search` treats a text unless it is told. It is "hybrid" for a folder of documents.
         defer : bool
             Leave the training of a large index until its first search, which `neighbor_graph` may
             never need. Searches are exact until that has finished.
@@ -157,31 +161,32 @@ class Index:
             metric_params=metric_params,
             embed=embed,
             target=target,
+            mode=mode,
         )
         return cls(build(request, defer))
 
     @classmethod
     def empty(
         cls,
-        dimensions: int,
-        metric: str = "cosine",
+        dimensions: int | None = None,
+        metric: str | None = None,
         kind: str = "auto",
         k: int = DEFAULT_K,
         recall: float = DEFAULT_RECALL,
         seed: int = 0,
         *,
         memory: int | str | None = None,
+        embed: PathLike | None = None,
+        mode: str = "vector",
     ) -> Self:
         """Return an index of no rows, which trains itself as `add` makes it grow.
 
         The first rows decide the type of the ids, and whether there are labels. The other
-        arguments are as for `build`. Rows of over 262,144 dimensions are kept sparse.
+        arguments are as for `build`. With `embed`, the model gives the dimensions. Rows of over
+        262,144 dimensions are kept sparse.
         """
         config = checked_config(kind, k, recall, seed, False, memory)
-        check_kind(kind, metric)
-        may_be_sparse = may_scan(kind) and memory is None
-        vectors = empty_store(dimensions, metric, memory is not None, may_be_sparse)
-        return cls(empty(vectors, Columns(0), config))
+        return cls(start_empty(dimensions, metric, config, embed, mode))
 
     @classmethod
     def build_sharded(
@@ -217,8 +222,11 @@ class Index:
         where: Filter | None = None,
         *,
         exact: bool = False,
+        mode: str | None = None,
+        group_by: str | None = None,
+        text: str | Sequence[str] | None = None,
     ) -> Hits:
-        """Find the nearest rows to each query.
+        """Find the nearest rows to each query, or those that best match its words.
 
         Parameters
         ----------
@@ -230,14 +238,27 @@ class Index:
             fewer than `k` rows match, the result is as wide as the number that do.
         exact : bool
             Find the true neighbours, in place of keeping the promised recall.
+        mode : {"vector", "keyword", "hybrid"}, optional
+            Rank by distance, by BM25 on the metadata "text", or by both. By default, the index's
+            own for texts. A query is only ever words, and has no syntax.
+        group_by : str, optional
+            A metadata column, or "label". The result is the best row of each of the k best groups.
+        text : str or list of str, optional
+            The words of queries that are given as vectors.
         """
         engine = self._state.serving()
         among = engine.select(where)
-        found = None if exact else engine.search_directly(Q, k, among)
-        if found is None:
-            k = engine.checked_k(k)
+        is_plain = not (exact or mode or group_by or text is not None)
+        if is_plain and (found := engine.search_directly(Q, k, among)):
+            return Hits(found, engine.snapshot.columns)
+        k = engine.checked_k(k)
+        mode = retrieval.mode_for(engine, mode, text is not None or texts.is_text(Q))
+        if mode == "vector" and group_by is None:
             found = engine.search(engine.prepare_queries(Q), k, among, exact)
-        return Hits(found, engine.snapshot.columns)
+            return Hits(found, engine.snapshot.columns)
+        if mode != "vector":
+            engine = self._state.with_keywords()
+        return retrieval.search(engine, Q, text, k, engine.select(where), mode, group_by, exact)
 
     def search_radius(
         self, Q: VectorsLike, radius: float, where: Filter | None = None
@@ -452,6 +473,25 @@ class Index:
         """Give rows a label each, or one for all, as `update` does."""
         self.update(ids, labels)
 
+    def sync(self, folder: PathLike, encoding: str | None = None) -> Synced:
+        """Bring the passages in step with a folder of documents, in one atomic change.
+
+        Only new texts are embedded. A folder that is missing or has no documents is an error.
+        """
+        snapshot = self.snapshot
+        embedder = snapshot.source.embedder
+        if embedder is None or embedder.for_images:
+            raise InputError(
+                "This index has no text model. Build one from the folder, with a model."
+            )
+        change, done = syncing.plan(snapshot, read_passages(Path(folder), embedder, encoding))
+        self._state.change(lambda _: change)
+        return done
+
+    def set_model(self, embed: PathLike) -> None:
+        """Name the model that made the vectors, or its new place. It is checked on a sample."""
+        self._state.advance(lambda engine: models.with_model(engine.snapshot, embed))
+
     def rebuild(
         self, kind: str | None = None, recall: float | None = None, memory: int | str | None = None
     ) -> None:
@@ -535,7 +575,7 @@ class Index:
         snapshot = self.snapshot
         features, layout, notes, embedder, *_ = snapshot.source
         text_model = None if embedder is None else embedder.name
-        model = text_model, embedder is not None and embedder.for_images
+        model = text_model, embedder is not None and embedder.for_images, snapshot.source.mode
         return Schema(self.dimensions, features, layout, notes, *model, snapshot.columns)
 
     @property
@@ -584,8 +624,26 @@ class Index:
             files.write(path, files.contents_of(self._purged(only_to_save=True)))
         sharding.discard(path)
 
+    def export(self, path: PathLike, where: Filter | None = None) -> int:
+        """Write the rows that match to .parquet, .jsonl or .csv, and return how many they are.
+
+        The columns are id, label, vector and the metadata. Under a learned metric, the table's own
+        columns stand in place of the vector.
+        """
+        engine = self._state.engine
+        rows = np.flatnonzero(engine.select(where).mask)
+        export(engine.snapshot, rows, Path(path))
+        return len(rows)
+
     @classmethod
-    def load(cls, path: PathLike, mmap: bool = False, client: "Client | None" = None) -> Self:
+    def load(
+        cls,
+        path: PathLike,
+        mmap: bool = False,
+        client: "Client | None" = None,
+        *,
+        embed: PathLike | None = None,
+    ) -> Self:
         """Read a saved index, with any changes in its journal.
 
         Parameters
@@ -596,13 +654,18 @@ class Index:
             is a copy, which does not depend on its file.
         client : distributed.Client, optional
             Its workers search a sharded index.
+        embed : str or path, optional
+            A model that has moved, as for `set_model`.
         """
         entries = journal.read(path)
         contents = manifest.read(path, mmap)
         if sharding.lists_shards(contents):
-            return cls(sharding.load(path, contents, mmap, client))
-        index = cls(files.replayed(path, contents, entries, mmap))
-        index._mapped_file = Path(path).resolve() if mmap else None
+            index = cls(sharding.load(path, contents, mmap, client))
+        else:
+            index = cls(files.replayed(path, contents, entries, mmap))
+            index._mapped_file = Path(path).resolve() if mmap else None
+        if embed is not None:
+            index.set_model(embed)
         return index
 
     @classmethod

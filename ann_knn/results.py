@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,12 @@ class Hits:
     ----------
     ids : ndarray of shape (n_queries, k)
     distances : ndarray of shape (n_queries, k)
-        True float64 distances. Equal ones come in row order.
+        True float64 distances. Equal ones come in row order. A search by keywords alone has NaN.
+    scores : ndarray of shape (n_queries, k)
+        The highest come first. They are BM25's or those of a fusion, or else minus the distances.
+    counts : ndarray of shape (n_queries,)
+        How many rows each query has. Only keywords can match fewer rows for one query than for
+        another, and the other arrays are then masked where they have none.
 
     Examples
     --------
@@ -33,6 +38,16 @@ class Hits:
         self._rows, self.distances = found
         self._columns = columns
         self.ids = columns.ids_at(self._rows)
+
+    @property
+    def scores(self) -> Array:
+        """Minus the distances."""
+        return np.asarray(0.0 - self.distances)
+
+    @property
+    def counts(self) -> Array:
+        """How many rows each query has."""
+        return np.full(self._rows.shape[:-1], self._rows.shape[-1])
 
     @property
     def labels(self) -> Array | None:
@@ -61,6 +76,56 @@ class Hits:
         return f"Hits(ids={self.ids!r}, distances={self.distances!r})"
 
 
+class ScoredHits(Hits):
+    """Hits that are ranked by a score of their own."""
+
+    __slots__ = ("_counts", "_scores")
+
+    def __init__(
+        self,
+        found: tuple[Array, Array],
+        columns: "Columns | _Gathered",
+        scores: Array,
+        counts: Array,
+    ) -> None:
+        super().__init__(found, columns)
+        self._scores, self._counts = scores, counts
+        self.ids, self.distances = self._masked(self.ids), self._masked(self.distances)
+
+    @property
+    def scores(self) -> Array:
+        return self._masked(self._scores)
+
+    @property
+    def counts(self) -> Array:
+        return self._counts
+
+    @property
+    def labels(self) -> Array | None:
+        labels = super().labels
+        return None if labels is None else self._masked(labels)
+
+    @property
+    def metadata(self) -> dict[str, Array]:
+        return {name: self._masked(values) for name, values in super().metadata.items()}
+
+    @property
+    def positions(self) -> Array:
+        return self._masked(super().positions)
+
+    def _masked(self, values: Array) -> Array:
+        is_padding = np.arange(values.shape[1]) >= self._counts[:, None]
+        if not is_padding.any():
+            return values
+        masked = np.ma.array(values, copy=True)
+        masked[is_padding] = np.ma.masked
+        return masked
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        found = _Gathered.places(self._rows), np.asarray(self.distances)
+        return ScoredHits, (found, _Gathered.of(self), self._scores, self._counts)
+
+
 @dataclass(frozen=True)
 class _Gathered:
     """The values of some hits, one after another.
@@ -79,7 +144,7 @@ class _Gathered:
         """Read all the values of some hits."""
         rows, columns = hits._rows.ravel(), hits._columns
         values = columns.labels_at(rows), columns.metadata_at(rows)
-        return cls(hits.ids.ravel(), columns.positions_of(rows), *values)
+        return cls(np.asarray(hits.ids).ravel(), columns.positions_of(rows), *values)
 
     @staticmethod
     def places(rows: Array) -> Array:
@@ -213,3 +278,26 @@ class Predictions:
     neighbors: Hits | None = None
     novelty: Array | None = None
     sets: Array | None = None
+
+
+class Synced(NamedTuple):
+    """What `Index.sync` did.
+
+    Attributes
+    ----------
+    passages : int
+        In the folder.
+    changed : int
+        Those that are new, or have another text or place.
+    embedded : int
+        The texts among those that no stored passage had.
+    removed : int
+    notes : list of str
+        Which files were skipped, and why.
+    """
+
+    passages: int
+    changed: int
+    embedded: int
+    removed: int
+    notes: list[str]

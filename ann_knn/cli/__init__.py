@@ -5,7 +5,17 @@ from typing import Annotated
 import typer
 
 from ann_knn import __version__
-from ann_knn.cli.commands import audit, build, change, evaluate, info, predict, search, serve
+from ann_knn.cli.commands import (
+    audit,
+    build,
+    change,
+    evaluate,
+    info,
+    predict,
+    search,
+    serve,
+    transfer,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -25,7 +35,9 @@ COMMANDS = (
     change.add,
     change.update,
     change.remove,
+    transfer.sync,
     change.rebuild,
+    transfer.export,
     audit.audit,
 )
 for command in COMMANDS:

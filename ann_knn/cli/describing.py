@@ -24,6 +24,8 @@ def describe(facts: Json, **more: str) -> str:
             f", revision {embedding['revision'][:SHORT_HASH]}" if embedding["revision"] else ""
         )
         lines["model"] = embedding["model"] + revision
+    if facts["mode"] != "vector":
+        lines["mode"] = f"{facts['mode']}, for texts"
     lines["kind"] = _kind(facts)
     lines["metric"] = facts["metric"]
     if facts["standardize"]:

@@ -1,10 +1,12 @@
 """Reading a command's data, and keeping its output off its input."""
 
+import json
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -21,9 +23,10 @@ from ann_knn.support import streams
 from ann_knn.support.batching import spaced
 from ann_knn.support.categories import are_coordinates
 from ann_knn.support.extras import extra
+from ann_knn.support.named_columns import EXPORTED_SETTINGS
 from ann_knn.support.progress import step
 from ann_knn.support.sparse import is_sparse
-from ann_knn.support.types import Array
+from ann_knn.support.types import Array, Json
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -56,6 +59,18 @@ def labels_of(table: Table, source: str, option: str) -> Array:
         inside = "Name their column with --label" if table.layout else "Save them as y in an .npz"
         raise InputError(f"Found no labels in {source}. {inside}, or give them with {option}.")
     return table.labels
+
+
+def exported_settings(source: str) -> Json:
+    """Return the settings of the index that a Parquet file was exported from, if it was."""
+    from pyarrow import ArrowException, parquet
+
+    if not source.lower().endswith(".parquet"):
+        return {}
+    with suppress(OSError, ValueError, KeyError, TypeError, ArrowException):  # reading says why
+        settings = json.loads(parquet.read_schema(source).metadata[EXPORTED_SETTINGS.encode()])
+        return {name: settings[name] for name in ("metric", "standardize", "mode", "target")}
+    return {}
 
 
 def targets_of(table: Table, source: str) -> Array:
@@ -127,21 +142,32 @@ def named_rows(table: Table, layout: Layout | None) -> Any:
 
 
 def queries(
-    source: str | list[str], index: Index, reading: ReadOptions, to_search: bool
+    source: str | list[str],
+    index: Index,
+    reading: ReadOptions,
+    to_search: bool,
+    as_words: bool = False,
 ) -> Iterator[tuple[Array, Array]]:
-    """Yield batches of vectors, each with their ids, from a file or from texts that were typed."""
+    """Yield batches of vectors, each with their ids, from a file or from texts that were typed.
+
+    With `as_words`, texts are not embedded.
+    """
     if isinstance(source, list):
-        yield index.embed(source, to_search), np.arange(len(source))
+        rows = np.array(source, object) if as_words else index.embed(source, to_search)
+        yield rows, np.arange(len(source))
         return
     reading, layout = replace(reading, queries=True), layout_of(index, fills_gaps=not to_search)
+    if as_words and index.schema.text_model is None:
+        layout = Layout.of_texts()
+    batches = partial(_in_batches, index=index, to_search=to_search, as_words=as_words)
     if source != "-":
-        yield from _batches(read(source, reading, layout), index, to_search)
+        yield from batches(read(source, reading, layout))
         return
     with TemporaryDirectory() as folder:  # the readers look at a file more than once
         with open(copy := Path(folder, STANDARD_INPUT), "wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         try:
-            yield from _batches(read(str(copy), reading, layout, STANDARD_INPUT), index, to_search)
+            yield from batches(read(str(copy), reading, layout, STANDARD_INPUT))
         except AnnKnnError as error:  # the copy's path means nothing to the user
             error.args = tuple(
                 part.replace(str(copy), STANDARD_INPUT) if isinstance(part, str) else part
@@ -150,8 +176,13 @@ def queries(
             raise
 
 
-def _batches(table: Table, index: Index, to_search: bool) -> Iterator[tuple[Array, Array]]:
+def _in_batches(
+    table: Table, index: Index, to_search: bool, as_words: bool
+) -> Iterator[tuple[Array, Array]]:
     ids = ids_of(table)
+    if as_words and table.holds_text:
+        yield np.array(table.rows, object), np.arange(len(table.X)) if ids is None else ids
+        return
     X: streams.Rows
     if table.needs_embedding:
         X = index.embed(table.rows, to_search)

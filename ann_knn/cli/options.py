@@ -8,7 +8,8 @@ from typer import Argument, Option
 from ann_knn.errors import InputError
 
 DATA = (
-    "A table or array file, a folder of them or of images, or iris, digits, mnist or fashion-mnist."
+    "A table or an array, a folder of those or of documents or images, "
+    "or iris, digits, mnist or fashion-mnist."
 )
 KINDS = "flat, tree, pruned, ivf, pq, ivfpq, hnsw, lsh, int8"
 QUERIES = "Rows with the index's columns, or texts, or - to read them from standard input."
@@ -73,6 +74,13 @@ Where = Annotated[
 ]
 Show = Annotated[
     list[str] | None, Option(metavar="COL,COL", help="Add the label or metadata of stored rows.")
+]
+Mode = Annotated[
+    str | None,
+    Option(
+        metavar="M",
+        help="How texts are searched: vector, keyword, or hybrid as documents are by default.",
+    ),
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers take the shards.")

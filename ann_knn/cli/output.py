@@ -1,19 +1,12 @@
 """Messages, in which a user's text stays text."""
 
 import json
-import re
 import sys
 
 from ann_knn.errors import Option
-
-CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from ann_knn.support.texts import plain as plain
 
 held_notes: list[str] = []
-
-
-def plain(value: object) -> str:
-    """Return text with its control characters spelled out."""
-    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def counted(count: int, noun: str) -> str:

@@ -48,7 +48,7 @@ GROUPS = {"group": _column("Keep rows with one value here on one side of the spl
 ALWAYS = {
     "id": _column("The id column."),
     "vector": _column("The column, or the array, that holds whole vectors."),
-    "text": _column("The column of texts to embed."),
+    "text": _columns("The column of texts to embed. Several are joined."),
     "ignore": _columns("Leave this column out."),
     "keep": _columns("This column is a feature, whatever it looks like. Text is encoded one-hot."),
     "drop_incomplete": _flag("--drop-incomplete", "Leave out rows that lack a number or a label."),

@@ -6,6 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ann_knn.cli.output import plain
+from ann_knn.evaluation.relevance import Relevance
 from ann_knn.evaluation.report import Report, Result
 from ann_knn.evaluation.reports import verdict
 from ann_knn.support.sizes import format_size
@@ -52,6 +53,21 @@ def print_report(report: Report, everything: bool = False) -> None:
     elif any(result.fell_back for result in results):
         notes += ["Not listed: settings that had to search exactly to keep their target."]
     console.print("\n".join(notes), style="dim")
+
+
+def print_relevance(found: Relevance) -> None:
+    """Print each mode's figures."""
+    table = _table()
+    table.add_column("mode")
+    for name in ("nDCG@10", "recall@100", "MRR@10"):
+        table.add_column(f"  {name}", justify="right")
+    for mode, scores in found.modes.items():
+        table.add_row(mode, *(f"{score:.4f}" for score in scores.values()))
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(table)
+    console.print(f"These are means over {found.queries:,} judged queries.", style="dim")
+    if found.missing:
+        console.print(f"{found.missing:,} relevant ids are not in the index, and count as missed.")
 
 
 def _table() -> Table:

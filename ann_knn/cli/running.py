@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 from ann_knn.cli.output import as_flag, held_notes, note, say
-from ann_knn.errors import AnnKnnError, TruncationWarning
+from ann_knn.errors import AnnKnnError, ChangedTextWarning
 from ann_knn.support import progress
 
 REFUSED = 2
@@ -68,12 +68,12 @@ def _warnings_as(tell: Callable[[str], None]) -> Iterator[None]:
         show_other = warnings.showwarning
 
         def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-            if category is TruncationWarning:
+            if issubclass(category, ChangedTextWarning):
                 tell(str(message))
             else:
                 show_other(message, category, *place, **more)
 
-        warnings.simplefilter("always", TruncationWarning)
+        warnings.simplefilter("always", ChangedTextWarning)
         warnings.showwarning = show
         yield
 

@@ -9,6 +9,7 @@ from ann_knn.errors import InputError
 from ann_knn.index import Index
 from ann_knn.results import Hits, Records
 from ann_knn.support.named_columns import METADATA_PREFIX
+from ann_knn.support.writing import exactly
 
 
 def shown_columns(index: Index, options: list[str] | None) -> list[str]:
@@ -39,7 +40,7 @@ def stored_values(rows: Hits | Records, names: list[str]) -> dict[str, list[Any]
 
     columns = {name: column(name) for name in names}
     return {
-        name: _listed(values.reshape(rows.ids.size, *values.shape[rows.ids.ndim :]))
+        name: exactly(np.asarray(values).reshape(rows.ids.size, *values.shape[rows.ids.ndim :]))
         for name, values in columns.items()
     }
 
@@ -51,10 +52,3 @@ def title(name: str, taken: Collection[str]) -> str:
 
 def _shown_name(name: str, has_labels: bool) -> str:
     return METADATA_PREFIX + name if name == "label" and has_labels else name
-
-
-def _listed(values: Any) -> list[Any]:
-    if values.dtype.kind != "f" or values.ndim > 1:
-        return list(values.tolist())
-    # As NumPy's own floats they are written in full, and through text a float32 gains no digits.
-    return [None if np.isnan(value) else np.float64(str(value)) for value in values]

@@ -8,17 +8,21 @@ from ann_knn.calibration import auto
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import calibrate
 from ann_knn.collection.request import BuildRequest
-from ann_knn.collection.snapshot import Snapshot
-from ann_knn.config import IndexConfig
+from ann_knn.collection.snapshot import Snapshot, Source
+from ann_knn.config import MODES, IndexConfig
 from ann_knn.data.columns import Columns
-from ann_knn.data.scanned import ScannedVectors, store
+from ann_knn.data.scanned import ScannedVectors, empty_store, store
 from ann_knn.data.table.mapping import unseen_rows
 from ann_knn.data.vectors import FullVectors
+from ann_knn.embedding import Embedder
+from ann_knn.errors import InputError
 from ann_knn.kinds.exact.flat import Flat
-from ann_knn.kinds.registry import RULES
+from ann_knn.kinds.registry import RULES, check_kind, may_scan
 from ann_knn.search.scans import scan_of
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
+from ann_knn.support import validation
+from ann_knn.support.types import PathLike
 from ann_knn.voting.agreement import calibrate_vote
 from ann_knn.voting.leave_one_out import fit_probabilities
 from ann_knn.voting.two_pass import TwoPassPlan
@@ -47,6 +51,27 @@ def build(request: BuildRequest, defer: bool = False) -> Snapshot:
 def empty(vectors: FullVectors, columns: Columns, config: IndexConfig) -> Snapshot:
     """Return a snapshot of no rows. The kind that `config` names is trained once there are some."""
     return Snapshot(Segments.of(Flat(vectors, {})), columns, config)
+
+
+def start_empty(
+    dimensions: int | None,
+    metric: str | None,
+    config: IndexConfig,
+    embed: PathLike | None,
+    mode: str,
+) -> Snapshot:
+    """Check the arguments of `Index.empty`, and return its snapshot."""
+    embedder = None if embed is None else Embedder.load(embed)
+    metric = metric or (embedder.metric if embedder else "cosine")
+    check_kind(config.kind, metric)
+    own = embedder.embed("dimensions").shape[1] if embedder else dimensions
+    if own is None or dimensions not in (None, own):
+        raise InputError("Give the dimensions of the vectors, or else a model as embed.")
+    is_limited = config.memory is not None
+    vectors = empty_store(own, metric, is_limited, may_scan(config.kind) and not is_limited)
+    source = Source(embedder=embedder, mode=validation.choice(mode, "mode", MODES))
+    columns = Columns(0) if mode == "vector" else Columns(0).with_keywords()
+    return replace(empty(vectors, columns, config), source=source)
 
 
 def train(

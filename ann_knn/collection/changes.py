@@ -33,6 +33,7 @@ class Add:
     columns: Columns
     replace: bool = False
     features: list[str] | None = None  # the names of their dimensions, for an index with no rows
+    removed: Array | None = None  # the ids of other rows that go in the same change
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,8 @@ def _add(
             Option("replace", True),
             ".",
         )
+    if change.removed is not None and len(change.removed):
+        replaced = np.union1d(replaced, columns.rows_with(change.removed, lookup, "ignore"))
     if snapshot.vote and added.labels is not None:
         added.labels.check_are_classes()
     if snapshot.config.memory is not None:

@@ -14,6 +14,7 @@ from ann_knn.collection.fits import Fits
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.config import CALIBRATED
 from ann_knn.data.ids import IdLookup
+from ann_knn.data.keywords import Bm25
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
@@ -60,6 +61,8 @@ class QueryEngine:
         self.rows = len(self.searcher.live)
         self._filters: BoundedCache[filters.ParsedFilter, Selection] = BoundedCache(FILTERS_CACHED)
         self._voters: BoundedCache[Selection, Voter] = BoundedCache(FILTERS_CACHED)
+        self._groups: BoundedCache[str, Array] = BoundedCache(FILTERS_CACHED)
+        self._group_counts: BoundedCache[Hashable, int] = BoundedCache(FILTERS_CACHED)
         self._prepared: BoundedCache[Hashable, PreparedSearch] = BoundedCache(PREPARED_CACHED)
 
     def __len__(self) -> int:
@@ -190,6 +193,25 @@ class QueryEngine:
         if (found := self.search_directly(queries, count, among)) is not None:
             return Neighbors(*found)
         return self.search(self.prepare_queries(queries, as_rows=True), count, among)
+
+    @lazy
+    def bm25(self) -> Bm25:
+        """What scores the rows for some keywords."""
+        columns = self.snapshot.columns.with_keywords()
+        assert columns.keywords is not None
+        return Bm25(columns.keywords, columns.live)
+
+    def groups(self, name: str) -> Array:
+        """Return a number for each row, which is the same for the same value in a column."""
+        return self._groups.get(name, lambda: self.snapshot.columns.groups(name))
+
+    def group_count(self, name: str, among: Selection) -> int:
+        """Return how many groups have a selected row."""
+
+        def count() -> int:
+            return int(np.count_nonzero(np.bincount(self.groups(name)[among.mask])))
+
+        return self._group_counts.get((name, among), count)
 
     # Voting
 

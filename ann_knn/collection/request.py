@@ -1,13 +1,17 @@
 """What an index is to be built from, checked before any work is done."""
 
+import logging
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 
 from ann_knn.calibration.auto import check_memory
+from ann_knn.collection import models
 from ann_knn.collection.choices import (
     MAPPED,
     NO_ROWS,
@@ -22,6 +26,7 @@ from ann_knn.config import (
     DEFAULT_K,
     DEFAULT_RECALL,
     LEARNED,
+    MODES,
     WITH_GAPS,
     IndexConfig,
     Regression,
@@ -33,6 +38,7 @@ from ann_knn.data.columns import Columns
 from ann_knn.data.scaling import Scaler
 from ann_knn.data.table.mapping import with_cells
 from ann_knn.data.vectors import VectorStore
+from ann_knn.documents import read_passages
 from ann_knn.embedding import Embedder
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.registry import check_kind, may_scan
@@ -45,6 +51,8 @@ from ann_knn.support.types import Array, Json, PathLike
 from ann_knn.voting.distances import Distance
 from ann_knn.voting.model_selection import ModelSelector, is_auto
 from ann_knn.voting.vote import Vote
+
+log = logging.getLogger("ann_knn")
 
 
 def checked_config(
@@ -99,6 +107,7 @@ class BuildRequest:
         metric_params: Json | None = None,
         embed: PathLike | None = None,
         target: str | Sequence[str] | None = None,
+        mode: str | None = None,
         shards: int | None = None,
     ) -> Self:
         """Check the arguments of `Index.build`, and then make the choices that need the rows."""
@@ -115,14 +124,26 @@ class BuildRequest:
         def checked(values: Any) -> Any:
             return _checked_vectors(values, wanted[0], may_be_scanned, bool(standardize))
 
-        if embedder is None:
+        if embedder and isinstance(X, os.PathLike):
+            X, ids, metadata = _passages(Path(X), embedder, ids, labels, metadata)
+            mode = mode or "hybrid"
+        if embedder is None or not (embedder.takes(X) or metadata is None):
             source = Source(features or named_columns.feature_names(X), layout)
             data = Data.of(X, wanted, checked, features)
             columns = Columns.from_values(len(data), ids, labels, metadata, sample_weight)
+            if embedder is not None:
+                rows = models.sample_with_texts(columns)
+                given = np.asarray(data.numbers[rows])
+                source = Source(
+                    embedder=models.reproducing(embedder, columns, rows, given, wanted[0])
+                )
         else:
             source = Source(None, layout, embedder=embedder)
             columns_of = partial(Columns.from_values, ids=ids, labels=labels, metadata=metadata)
             data, columns = _embedded(X, embedder, partial(columns_of, weights=sample_weight))
+        source = source._replace(mode=validation.choice(mode or "vector", "mode", MODES))
+        if source.mode != "vector":
+            columns = columns.with_keywords()
         if not len(usable := columns.weighted_rows()):
             raise InputError("The sample weights are all zero. Give some row a weight.")
         if data.cells is None:
@@ -179,7 +200,7 @@ class BuildRequest:
 
     def of_rows(self, start: int, stop: int) -> Self:
         """Return the request for one shard, which has the scale of the whole and no vote."""
-        columns = self.columns.take(np.arange(start, stop))
+        columns = replace(self.columns, keywords=None).take(np.arange(start, stop))
         source = self.source._replace(embedder=None, table=None)
         return replace(self, X=self.X[start:stop], columns=columns, vote=None, source=source)
 
@@ -202,6 +223,16 @@ def _checked_metrics(
             " and shards, or use another metric.",
         )
     return [name for name, _ in resolved], params
+
+
+def _passages(folder: Path, embedder: Embedder, *others: Any) -> tuple[Any, Any, Any]:
+    """The texts, the ids and the metadata of a folder of documents."""
+    if any(each is not None for each in others):
+        raise InputError("A folder's passages get their own ids and metadata. Leave those out.")
+    passages = read_passages(folder, embedder)
+    for note in passages.notes:
+        log.warning(note)
+    return passages.texts, passages.ids, passages.metadata
 
 
 def _embedded(

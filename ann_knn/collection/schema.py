@@ -39,6 +39,8 @@ class Schema:
     text_model : str or None
         The name or the folder of the model that embeds texts or images.
     takes_images : bool
+    mode : str
+        How a text is searched by default.
 
     Examples
     --------
@@ -53,6 +55,7 @@ class Schema:
     notes: Json | None
     text_model: str | None
     takes_images: bool
+    mode: str
     _columns: Columns
 
     @property

@@ -31,6 +31,7 @@ class Source(NamedTuple):
     embedder: Embedder | None = None  # where the rows are texts or images
     table: TableMap | None = None  # where the metric is learned
     regression: Regression | None = None
+    mode: str = "vector"  # of a search for a text
 
     def vectors_of(self, values: Any, as_queries: bool = False) -> Any:
         """Return a user's input as rows: texts are embedded, and named columns put in order."""

@@ -82,6 +82,15 @@ class State:
                 self.lock.release()
         return engine
 
+    def with_keywords(self) -> QueryEngine:
+        """Return the engine for a search by keywords. They are kept up to date from now on."""
+        if self.engine.snapshot.columns.keywords is None:
+            with self.lock:
+                snapshot = self.engine.snapshot
+                snapshot = replace(snapshot, columns=snapshot.columns.with_keywords())
+                self.engine = QueryEngine(snapshot, self.engine)
+        return self.engine
+
     def change(
         self, make_change: Callable[[QueryEngine], SomeChange]
     ) -> tuple[SomeChange, Snapshot]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ann_knn.data import ids as id_values
 from ann_knn.data.ids import IdLookup
+from ann_knn.data.keywords import Keywords
 from ann_knn.data.labels import Labels
 from ann_knn.data.values import Origin, is_text, safe_to_append, to_array, to_weights
 from ann_knn.errors import InputError
@@ -40,6 +41,7 @@ class Columns:
     live: Array | None = None  # a mask, once some row is removed
     has_uuid_ids: bool = False  # they are stored as text
     label_order: tuple[Any, ...] = ()  # from the lowest up, if the labels are ordered categories
+    keywords: Keywords | None = None  # of the texts, once any search has needed them
 
     @classmethod
     def from_values(
@@ -183,8 +185,9 @@ class Columns:
 
     def append(self, more: Self, spare: SpareCapacity) -> Self:
         """Return columns with more rows. Rows without ids get numbers that no row has had."""
+        keywords = self.keywords and self.keywords.append(more.texts())
         if self.is_untouched:
-            return more
+            return replace(more, keywords=keywords)
         if self.labels is None and more.labels is not None:
             raise InputError("This index has no labels. Leave them out for the new rows too.")
         if self.labels is not None and more.labels is None:
@@ -200,7 +203,7 @@ class Columns:
         metadata = self._appended_metadata(more)
         rows = self.rows + more.rows
         grown = replace(self, rows=rows, ids=ids, labels=labels, metadata=metadata)
-        return replace(grown, weights=weights, next_id=next_id, live=live)
+        return replace(grown, weights=weights, next_id=next_id, live=live, keywords=keywords)
 
     def _weights_or_ones(self) -> Array:
         return np.ones(self.rows) if self.weights is None else self.weights
@@ -267,6 +270,20 @@ class Columns:
         bare = str(name).removeprefix(METADATA_PREFIX)
         return self.metadata.get(name, self.metadata.get(bare))
 
+    def groups(self, name: str) -> Array:
+        """Number the rows by their label or their value in a column. A row with none is alone."""
+        if name == "label" and self.labels is not None:
+            return self.labels.codes
+        if not isinstance(name, str) or (column := self.filtered_column(name)) is None:
+            known = ", ".join(self.names() + ([] if self.labels is None else ["label"])) or "none"
+            raise InputError(f"There is no column {name!r} to group by. The index has {known}.")
+        if not column.has_single_values and column.types:
+            raise InputError(f"Column {name!r} holds lists. Group by one of single values.")
+        numbers: dict[Any, int] = {}
+        values = column.values_at(np.arange(self.rows)).tolist()
+        keys = (object() if each is None or each != each else _hashable(each) for each in values)
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+
     def with_texts(self, values: list[str]) -> Self:
         """Return columns that also hold each row's text."""
         if texts.COLUMN in self.metadata:
@@ -276,6 +293,23 @@ class Columns:
             )
         own = metadata_columns({texts.COLUMN: values}, self.rows)
         return replace(self, metadata=own | self.metadata)
+
+    def texts(self) -> list[Any]:
+        """Return each row's text, or None."""
+        if (column := self.metadata.get(texts.COLUMN)) is None:
+            return [None] * self.rows
+        return list(column.values_at(np.arange(self.rows)).tolist())
+
+    def with_keywords(self) -> Self:
+        """Return columns that also hold the words of the texts."""
+        if self.keywords is not None:
+            return self
+        if self.rows and texts.COLUMN not in self.metadata:
+            raise InputError(
+                f"Keywords are searched in the metadata column {texts.COLUMN!r}, which this index "
+                "lacks. Build it from texts, or give them that name."
+            )
+        return replace(self, keywords=Keywords.of_texts(self.texts()))
 
     def relabel(self, rows: Array, new: Labels) -> Self:
         """Return columns in which these rows have a new label each."""
@@ -295,7 +329,8 @@ class Columns:
                 f"Column {name!r} holds lists, and the new values are no lists. "
                 f"Give a record for each row, as in [{{{name!r}: [...]}}]."
             )
-        return replace(self, metadata=self.metadata | {name: old.replace_at(rows, new)})
+        changed = replace(self, metadata=self.metadata | {name: old.replace_at(rows, new)})
+        return replace(changed, keywords=None) if name == texts.COLUMN else changed
 
     def remove(self, rows: Array) -> Self:
         """Return columns in which these rows are tombstones."""
@@ -324,7 +359,12 @@ class Columns:
             live=None if self.live is None or self.live[rows].all() else self.live[rows],
             has_uuid_ids=self.has_uuid_ids,
             label_order=self.label_order,
+            keywords=self.keywords and self.keywords.take(rows),
         )
+
+
+def _hashable(value: Any) -> Any:
+    return repr(value) if isinstance(value, list | dict) else value
 
 
 def _order_of(labels: Any) -> tuple[Any, ...]:

@@ -27,8 +27,8 @@ _creating = threading.Lock()  # an index, for the first documents of a store
 class AnnKnnVectorStore(VectorStore):
     """A vector store that tunes itself as it grows.
 
-    A search takes a `filter` on the documents' metadata, as `Index.search` takes `where`. A score
-    is a distance, so lower is nearer.
+    A search takes a `filter` on the documents' metadata, as `Index.search` takes `where`, and
+    that method's `mode` and `group_by`. A score is a distance, so lower is nearer.
 
     Parameters
     ----------
@@ -155,7 +155,7 @@ class AnnKnnVectorStore(VectorStore):
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
         """Return the nearest documents."""
-        return self.similarity_search_by_vector(self.embedding.embed_query(query), k, **kwargs)
+        return [document for document, _ in self.similarity_search_with_score(query, k, **kwargs)]
 
     def similarity_search_by_vector(
         self, embedding: list[float], k: int = 4, **kwargs: Any
@@ -169,7 +169,7 @@ class AnnKnnVectorStore(VectorStore):
     ) -> list[tuple[Document, float]]:
         """Return the nearest documents, with their distances."""
         vector = self.embedding.embed_query(query)
-        return self.similarity_search_with_score_by_vector(vector, k, **kwargs)
+        return self.similarity_search_with_score_by_vector(vector, k, text=query, **kwargs)
 
     def similarity_search_with_score_by_vector(
         self,
@@ -180,15 +180,20 @@ class AnnKnnVectorStore(VectorStore):
         where: Filter | None = None,
         exact: bool = False,
         score_threshold: float | None = None,
+        mode: str | None = None,
+        group_by: str | None = None,
+        text: str | None = None,
         **kwargs: Any,
     ) -> list[tuple[Document, float]]:
         """Return the nearest documents to a vector, up to any `score_threshold`, with distances."""
-        _check_known(kwargs, "k, filter, exact and score_threshold")
+        _check_known(kwargs, "k, filter, mode, group_by, exact and score_threshold")
         k = validation.whole_number(k, "k")
         if not self.index:
             return []
         where = self.index.schema.allow_unknown_columns(self._where(filter, where))
-        hits = self.index.search(embedding, min(k, len(self.index)), where, exact=exact)
+        hits = self.index.search(
+            embedding, k, where, exact=exact, mode=mode, group_by=group_by, text=text
+        )
         found = zip(to_documents(hits), hits.distances[0].tolist(), strict=True)
         return [each for each in found if score_threshold is None or each[1] <= score_threshold]
 
@@ -198,7 +203,7 @@ class AnnKnnVectorStore(VectorStore):
         """Return near documents that differ from each other."""
         vector = self.embedding.embed_query(query)
         return self.max_marginal_relevance_search_by_vector(
-            vector, k, fetch_k, lambda_mult, **kwargs
+            vector, k, fetch_k, lambda_mult, text=query, **kwargs
         )
 
     def max_marginal_relevance_search_by_vector(

@@ -11,13 +11,13 @@ import numpy as np
 
 from ann_knn.config import LEARNED, WITH_GAPS
 from ann_knn.errors import InputError
-from ann_knn.readers import folders, images, label_files, validation
+from ann_knn.readers import folders, label_files, media, validation
 from ann_knn.readers.formats import builtin, detection
 from ann_knn.readers.inference import assembly, targets
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.sources import reporting_errors, with_errors_reported
 from ann_knn.readers.table import Layout, ReadOptions, Table
-from ann_knn.readers.walking import Listing
+from ann_knn.support import texts
 from ann_knn.support.sparse import is_sparse
 
 __all__ = ["Layout", "ReadOptions", "Table", "read"]
@@ -53,7 +53,7 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
         options or ReadOptions(), for_text_index=bool(layout and layout.text)
     ).checked()
     is_builtin = source in builtin.NAMES and not path.is_file()
-    if not is_builtin and (table := _read_media(path, options, layout)):
+    if not is_builtin and (table := media.read_media(path, options, layout)):
         return table
     if is_builtin:
         paths = [path]
@@ -72,7 +72,7 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
         folders.check_not_split_by_class(path, tables)
     table = tables[0] if paths == [path] else folders.joined(paths, tables)
 
-    if options.embed and not table.holds_text:
+    if options.embed and not (table.holds_text or texts.COLUMN in table.metadata):
         raise InputError(f"{path} holds numbers, and no text to embed. Leave out --embed.")
     if options.no_label or options.queries:
         table.labels = None
@@ -81,19 +81,6 @@ def read(source: str, options: ReadOptions | None = None, layout: Layout | None 
     if table.X.nbytes <= SMALL and not is_sparse(table.X):
         table.X = np.asarray(table.X)
     return table
-
-
-def _read_media(path: Path, options: ReadOptions, layout: Layout | None) -> Table | None:
-    """Images, if that is what the path holds."""
-    if path.is_file() and path.suffix.lower() in images.SUFFIXES:
-        return images.read_images(Listing(path.parent, [path.name]), options, layout)
-    if not path.is_dir():
-        return None
-    listing = Listing.of(path)
-    pictures = listing.with_suffix(images.SUFFIXES)
-    if pictures and ((layout and layout.image) or 2 * len(pictures) >= len(listing.names)):
-        return images.read_images(listing, options, layout)
-    return None
 
 
 def _read_files(paths: list[Path], options: ReadOptions, layout: Layout | None) -> list[Table]:

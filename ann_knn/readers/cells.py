@@ -36,6 +36,11 @@ VECTOR_WRAPPERS = (r"np\.\w+\(|^\s*\w+\(|, *(dtype|device|grad_fn)=.*", r'[\[\](
 
 LABEL_NAME = re.compile(r"(?i)(labels?|class|target|category)([ _.]?(id|name))?")
 ID_NAME = re.compile(r"|(?i:id|idx|index|key|unnamed: 0|__index_level_0__|.*[ _.]id)|.*[a-z]I[dD]")
+# Of a column that says where a passage comes from.
+PLACE_NAME = re.compile(
+    r"(?i)(.*[_ .])?(source|file(_?name)?|path|url|title|document|doc|section|heading|page|passage"
+    r"|chunk|line|start|end|offset|position)([_ .]?(no|num|number|index|idx|char|offset))?"
+)
 TEXT_NAME = re.compile(
     r"(?i)texts?|sentence|content|body|message|document|query|question|utterance"
 )

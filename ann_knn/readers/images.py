@@ -10,9 +10,9 @@ import numpy as np
 
 from ann_knn.errors import FileError, InputError
 from ann_knn.readers.table import Layout, ReadOptions, Table
-from ann_knn.readers.walking import Listing
 from ann_knn.support.images import GREY_MODES, as_shown
 from ann_knn.support.progress import steps
+from ann_knn.support.walking import Listing
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")  # others may start a program

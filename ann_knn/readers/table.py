@@ -37,7 +37,7 @@ class ReadOptions:
     target: str | None = None
     id: str | None = None
     vector: str | None = None
-    text: str | None = None
+    text: tuple[str, ...] = ()  # several are joined
     embed: str | None = None
     group: str | None = None
     metadata: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ class ReadOptions:
     @property
     def columns(self) -> list[str]:
         """Every column that an option names."""
-        named = (self.label, self.target, self.id, self.vector, self.text, self.group)
+        named = (self.label, self.target, self.id, self.vector, *self.text, self.group)
         return [
             name for name in (*named, *self.metadata, *self.ignore, *self.keep) if name is not None
         ]
@@ -82,12 +82,10 @@ class ReadOptions:
             )
         if self.target and (self.label or self.label_file):
             raise InputError("An index predicts labels or a --target. Give one of them.")
-        if self.text and not self.holds_text:
+        if self.text and not (self.holds_text or self.embed):
             raise InputError(f"--text names the column that a model embeds. {EMBED_HINT}")
-        if self.embed and (self.vector or self.keep):
-            raise InputError(
-                "With --embed, the text alone is searched. Leave out --vector and --keep."
-            )
+        if self.embed and self.keep:
+            raise InputError("With --embed, the text alone is searched. Leave out --keep.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}. Give . or ,")
         if not self.encoding:
@@ -264,6 +262,7 @@ class Table:
     words: dict[str, pa.Array] = field(default_factory=dict)
     target: str | None = None  # among the metadata
     left_out: list[str] = field(default_factory=list)  # columns that could have been features
+    mode: str | None = None  # the one that suits the rows
     images: Sequence[Any] | None = None
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 from ann_knn.errors import InputError
 from ann_knn.index import Index
 from ann_knn.server import schemas
+from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array, Json
 
 
@@ -19,21 +20,50 @@ def search(index: Index, body: schemas.Search) -> Json:
             f"That asks for {len(queries) * k:,} results, and the limit is "
             f"{schemas.MOST_RESULTS:,}. Send fewer queries at a time, or use a smaller k."
         )
-    hits = index.search(queries, k, _where(index, body.where), exact=body.exact)
-    labels = hits.labels
-    count, width = hits.ids.shape
+    options: Json = {"exact": body.exact, "mode": body.mode, "group_by": body.group_by}
+    hits = index.search(queries, k, _where(index, body.where), **options)
+    labels, counts = hits.labels, hits.counts.tolist()
     columns = {name: _listed(values) for name, values in hits.metadata.items()}
-    return {
-        "ids": hits.ids.tolist(),
-        "distances": hits.distances.tolist(),
-        "labels": None if labels is None else labels.tolist(),
+
+    def lists(values: Array) -> list[list[Any]]:
+        return [line[:count] for line, count in zip(values.tolist(), counts, strict=True)]
+
+    answer: Json = {
+        "ids": lists(hits.ids),
+        "distances": lists(hits.distances),
+        "labels": None if labels is None else lists(labels),
         "metadata": [
             [
                 {name: values[query][rank] for name, values in columns.items()}
-                for rank in range(width)
+                for rank in range(count)
             ]
-            for query in range(count)
+            for query, count in enumerate(counts)
         ],
+    }
+    if body.texts and (body.mode or index.schema.mode) != "vector":
+        answer["scores"] = lists(hits.scores)
+    return answer
+
+
+def get(index: Index, body: schemas.Get) -> Json:
+    """Return stored rows, by their ids or a page at a time."""
+    if body.ids is None:
+        ids = index.ids(_where(index, body.where))
+        total, found = len(ids), index.get(ids[body.offset : body.offset + body.limit], "ignore")
+    elif body.model_fields_set & {"where", "limit", "offset"}:
+        raise InputError('Give either "ids", or "where" with "limit" and "offset".')
+    else:
+        found = index.get(index.schema.convert_ids(body.ids), body.missing)
+        total = len(found.ids)
+    columns = {name: _listed(values[None])[0] for name, values in found.metadata.items()}
+    return {
+        "ids": found.ids.tolist(),
+        "vectors": None if is_sparse(found.vectors) else found.vectors.tolist(),
+        "labels": None if found.labels is None else found.labels.tolist(),
+        "metadata": [
+            {name: each[row] for name, each in columns.items()} for row in range(len(found.ids))
+        ],
+        "total": total,
     }
 
 

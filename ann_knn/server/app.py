@@ -106,7 +106,7 @@ class Operation:
 
 
 def _is_one_plain_query(body: Any) -> bool:
-    is_one = body.vectors is not None and len(body.vectors) == 1
+    is_one = len(getattr(body, "vectors", None) or ()) == 1
     is_shallow = (getattr(body, "k", None) or 0) <= LARGEST_PLAIN_K
     return is_one and is_shallow and body.model_fields_set <= PLAIN_FIELDS
 
@@ -123,6 +123,7 @@ def create_app(service: Service, token: str | None, is_local: bool) -> FastAPI:
     )
     operations = {
         "/search": Operation(answers.search, schemas.Search, schemas.Hits),
+        "/get": Operation(answers.get, schemas.Get, schemas.Records),
         "/predict": Operation(
             answers.predict, schemas.Predict, schemas.Predictions | schemas.Estimates
         ),

@@ -43,6 +43,18 @@ class Search(Rows):
     k: Annotated[int, Field(ge=1, le=MOST_K)] | None = None
     where: Filter | None = None
     exact: bool = False
+    mode: Literal["vector", "keyword", "hybrid"] | None = None
+    group_by: str | None = None
+
+
+class Get(Request):
+    """Either ids, or a page of the rows that match a filter, in the order in which they came."""
+
+    ids: Annotated[list[Id], Batch] | None = None
+    missing: Literal["error", "ignore"] = "error"
+    where: Filter | None = None
+    limit: Annotated[int, Field(ge=1, le=MOST_ROWS)] = 100
+    offset: Annotated[int, Field(ge=0)] = 0
 
 
 class Predict(Rows):
@@ -86,9 +98,20 @@ class Hits(BaseModel):
     """A list for each query, nearest first."""
 
     ids: list[list[Id]]
-    distances: list[list[float]]
+    distances: list[list[float | None]]
+    scores: list[list[float]] | None = None
     labels: list[list[Label | list[Label]]] | None
     metadata: list[list[Record]]
+
+
+class Records(BaseModel):
+    """A value for each row. `total` counts all the rows that match."""
+
+    ids: list[Id]
+    vectors: list[list[Any]] | None
+    labels: list[Label | list[Label]] | None
+    metadata: list[Record]
+    total: int
 
 
 class Predictions(BaseModel):

@@ -14,6 +14,7 @@ from ann_knn.calibration.tuner import Calibration
 from ann_knn.config import Regression
 from ann_knn.data.columns import Columns
 from ann_knn.data.geometry import Geometry
+from ann_knn.data.keywords import Keywords, Postings
 from ann_knn.data.labels import Labels
 from ann_knn.data.scaling import Scaler
 from ann_knn.data.scanned import ScannedVectors
@@ -30,6 +31,7 @@ from ann_knn.voting.vote import Vote
 
 Arrays = dict[str, Array]
 SPARSE_PARTS = ("values", "columns", "starts")
+POSTINGS_PARTS = ("words", "starts", "rows", "counts", "lengths")
 
 
 def encode_rows(name: str, rows: Any) -> Arrays:
@@ -292,6 +294,8 @@ def encode_columns(columns: Columns) -> tuple[Json, Arrays]:
     for place, column in enumerate(columns.metadata.values()):
         arrays[f"metadata{place}.arrow"], listed = column.to_bytes()
         arrays |= encode_rows(f"metadata{place}.rows", listed)
+    for place, part in enumerate(columns.keywords.parts if columns.keywords else ()):
+        arrays |= {f"keywords{place}.{name}": values for name, values in part.arrays().items()}
     facts = {
         "rows": columns.rows,
         "metadata": list(columns.metadata),
@@ -319,6 +323,10 @@ def decode_columns(values: Json, arrays: Arrays) -> Columns:
         column = MetadataColumn.from_bytes(content, listed, values["rows"])
         metadata[name] = replace(column, order=tuple(values["orders"].get(name, ())))
     classes = plain("classes")
+    parts: list[Postings] = []
+    while f"keywords{len(parts)}.words" in arrays:
+        names = (f"keywords{len(parts)}.{name}" for name in POSTINGS_PARTS)
+        parts.append(Postings.from_arrays(*map(arrays.__getitem__, names)))
     return Columns(
         values["rows"],
         ids=plain("ids"),
@@ -328,4 +336,5 @@ def decode_columns(values: Json, arrays: Arrays) -> Columns:
         next_id=values["next_id"],
         has_uuid_ids=values["uuids"],
         label_order=tuple(values["label_order"]),
+        keywords=Keywords(tuple(parts)) if parts else None,
     )

@@ -42,6 +42,7 @@ def describe(snapshot: Snapshot) -> Json:
         "compact": config.compact,
         "features": snapshot.source.features,
         "embedding": None if embedder is None else embedder.describe(),
+        "mode": snapshot.source.mode,
         "metadata": snapshot.columns.names(),
         "bytes": manifest.size(snapshot),
         "memory": config.memory,

@@ -222,10 +222,12 @@ def encode(change: Change, number: int) -> Entry:
         own = {f"given{place}": change.given[name] for place, name in enumerate(columns.metadata)}
     facts, arrays = codecs.encode_columns(columns)
     arrays |= own
+    removed = change.removed if isinstance(change, Add) else None
     header = {
         "change": NAMES[type(change)],
         "replace": isinstance(change, Add) and bool(change.replace),
         "features": change.features if isinstance(change, Add) else None,
+        "removed": removed.tolist() if removed is not None else None,
         "columns": facts,
         "arrays": [(name, array.dtype.str, array.shape) for name, array in arrays.items()],
     }
@@ -242,7 +244,8 @@ def decode(entry: Entry) -> Change:
     columns = codecs.decode_columns(upgraded_columns(header["columns"]), arrays)
     if header["change"] == "add":
         vectors = codecs.decode_rows("vectors", arrays)
-        return Add(vectors, columns, header["replace"], header.get("features"))
+        removed = np.array(header.get("removed") or [], object)
+        return Add(vectors, columns, header["replace"], header.get("features"), removed)
     if header["change"] == "remove":
         return Remove(columns.stored_ids())
     given = {name: arrays[f"given{place}"] for place, name in enumerate(columns.metadata)}

@@ -52,6 +52,7 @@ def encode(snapshot: Snapshot) -> Contents:
         "layout": snapshot.source.layout,
         "notes": snapshot.source.notes,
         "embedding": codecs.encode_embedder(snapshot.source.embedder),
+        "mode": snapshot.source.mode,
         "table": table,
         "regression": codecs.encode_regression(snapshot.source.regression),
         "faiss": FAISS_VERSION,
@@ -111,6 +112,7 @@ def decode_around(segments: Segments, contents: Contents) -> Snapshot:
         embedder=codecs.decode_embedder(manifest["embedding"]),
         table=codecs.decode_table(manifest["table"], _part(contents, "table")),
         regression=codecs.decode_regression(manifest["regression"]),
+        mode=manifest["mode"],
     )
     snapshot = Snapshot(
         segments,

@@ -101,7 +101,7 @@ def _from_3_to_4(manifest: Json, arrays: dict[str, Array]) -> None:
         manifest["embedding"] = embedding | {"prompts": None, "images": False}
     if layout := manifest["layout"]:
         manifest["layout"] = layout | {"words": None, "target": None, "image": None}
-    manifest.update(table=None, regression=None)
+    manifest.update(table=None, regression=None, mode="vector")
 
 
 def upgraded_columns(columns: Json) -> Json:

@@ -135,7 +135,7 @@ class ProbabilityModel:
             return model
         voters = voters.unweighted
         model = replace(model, steepness=KINSHIP * _intrinsic_dimension(found.first(k).distances))
-        found, chosen, copies, unknown = _examples(found, sizes[answers], k, model.twin_share)
+        found, chosen, copies, unknown = _examples(found, answers, voters, k, model.twin_share)
         if not len(answers := answers[chosen]):
             return model
         queries = queries and queries.of(chosen)._replace(copies=copies)
@@ -295,24 +295,31 @@ def _penalty(coefficients: Array) -> tuple[float, Array]:
 
 
 def _examples(
-    found: Neighbors, class_sizes: Array, k: int, share: float
+    found: Neighbors, answers: Array, voters: WeightedLabels, k: int, share: float
 ) -> tuple[Neighbors, Array, Array, int]:
     """Rows with a twin, which stand for repeats, and rows without their twins, for new queries.
 
     With them come which rows they are, how many rows each has hidden, and the number of those that
     stand for queries of a class that no row has.
     """
+    rng, class_sizes = np.random.default_rng(0), voters.class_sizes[answers]
     is_repeat = twins(found.first(k).distances, share)[:, 0]
     is_twin = twins(found.distances, share)
     copies = 1 + np.count_nonzero(is_twin, axis=1)
     # A row with many copies is drawn many times, and stands for only one new query.
-    is_new = np.random.default_rng(0).random(len(copies)) * copies < np.median(copies)
+    is_new = rng.random(len(copies)) * copies < np.median(copies)
     is_new &= np.count_nonzero(~is_twin, axis=1) >= k
     unknown = int(np.count_nonzero(is_new & (class_sizes <= copies)))
     is_new &= class_sizes > copies  # a real query would find its class's only row, which this lacks
     is_repeat &= class_sizes > 0
+    # A row's own class has lost that row, so each other class loses one too, on average.
+    codes = voters.labels.codes[found.rows]
+    is_lost = rng.random(codes.shape) * voters.class_sizes[codes] < 1
+    is_hidden = is_twin | (is_lost & (codes != answers[:, None]) & ~voters.is_rare[codes])
+    is_short = np.count_nonzero(~is_hidden, axis=1) < k
+    is_hidden[is_short] = is_twin[is_short]
     parts = [
-        found.first_where(~is_twin, k).of_queries(is_new),
+        found.first_where(~is_hidden, k).of_queries(is_new),
         found.first(k).of_queries(is_repeat),
     ]
     chosen = np.append(np.flatnonzero(is_new), np.flatnonzero(is_repeat))

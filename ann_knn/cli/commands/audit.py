@@ -57,10 +57,10 @@ def audit(
       ann-knn audit indexes/train.knn --against test.csv -o findings.csv
     """
     with running(threads):
-        from ann_knn.cli import files, showing, writing
+        from ann_knn.cli import files, showing
         from ann_knn.evaluation import auditing
         from ann_knn.index import Index
-        from ann_knn.support import validation
+        from ann_knn.support import validation, writing
 
         files.protect(output, path, against, reading.label_file)
         writing.check(output)

@@ -37,6 +37,7 @@ def build(
             "-k", metavar="N|sqrt|auto", help="Neighbours: by default auto with labels, 10 without."
         ),
     ] = None,
+    mode: o.Mode = None,
     weights: o.Weights = None,
     temperature: o.Temperature = None,
     recall: o.Recall = None,
@@ -55,7 +56,7 @@ def build(
     seed: o.Seed = 0,
     threads: o.Threads = None,
 ) -> None:
-    """Index a table, vectors, texts or images, tune the search, and save one file.
+    """Index a table, vectors, documents or images, tune the search, and save one file.
 
     With labels or a target, and no -k, it also chooses the metric, k and the weights.
 
@@ -65,6 +66,7 @@ def build(
       ann-knn build train.csv --label species
       ann-knn build houses.csv --target price
       ann-knn build tickets.tsv --embed sentence-transformers/all-MiniLM-L6-v2
+      ann-knn build manual/ --embed sentence-transformers/all-MiniLM-L6-v2
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
@@ -82,6 +84,11 @@ def build(
         output = output or Path("indexes", f"{unpacked_name(Path(data).absolute()).stem}.knn")
         files.protect(output, data, reading.label_file, queries, writes_index=True)
         with Index.replacing(output, force):
+            exported = files.exported_settings(data)
+            standardize = standardize or (not metric and exported.get("standardize", False))
+            metric, mode = metric or exported.get("metric"), mode or exported.get("mode")
+            if exported and not (reading.label or reading.label_file or reading.target):
+                reading = replace(reading, target=exported["target"])
             open_metric = o.metric_to_read_for(metric, k, standardize)
             table = files.read(data, replace(reading, metric=open_metric))
             rows, width = table.X.shape
@@ -96,7 +103,7 @@ def build(
             chooses = k == "auto" or (predicts and not k and rows >= MIN_ROWS_TO_CHOOSE)
             options = o.given(recall=recall, compact=compact, memory=memory, target=table.target)
             options.update(
-                metric=metric or files.metric_for(table, open_metric),
+                metric=metric or (None if reading.embed else files.metric_for(table, open_metric)),
                 standardize=standardize
                 or (None if chooses and files.is_plain(table, metric) else False),
                 kind=kind,
@@ -104,6 +111,7 @@ def build(
                 labels=table.labels,
                 metadata=table.other_metadata,
                 embed=reading.embed,
+                mode=mode or table.mode,
                 k="auto" if chooses else o.parse_k(k) if k else _default_k(predicts),
                 seed=seed,
             )
@@ -130,7 +138,7 @@ def build(
                 if chooses and not compact:
                     facts["held_out"] = held_out_scores(index)
 
-        if not (metric or table.metric or table.needs_embedding):
+        if not (metric or table.metric or reading.embed):
             scaled = ", on standardised columns" if index.standardizes and not standardize else ""
             note(f"Took the {index.metric} metric{scaled}; --metric changes that.")
         if facts["vote"] and facts["k"] > rows:

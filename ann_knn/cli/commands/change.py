@@ -147,6 +147,9 @@ def rebuild(
     kind: Annotated[str | None, Option(metavar="K", help="Change to this kind.")] = None,
     recall: Annotated[float | None, Option(metavar="R", help="Change to this recall.")] = None,
     memory: o.Memory = None,
+    embed: Annotated[
+        str | None, Option(metavar="MODEL", help="Its vectors' model, or that model's new place.")
+    ] = None,
     as_json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
@@ -162,6 +165,8 @@ def rebuild(
         from ann_knn.index import Index
 
         with Index.editing(path) as index:
+            if embed:
+                index.set_model(embed)
             index.rebuild(kind, recall, memory)
         if as_json:
             print_json(index.info())

@@ -23,6 +23,10 @@ def evaluate(
     reading: "ReadOptions",
     data: Annotated[str, Argument(metavar="DATA|INDEX", help=f"{o.DATA} Or a saved index.")],
     test: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to test on.")] = None,
+    relevance: Annotated[
+        Path | None,
+        Option(metavar="QRELS", help="Judge an INDEX's searches for the --test queries by these."),
+    ] = None,
     test_label_file: Annotated[
         Path | None, Option(metavar="FILE", help="Take the test labels from this file.")
     ] = None,
@@ -79,6 +83,7 @@ def evaluate(
       ann-knn evaluate iris.data --metric euclidean --test-size 0.5 --repeats 20
       ann-knn evaluate train.npz --test test.npz --kind ivfpq,hnsw -k sqrt
       ann-knn evaluate indexes/train.knn --test test.csv --fail-under 0.95
+      ann-knn evaluate indexes/papers.knn --test queries.jsonl --relevance qrels.tsv
     """
     with running(threads):
         from ann_knn.cli import files
@@ -113,6 +118,11 @@ def evaluate(
             settings["standardize"] = standardize
         files.protect(report_file, data, test, train, reading.label_file, test_label_file)
 
+        if relevance:
+            if settings or splitting or report_file or fail_under or not test:
+                raise InputError("Give --relevance a saved index and --test, and nothing else.")
+            _of_relevance(data, reading, test, relevance, scheduler, as_json)
+            return
         if data.endswith(".knn") or Index.is_index_file(data):
             if settings:
                 raise InputError(
@@ -147,6 +157,27 @@ def evaluate(
     if fail_under is not None and accuracy < fail_under:
         say(f"Accuracy {accuracy:.4f} is under {fail_under:g}.")
         raise Exit(1)
+
+
+def _of_relevance(
+    path: str, reading: "ReadOptions", test: str, qrels: Path, scheduler: str | None, as_json: bool
+) -> None:
+    from ann_knn.cli import files
+    from ann_knn.cli.report import print_relevance
+    from ann_knn.evaluation.relevance import evaluate_relevance
+    from ann_knn.readers import Layout
+    from ann_knn.readers.judgements import read_judgements
+
+    judgements = read_judgements(qrels, reading.encoding)
+    with files.opened(path, scheduler) as index:
+        table = files.read(test, replace(reading, queries=True), Layout.of_texts())
+        if table.ids is None:
+            raise InputError(f"{test} has no ids for the judgements to go by. Name them with --id.")
+        found = evaluate_relevance(index, dict(zip(table.ids, table.rows, strict=True)), judgements)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        print_relevance(found)
 
 
 def _of_index(

@@ -67,9 +67,9 @@ def predict(
       ann-knn predict indexes/tickets.knn --query "my card is lost"
     """
     with running(threads):
-        from ann_knn.cli import files, showing, writing
+        from ann_knn.cli import files, showing
         from ann_knn.cli.filters import parse_where
-        from ann_knn.support import validation
+        from ann_knn.support import validation, writing
         from ann_knn.support.batching import LARGE_CELLS, chunks
 
         asked_about = source or query

@@ -35,6 +35,10 @@ def search(
     exact: Annotated[
         bool, Option("--exact", help="Find the true neighbours, however slowly.")
     ] = False,
+    mode: o.Mode = None,
+    group_by: Annotated[
+        str | None, Option(metavar="COL", help="Give only the best row of each group.")
+    ] = None,
     where: o.Where = None,
     show: o.Show = None,
     output: o.Output = None,
@@ -44,31 +48,38 @@ def search(
 ) -> None:
     """Find nearest rows, as CSV of query, rank, id and distance.
 
+    A search by keywords or a hybrid one has a score in place of the distance.
+
     \b
     Examples:
       ann-knn search indexes/digits.knn digits -k 3
       ann-knn search indexes/digits.knn --by-id 17 --where label=7,9
       ann-knn search indexes/digits.knn digits --radius 0.02 --show label
       ann-knn search indexes/tickets.knn --query "my card is lost" --show text
+      ann-knn search indexes/manual.knn --query EACCES --group-by source --show source,text
     """
     with running(threads):
         import numpy as np
 
-        from ann_knn.cli import files, showing, writing
+        from ann_knn.cli import files, showing
         from ann_knn.cli.filters import parse_where
+        from ann_knn.support import writing
         from ann_knn.support.batching import chunks
 
         if len([given for given in (source, query, by_id) if given]) != 1:
             raise InputError("Say what to search for: a file of queries, --query or else --by-id.")
         if radius is not None and k is not None:
             raise InputError("-k and --radius were both given. Give one of them.")
+        if (by_id or radius is not None) and (group_by or mode not in (None, "vector")):
+            raise InputError("--by-id and --radius take no --mode or --group-by. Leave those out.")
         files.protect(output, path, source)
         writing.check(output)
         with files.opened(path, scheduler) as index:
             among = parse_where(index, where)
             shown = showing.shown_columns(index, show)
             if asked_about := source or query:
-                queries = files.queries(asked_about, index, reading, to_search=True)
+                as_words = radius is None and (mode or index.schema.mode) != "vector"
+                queries = files.queries(asked_about, index, reading, True, as_words)
             else:
                 ids = np.array(index.schema.parse_ids(by_id or []), object)
                 queries = iter([(ids, ids)])
@@ -81,9 +92,13 @@ def search(
                     find_within = index.search_radius_by_id if by_id else index.search_radius
                     found = find_within(rows, radius, among)
                     return found.all, np.diff(found.offsets)
-                find_nearest = index.search_by_id if by_id else index.search
-                hits = find_nearest(rows, count, among, exact=exact)
-                return hits, np.full(*hits.ids.shape)
+                if by_id:
+                    hits = index.search_by_id(rows, count, among, exact=exact)
+                else:
+                    hits = index.search(
+                        rows, count, among, exact=exact, mode=mode, group_by=group_by
+                    )
+                return hits, hits.counts
 
             def batches() -> Iterator[writing.Batch]:
                 for rows, names in queries:
@@ -92,14 +107,19 @@ def search(
                     ):
                         hits, counts = find(rows[part])
                         asked = np.repeat(np.arange(len(counts)), counts)
+                        kept = np.flatnonzero(~np.ma.getmaskarray(hits.ids))
+                        is_scored = rows.dtype == object and rows.ndim == 1 and not by_id
                         batch: writing.Batch = {
                             "query": names[part][asked],
                             "rank": 1 + np.arange(len(asked)) - np.searchsorted(asked, asked),
-                            "id": hits.ids.ravel(),
-                            "distance": hits.distances.ravel(),
+                            "id": np.asarray(hits.ids).ravel()[kept],
                         }
-                        stored = showing.stored_values(hits, shown)
-                        batch |= {showing.title(name, batch): stored[name] for name in shown}
+                        name, figures = (
+                            ("score", hits.scores) if is_scored else ("distance", hits.distances)
+                        )
+                        batch[name] = np.asarray(figures).ravel()[kept]
+                        for name, values in showing.stored_values(hits, shown).items():
+                            batch[showing.title(name, batch)] = [values[place] for place in kept]
                         yield batch
 
             writing.write(batches(), output, as_json)

@@ -130,6 +130,16 @@ class MetadataColumn:
                 values[places] = to_objects(taken) if is_objects else taken.to_numpy(False)
         return values.reshape(rows.shape)
 
+    def as_arrow(self, rows: Array) -> pa.Array | None:
+        """Return the values of these rows in the column's own type, unless it mixes types."""
+        if len(self.types) != 1 or self.types[0] == JSON:
+            return None
+        found = [(chunk, *chunk.find(rows)) for chunk in self.chunks]
+        values = pa.concat_arrays([chunk.values.take(entries) for chunk, _, entries in found])
+        places = np.concatenate([places for _, places, _ in found])
+        order = places.argsort()
+        return spread(values.take(order), places[order], len(rows))
+
     def take(self, rows: Array) -> Self:
         """Return a column of only these ascending rows, which keeps nothing of the others."""
 

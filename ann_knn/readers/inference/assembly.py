@@ -24,6 +24,7 @@ from ann_knn.readers.inference.roles import Roles
 from ann_knn.readers.raw_table import RawTable
 from ann_knn.readers.table import EMBED_HINT, Layout, ReadOptions, Table
 from ann_knn.support import texts as text_values
+from ann_knn.support.named_columns import METADATA_PREFIX, OWN_COLUMNS
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
@@ -34,6 +35,8 @@ def to_table(raw: RawTable, options: ReadOptions, layout: Layout | None) -> Tabl
         raise InputError(f"{raw.path} has no rows. Give a file with one row of numbers a line.")
     roles = _find_roles(raw, options, layout)
     table = _of_numbers(roles, options, layout) if roles.text is None else _of_texts(roles, options)
+    if roles.texts and roles.text is None:  # those that the vectors were made from
+        table.metadata[text_values.COLUMN] = texts.joined(roles.texts)
     if any(column.position == raw.id_column for column in roles.metadata) and not options.metadata:
         table.notes.append(f"Some words of {raw.path} repeat, so the ids are row numbers.")
 
@@ -105,7 +108,7 @@ def _of_texts(roles: Roles, options: ReadOptions) -> Table:
         notes=list(roles.table.notes),
         holds_text=True,
     )
-    content = column.as_text().fill_null("").combine_chunks()
+    content = texts.joined(roles.texts)
     _mark_gaps(column, pc.equal(content, "").to_numpy(zero_copy_only=False), table, options)
     table.metadata[text_values.COLUMN] = content
     return table
@@ -116,6 +119,8 @@ def _find_roles(raw: RawTable, options: ReadOptions, layout: Layout | None) -> R
     roles = Roles.from_choices(raw, options)
     if options.holds_text:
         texts.assign(roles, layout)
+    if roles.text and options.queries:
+        roles.take_query_names()
     follows_layout = False
     if layout and not options.vector:
         follows_layout = from_layout.assign(roles, options, layout)
@@ -124,6 +129,7 @@ def _find_roles(raw: RawTable, options: ReadOptions, layout: Layout | None) -> R
     if not (follows_layout or has_numbers or roles.features or may_have_words):
         _refuse_without_numbers(roles)
     if not follows_layout:
+        from_content.assign_exported(roles, options)
         from_content.assign(roles, options, layout)
     if layout is None and words.may_learn(roles, options):
         words.assign(roles)
@@ -191,7 +197,8 @@ def _add_labels(column: Column, table: Table, options: ReadOptions) -> None:
 def _read_metadata(
     columns: list[Column], layout: Layout | None, options: ReadOptions
 ) -> dict[str, pa.Array]:
-    names = [column.name_or_number for column in columns]
+    renamed = {METADATA_PREFIX + name: name for name in OWN_COLUMNS}  # as `export` writes them
+    names = [renamed.get(column.name, column.name_or_number) for column in columns]
     if layout and layout.header:
         # The index knows them as the training file spelled them.
         trained = [layout.header[position] for position in layout.metadata]

@@ -3,16 +3,18 @@
 import pyarrow as pa
 
 from ann_knn.errors import InputError
+from ann_knn.readers import cells
 from ann_knn.readers.inference import ids, labels
 from ann_knn.readers.inference.column import Column, Kind
 from ann_knn.readers.inference.roles import Roles, listed
 from ann_knn.readers.table import Layout, ReadOptions
+from ann_knn.support.named_columns import OWN_COLUMNS
 
 
 def assign(roles: Roles, options: ReadOptions, layout: Layout | None) -> None:
     """Give every unassigned column a role. Of a layout, only the number of features counts."""
     vectors = _vector_columns(roles, options)
-    has_vectors = bool(vectors or options.vector or roles.text)
+    has_vectors = bool(vectors) or roles.has_vectors
     _assign_unsearchable(roles, vectors, has_vectors)
     _assign_vectors(roles, vectors, options)
     if has_vectors or len(roles.unassigned) > 1:
@@ -40,6 +42,26 @@ def assign(roles: Roles, options: ReadOptions, layout: Layout | None) -> None:
         else:
             roles.features.append(column)
     roles.features.sort(key=lambda column: column.position)
+
+
+def assign_exported(roles: Roles, options: ReadOptions) -> None:
+    """A table that starts with id, any label, and vector has nothing else but metadata."""
+    named = {column.name: column for column in roles.columns[: len(OWN_COLUMNS)]}
+    start = [name for name in OWN_COLUMNS if name in named]
+    is_exported = list(named)[: len(start)] == start and {"id", "vector"} <= set(start)
+    if not is_exported or named["vector"].kind is not Kind.VECTOR or options.holds_text:
+        return
+    if (
+        named["id"] in roles.unassigned
+        and not roles.id
+        and named["id"].distinct == roles.table.rows
+    ):
+        roles.id = roles.take(named["id"])
+    if named["vector"] in roles.unassigned and not roles.features:
+        roles.features = [roles.take(named["vector"])]
+    for column in list(roles.unassigned):
+        if column.name not in OWN_COLUMNS:
+            roles.metadata.append(roles.take(column))
 
 
 def _vector_columns(roles: Roles, options: ReadOptions) -> list[Column]:
@@ -90,6 +112,8 @@ def _assign_label(
     roles: Roles, options: ReadOptions, has_vectors: bool, needs_all_numbers: bool
 ) -> None:
     candidates = roles.unassigned
+    if has_vectors:
+        candidates = [each for each in candidates if not cells.PLACE_NAME.fullmatch(each.name)]
     if needs_all_numbers:
         candidates = [column for column in candidates if column.kind is not Kind.NUMBER]
     if options.label_file or (options.queries and (has_vectors or needs_all_numbers)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from ann_knn.errors import InputError
+from ann_knn.readers import cells
 from ann_knn.readers.cells import normalized_name
 from ann_knn.readers.inference import ids
 from ann_knn.readers.inference.column import Column, Kind
@@ -27,7 +28,7 @@ class Roles:
     label: Column | None = None
     id: Column | None = None
     group: Column | None = None
-    text: Column | None = None
+    texts: list[Column] = field(default_factory=list)
     target: Column | None = None
     words: dict[int, Column] | None = None  # as in `Layout`, by position in the training file
     chosen_metadata: list[Column] = field(default_factory=list)
@@ -60,12 +61,17 @@ class Roles:
             id=optional(options.id),
             group=optional(options.group),
             kept=[chosen[choice] for choice in options.keep],
-            text=optional(options.text),
+            texts=[chosen[choice] for choice in options.text],
             target=optional(options.target),
             metadata=[chosen[c] for c in dict.fromkeys([*options.metadata, options.target]) if c],
             chosen_metadata=[chosen[choice] for choice in options.metadata],
             left_out={chosen[choice]: "as asked" for choice in options.ignore},
         )
+
+    @property
+    def text(self) -> Column | None:
+        """The first column of texts, if those are to be embedded."""
+        return self.texts[0] if self.texts and self.features == self.texts else None
 
     @property
     def has_vectors(self) -> bool:
@@ -86,12 +92,22 @@ class Roles:
         ]
         if self.text is not None:
             found = [column for column in found if not ids.is_phrase(column)]
+        if self.texts or any(column.name.lower() == "text" for column in self.columns):
+            found = [column for column in found if not cells.PLACE_NAME.fullmatch(column.name)]
         for column in sorted(found, key=ids.is_frame_index):
             self.take(column)
             if self.id is None:
                 self.id = column
             else:
                 self.left_out[column] = "another id"
+
+    def take_query_names(self) -> None:
+        """With no header, names such as q17 or 17 that stand before the texts are their ids."""
+        first = self.columns[0]
+        if self.id or self.table.header or first not in self.unassigned or ids.is_phrase(first):
+            return
+        if first.distinct == self.table.rows and cells.all_match(first.as_text(), r"\S*\d\S*"):
+            self.id = self.take(first)
 
     def layout(self) -> Layout:
         """The roles by position, for later files to follow."""
@@ -113,7 +129,7 @@ class Roles:
         phrases = []
         left_out = dict(self.left_out)
         if self.has_vectors:
-            phrases.append(f"{'text' if self.text else 'vectors'} from {self.features[0]}")
+            phrases.append(f"{'text' if self.text else 'vectors'} from {listed(self.features)}")
         if self.label and options.wants_labels:
             phrases.append(f"label from {self.label}")
         elif self.label:

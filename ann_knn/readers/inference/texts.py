@@ -1,5 +1,6 @@
 """Which column holds the texts to embed."""
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ann_knn.errors import InputError
@@ -15,9 +16,21 @@ COUNTED_CHARACTERS = 1000  # of each cell
 
 def assign(roles: Roles, layout: Layout | None) -> None:
     """Take the training file's column, or else one that is named as text, or else the longest."""
-    if roles.text is None:
-        roles.text = roles.take(_as_in_training(roles, layout) or _most_likely(roles))
-    roles.features = [roles.text]
+    if not roles.texts:
+        trained = [_as_in_training(roles, layout, at) for at in (layout.features if layout else ())]
+        roles.texts = list(
+            map(roles.take, [each for each in trained if each] or [_most_likely(roles)])
+        )
+    roles.features = list(roles.texts)
+
+
+def joined(columns: list[Column]) -> pa.Array:
+    """Return each row's texts, with a line break between those that are not empty."""
+    cells = [column.as_text().fill_null("").combine_chunks() for column in columns]
+    if len(cells) == 1:
+        return cells[0]
+    rows = zip(*(each.to_pylist() for each in cells), strict=True)
+    return pa.array(["\n".join(filter(None, row)) for row in rows], pa.large_string())
 
 
 def find_prose(columns: list[Column]) -> Column | None:
@@ -29,18 +42,21 @@ def find_prose(columns: list[Column]) -> Column | None:
     return longest if _is_prose(longest) or cells.TEXT_NAME.fullmatch(longest.name) else None
 
 
-def _as_in_training(roles: Roles, layout: Layout | None) -> Column | None:
+def _as_in_training(roles: Roles, layout: Layout | None, position: int) -> Column | None:
     """By name, or else by position, unless the sentences plainly stand elsewhere."""
     if layout is None:
         return None
-    position = layout.features[0]
     if layout.header and roles.table.header:
         name = cells.normalized_name(layout.header[position])
         return next((c for c in roles.unassigned if cells.normalized_name(c.name) == name), None)
     if roles.table.header or layout.width != len(roles.columns):
         return None
     column = roles.columns[position]
-    has_moved = not _is_prose(column) and find_prose(roles.unassigned) is not None
+    has_moved = (
+        len(layout.features) == 1
+        and not _is_prose(column)
+        and find_prose(roles.unassigned) is not None
+    )
     return column if column in roles.unassigned and not has_moved else None
 
 

@@ -5,15 +5,19 @@ import io
 import json
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from ann_knn.cli.output import held_notes, plain
-from ann_knn.errors import InputError
+import numpy as np
+
+from ann_knn.errors import ChangedTextWarning, InputError
 from ann_knn.support import atomic_files
+from ann_knn.support.texts import plain
+from ann_knn.support.types import Array
 
 Batch = dict[str, Any]  # an array or a list for each column
 
@@ -31,14 +35,19 @@ def check(path: Path | None) -> None:
         )
 
 
-def write(batches: Iterable[Batch], path: Path | None, as_json: bool) -> None:
-    """Write to a file, or to standard output. The first batch names the columns."""
+def write(
+    batches: Iterable[Batch], path: Path | None, as_json: bool, notes: dict[str, str] | None = None
+) -> None:
+    """Write to a file, or to standard output. The first batch names the columns.
+
+    Only Parquet has a place for `notes`.
+    """
     batches = iter(batches)
     first = next(batches)  # a refusal should come before any output
     batches = chain([first], batches)
     suffix = path.suffix.lower() if path else ""
     if path and suffix == ".parquet":
-        _write_parquet(batches, path)
+        _write_parquet(batches, path, notes)
         return
     rows = (row for batch in batches for row in zip(*map(_listed, batch.values()), strict=True))
     records = (json.dumps(dict(zip(first, row, strict=True)), default=str) for row in rows)
@@ -49,9 +58,19 @@ def write(batches: Iterable[Batch], path: Path | None, as_json: bool) -> None:
             _write_json_array(records, file)
         else:
             writer = csv.writer(_LineFeeds(file), delimiter="\t" if suffix == ".tsv" else ",")
-            to_terminal = file.isatty()
-            writer.writerow([_cell(name, to_terminal) for name in first])
-            writer.writerows([_cell(value, to_terminal) for value in row] for row in rows)
+            to_terminal, guarded = file.isatty(), set[bool]()
+            writer.writerow([_cell(name, to_terminal, guarded) for name in first])
+            writer.writerows([_cell(value, to_terminal, guarded) for value in row] for row in rows)
+            if guarded:
+                warnings.warn(GUARDED, ChangedTextWarning, stacklevel=2)
+
+
+def exactly(values: Array) -> list[Any]:
+    """Return stored values as a list whose floats are written in full, with None for a gap."""
+    if values.dtype.kind != "f" or values.ndim > 1:
+        return list(values.tolist())
+    # As NumPy's own floats they are not rounded, and through text a float32 gains no digits.
+    return [None if np.isnan(value) else np.float64(str(value)) for value in values]
 
 
 def _write_json_array(records: Iterable[str], file: TextIO) -> None:
@@ -81,11 +100,13 @@ def _listed(column: Any) -> list[Any]:
     return column if isinstance(column, list) else list(column.tolist())
 
 
-def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
+def _write_parquet(batches: Iterator[Batch], path: Path, notes: dict[str, str] | None) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
     def array(values: Any) -> pa.Array:
+        if isinstance(values, pa.Array):
+            return values
         if getattr(values, "ndim", 1) > 1:  # a label with several outputs
             values = values.tolist()
         if isinstance(values, list) and any(isinstance(value, dict) for value in values[:1]):
@@ -102,13 +123,13 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
     tables = (
         pa.table({name: array(values) for name, values in batch.items()}) for batch in batches
     )
-    first = next(tables)
+    first = next(tables).replace_schema_metadata(notes)
     with atomic_files.replacing(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(first.schema))
 
 
-def _cell(value: Any, terminal: bool) -> Any:
+def _cell(value: Any, terminal: bool, guarded: set[bool]) -> Any:
     if type(value) is float:
         return float(f"{value:.9g}")
     if isinstance(value, dict | list):
@@ -118,8 +139,7 @@ def _cell(value: Any, terminal: bool) -> Any:
     text = plain(value) if terminal else value
     if not FORMULA.match(text):
         return text
-    if GUARDED not in held_notes:
-        held_notes.append(GUARDED)
+    guarded.add(True)
     return f"'{text}"
 
 
