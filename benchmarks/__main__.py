@@ -24,6 +24,7 @@ from benchmarks import (
     reading,
     replacing,
     report,
+    retrieval,
     scale,
     search,
     serving,
@@ -42,6 +43,7 @@ JOBS |= {"server": serving.server, "text": serving.text}
 JOBS |= {"any-query-large": any_query.run_large, "plain-faiss": kinds.plain_faiss}
 JOBS |= {"bytes": scale.run_bytes, "interfaces": interfaces.run}
 JOBS |= {"embeddings": accuracy.embeddings, "tables": accuracy.tables}
+JOBS |= {"passages": retrieval.quality, "hybrid": retrieval.speed}
 JOBS |= {"growth": growth.run, "any-query": any_query.run, "plot": classify.plot}
 
 

@@ -32,6 +32,8 @@ SECTIONS = {
     "bytes": (tables.bytes_table, "bytes"),
     "embeddings": (tables.embeddings_table, "embeddings"),
     "tables": (tables.boosting_table, "tables"),
+    "passages": (tables.passages_table, "passages"),
+    "hybrid": (tables.hybrid_table, "hybrid"),
     "one-off": (tables.one_off_table, "one-off"),
     "sparse": (tables.sparse_table, "sparse"),
     "confidence": (tables.confidence_table, "confidence"),

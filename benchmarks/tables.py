@@ -3,6 +3,7 @@
 from math import nan
 from statistics import fmean, geometric_mean
 
+from ann_knn.config import MODES
 from ann_knn.support.sizes import format_size
 from benchmarks.search import JOBS, RECALLS
 
@@ -491,6 +492,15 @@ def boosting_table(results):
     means = [f"{fmean(r[key] for r in shares):.3f}" for key in ("ours", "boosting")]
     rows.append(["**mean accuracy**", *means, "", ""])
     return table(["", "ann-knn", "boosting", "the metric taken", "the whole fit, s"], rows)
+
+
+def passages_table(results):
+    rows = [[r["name"], *(f"{r[mode]:.3f}" for mode in MODES)] for r in results]
+    return table(["", *MODES], rows)
+
+
+def hybrid_table(seconds):
+    return table(["", "ms"], [[name, f"{1000 * each:.1f}"] for name, each in seconds.items()])
 
 
 def growth_table(results):

@@ -141,3 +141,11 @@ def test_a_negation_that_spares_no_document_deletes_none(key):
 def test_a_metric_beside_an_index_is_refused(store):
     with pytest.raises(AnnKnnError, match="fixes its metric"):
         AnnKnnVectorStore(EMBEDDING, store.index, metric="euclidean")
+
+
+def test_modes_and_groups():
+    store = AnnKnnVectorStore.from_texts(TEXTS, EMBEDDING, [{"lot": n % 3} for n in range(40)])
+    for mode in ("keyword", "hybrid"):
+        assert store.similarity_search("17", mode=mode)[0].page_content == "text 17"
+    found = store.as_retriever(search_kwargs={"group_by": "lot"}).invoke("text 5")
+    assert (len(found), found[0].page_content) == (3, "text 5")

@@ -34,7 +34,10 @@ def test_one_word_ranks_as_in_sqlite():
         rows, scores = zip(*database.execute(ranked), strict=True)
     hits = matches(build(), "W17")
     assert tuple(hits.ids[0]) == rows
-    np.testing.assert_allclose(hits.scores[0], scores, rtol=0.02)  # their rarities differ a little
+    # SQLite has another form of the word's rarity, which scales all the scores alike.
+    np.testing.assert_allclose(
+        hits.scores[0] / hits.scores[0, 0], np.divide(scores, scores[0]), 1e-5
+    )
     assert np.isnan(hits.distances).all()
 
 

@@ -141,3 +141,27 @@ def test_schemathesis_finds_no_fault(start, tmp_path):
     assert result.returncode == 0, result.stdout
     assert "Tested: 7" in result.stdout
     assert "failed" not in server.stop()
+
+
+def test_get_by_ids_and_in_pages(server):
+    _, found = server.call("/get", {"ids": [7, 3]})
+    assert (found["vectors"], found["labels"]) == (X[[7, 3]].tolist(), y[[7, 3]].tolist())
+    assert found["metadata"] == [{"year": 2007}, {"year": 2003}]
+    _, page = server.call("/get", {"where": {"year": {"$gte": 2290}}, "limit": 4, "offset": 8})
+    assert (page["ids"], page["total"]) == ([298, 299], 10)
+    assert server.call("/get", {"ids": [1], "limit": 1})[0] == 400
+    assert server.call("/get", {"ids": [999]})[0] == 400
+
+
+def test_keywords_groups_and_a_target_for_rows_with_named_columns(start, tmp_path):
+    rows = {"size": [1, 2, 3, 40], "colour": ["red", "red", "blue", "blue"]}
+    metadata = {"text": ["a b", "a", "c", "a"], "g": [1, 1, 2, 3], "price": [1.0, 2, 3, 4]}
+    Index.build(rows, "learned", metadata=metadata, target="price", k=1).save(tmp_path / "i.knn")
+    server = start(tmp_path / "i.knn", "--writable")
+    _, found = server.call("/search", {"texts": ["a", "c"], "mode": "keyword", "group_by": "g"})
+    assert (found["ids"], found["distances"]) == ([[1, 3], [2]], [[None, None], [None]])
+    assert list(map(len, found["scores"])) == list(map(len, found["metadata"])) == [2, 1]
+    row = {"size": None, "colour": "green"}
+    assert server.call("/add", {"rows": [row], "metadata": [{"price": 9}]})[1] == {"ids": [4]}
+    assert server.call("/predict", {"rows": [row]})[1] == {"values": [9]}
+    assert server.call("/get", {"ids": [4]})[1]["vectors"] == [[None, "green"]]

@@ -14,7 +14,7 @@ from ann_knn.embedding import Embedder
 from tests.text.conftest import make_model
 
 FILES = {
-    "cards.md": "# Cards\n\nBlock a lost card.\n\n## Fees\n\nA new card costs _five_ pounds today.\n",
+    "cards.md": "# Cards\n\nBlock a lost card.\n\n## Fees\n\nA new card costs _five_ pounds.\n",
     "deep/errors.rst": "Errors\n======\n\nEACCES means denied.\n\nENOENT means no such file.\n",
     "loans.txt": "\ufeffLoans take a week.\r\n\r\nRates are fixed for two whole years.\r\n",
     "page.html": "<nav>menu</nav><h1>Savings</h1><p>Earn&nbsp;<b>more</b></p><script>x()</script>",
@@ -77,7 +77,7 @@ def test_sync_embeds_only_what_changed_in_one_change(docs, model_folder, monkeyp
     fresh, embedded, embed = Index.build(docs, embed=model_folder), [], Embedder.embed
     monkeypatch.setattr(Embedder, "embed", lambda e, v, *a: embedded.extend(v) or embed(e, v, *a))
     with Index.open("a.knn") as index:
-        index.add("A row of my own", ids="own")
+        index.add(["A row of my own"], ids="own")
         done = index.sync(docs)
         assert embedded == ["A row of my own", "Mortgages are entirely new here."]
         assert (done.embedded, index.sync(docs).changed) == (1, 0)
