@@ -92,26 +92,31 @@ class Index:
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, dimensions)
+            The rows.
         metric : {"cosine", "euclidean", "manhattan", "dot", "learned", "auto"} or list, optional
             By default cosine, or the one that a model declares. "learned" is fitted to the labels
             or the target, and takes numbers in any units, categories and gaps. "auto" is the most
             accurate of cosine, Euclidean and, for a table, "learned"; a list names others to choose
             among. Any other metric of scikit-learn's works too, by exact search.
-        kind : str
+        kind : str, default="auto"
             The kind of index; "auto", "exact" and "one-off" choose one.
         ids : array-like of shape (n_rows,), optional
             Distinct integers or distinct strings. By default, the row numbers.
         labels : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+            Each row's class, for `predict`.
         metadata : mapping, data frame or Arrow table of columns, or list of records, optional
-        k : int, "sqrt" or "auto"
-            "sqrt" is the root of the row count, rounded up. "auto" votes most accurately.
-        recall : float
-        seed : int
-            For every random choice.
-        standardize : bool or None
+            Other values of each row, for filters and for display.
+        k : int, "sqrt" or "auto", default=10
+            How many neighbours are found. "sqrt" is the root of the row count, rounded up, and
+            "auto" is the k that votes most accurately.
+        recall : float, default=0.99
+            The share of the true k nearest rows that searches must find.
+        seed : int, default=0
+            The seed of every random choice.
+        standardize : bool or None, default=False
             Scale each column to mean 0 and deviation 1, in queries too. With labels or a target,
             None does so if that is clearly more accurate.
-        compact : bool
+        compact : bool, default=False
             Keep only PQ codes. Distances become estimates, and recall is reported, not promised.
         memory : int or str, optional
             The most to keep resident, such as "2GB". The rows then stay on disk.
@@ -136,7 +141,7 @@ class Index:
             The metadata column of numbers that `estimate` is to predict, in place of labels.
         mode : {"vector", "keyword", "hybrid"}, optional
             How `search` treats a text unless it is told. It is "hybrid" for a folder of documents.
-        defer : bool
+        defer : bool, default=False
             Leave the training of a large index until its first search, which `neighbor_graph` may
             never need. Searches are exact until that has finished.
         """
@@ -202,8 +207,11 @@ class Index:
         Parameters
         ----------
         X : array-like of shape (n_rows, dimensions)
+            The rows.
         path : str or path
+            The file that lists the shards, which go into a folder beside it.
         shards : int
+            How many files hold the rows.
         client : distributed.Client, optional
             Its workers build and hold the shards.
         **options
@@ -231,12 +239,13 @@ class Index:
         Parameters
         ----------
         Q : array-like of shape (n_queries, dimensions) or (dimensions,)
+            The queries, or texts if the index has a model.
         k : int, optional
             By default, the index's own. If there are fewer rows, the result has them all.
         where : mapping, optional
             Conditions on "label", "id" or metadata columns, such as `{"year": {"$gte": 2020}}`. If
             fewer than `k` rows match, the result is as wide as the number that do.
-        exact : bool
+        exact : bool, default=False
             Find the true neighbours, in place of keeping the promised recall.
         mode : {"vector", "keyword", "hybrid"}, optional
             Rank by distance, by BM25 on the metadata "text", or by both. By default, the index's
@@ -365,9 +374,9 @@ class Index:
             Leave the queries unlabelled whose confidence is lower.
         coverage : float, optional
             Also return sets of labels, which hold the true label for this share of queries.
-        probabilities : bool
+        probabilities : bool, default=False
             Also return each class's share of the vote.
-        explain : bool
+        explain : bool, default=False
             Also return those shares and the rows that voted.
         """
         return prediction.predict(
@@ -462,7 +471,9 @@ class Index:
         Parameters
         ----------
         ids : one id or array-like of shape (n_rows,)
+            The rows to change.
         labels : one label for all, or array-like of shape (n_rows,), optional
+            Their new labels.
         metadata : columns as for `build`, or a list of records, optional
             A record changes only the columns that it names, and None makes a value missing. A
             mapping of single values, with no lists among them, is a record for all the rows.
@@ -649,7 +660,8 @@ class Index:
         Parameters
         ----------
         path : str or path
-        mmap : bool
+            A file that `save` or `ann-knn build` wrote.
+        mmap : bool, default=False
             Read the file in place, on demand, and skip the arrays' checksums. Otherwise the index
             is a copy, which does not depend on its file.
         client : distributed.Client, optional

@@ -17,7 +17,7 @@ SEEDS = range(3)
 TARGETS = (0.99, 0.95)
 KINDS = {"int8": SEEDS, "ivf": SEEDS[:1]}  # `ivf` is slow to calibrate
 QUERIES = 2000
-FEWEST_IN_A_CLASS = 100  # test rows, for its agreement to count
+MIN_PER_CLASS = 100  # test rows, for its agreement to count
 GROUPED_ROWS = 30_000
 SHIRT = 6
 
@@ -176,5 +176,5 @@ def measure_agreement(case, entries):
             keep_worst(entries[name], "agreement", agrees.mean())
             if name == "ordinary" and case.ordinary_labels is not None:
                 labels, counts = np.unique(case.ordinary_labels, return_counts=True)
-                for label in labels[counts >= FEWEST_IN_A_CLASS]:
+                for label in labels[counts >= MIN_PER_CLASS]:
                     keep_worst(entries[name], "class", agrees[case.ordinary_labels == label].mean())

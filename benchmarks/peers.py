@@ -23,7 +23,7 @@ from benchmarks.timing import timed
 WANTED = re.compile(os.environ.get("ANN_KNN_PEERS", ""))  # for a shorter run
 THREADS = faiss.omp_get_max_threads()
 # Beyond so many rows, only the variants that lead on the smaller sets are built.
-MOST_ROWS_FOR_ALL, MOST_ROWS_FOR_WIDE_LORANN = 200_000, 500_000
+MAX_ROWS_FOR_ALL, MAX_ROWS_FOR_WIDE_LORANN = 200_000, 500_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def faiss_fast_scan(X, cosine):
 
     ivf = f"IVF{list_count(X)}"
     recipes = [f"{ivf},PQ{X.shape[1] // 2}x4fs,RFlat"]
-    if len(X) <= MOST_ROWS_FOR_ALL:
+    if len(X) <= MAX_ROWS_FOR_ALL:
         recipes.append(f"PCAR128,{ivf},PQ64x4fs,RFlat")
     for recipe in recipes:
         io = faiss.write_index, faiss.read_index
@@ -112,7 +112,7 @@ def hnsw(X, cosine):
 
         return search
 
-    if len(X) <= MOST_ROWS_FOR_ALL:
+    if len(X) <= MAX_ROWS_FOR_ALL:
         yield Variant("hnswlib", "M=16", build, hnswlib.Index.save_index, load, searcher)
 
 
@@ -145,7 +145,7 @@ def scann_tree(X, cosine):
             return lambda Q: index.search(Q[0], k, rerank, effort)[0]
         return lambda Q: index.search_batched_parallel(Q, k, rerank, effort)[0]
 
-    if len(X) <= MOST_ROWS_FOR_ALL:
+    if len(X) <= MAX_ROWS_FOR_ALL:
         yield Variant("ScaNN", "tree", build, save, load, searcher, (2, 4, 8))
 
 
@@ -160,7 +160,7 @@ def low_rank(X, cosine):
         lists = min(effort, list_count(X))
         return lambda Q: index.search(Q, k, lists, rerank, n_threads=threads)
 
-    for width in (128, 256) if len(X) <= MOST_ROWS_FOR_WIDE_LORANN else (128,):
+    for width in (128, 256) if len(X) <= MAX_ROWS_FOR_WIDE_LORANN else (128,):
         io = lorann.LorannIndex.save, lorann.LorannIndex.load
         reranks = (2.5, 5, 10, 20, 40, 80)
         yield Variant(
@@ -178,7 +178,7 @@ def symphony(X, cosine):
         return lambda Q: index.search(Q, k, effort, num_threads=threads)[0]
 
     shapes = [(32, 32), (32, 64)]
-    if len(X) <= MOST_ROWS_FOR_ALL:
+    if len(X) <= MAX_ROWS_FOR_ALL:
         shapes.append((8, 32))
     for bits, degree in shapes:
         io = rabitqlib.SymqgIndex.save, rabitqlib.SymqgIndex.load

@@ -56,19 +56,23 @@ def command_line():
     return "\n".join([*sections, f"## Reading files\n\n{about}\n\n{table(shared)}\n"])
 
 
-def markdown(docstring):
-    """A docstring in NumPy's style, with its fields as lists. Its examples stay in the code."""
+def markdown(docstring, known=""):
+    """A docstring in NumPy's style, without its examples or the fields that are in `known`."""
     about, *parts = re.split(r"\n(\w+)\n-{3,}\n", cleandoc(docstring))
     blocks = [about.strip()]
     for title, body in zip(parts[::2], parts[1::2], strict=True):
         if title != "Examples":
             fields = re.findall(r"^(\S.*)((?:\n +.*)*)", body, re.MULTILINE)
-            blocks += [f"{title}:", "\n".join(field(*each) for each in fields)]
+            lines = [field(*each) for each in fields]
+            new = [line for line in lines if title != "Parameters" or line not in known]
+            rest = ["- The others are those of `KNNClassifier`."] if new != lines else []
+            blocks += [f"{title}:", "\n".join(new + rest)]
     return "\n\n".join(blocks)
 
 
 def field(head, description):
     name, _, type_ = head.partition(" : ")
+    type_ = re.sub(r", (default=.*|optional)", "", type_)  # the signature shows it
     line = f"- `{name}` ({type_})" if type_ else f"- `{name}`"
     return f"{line}: {' '.join(description.split())}" if description else line
 
@@ -98,7 +102,9 @@ def entry(thing):
     parts = [f"## {thing.__name__}"]
     if inspect.isfunction(thing) or "Parameters\n" in thing.__doc__:
         parts.append(f"`{signature(thing.__name__, thing)}`")
-    parts.append(markdown(thing.__doc__))
+    is_later_estimator = not order(thing)[1] and thing is not ann_knn.KNNClassifier
+    known = markdown(ann_knn.KNNClassifier.__doc__) if is_later_estimator else ""
+    parts.append(markdown(thing.__doc__, known))
     if inspect.isclass(thing):
         if NeighborsBase in thing.__bases__:
             parts.append("It also has what [every estimator has](#neighborsbase).")

@@ -12,7 +12,7 @@ from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.int8 import self_join
 from ann_knn.kinds.params import EXACT, Params
-from ann_knn.kinds.training import MOST_HELD_OUT, TrainingSet
+from ann_knn.kinds.training import MAX_HELD_OUT, TrainingSet
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
@@ -53,7 +53,7 @@ def joined(
     if searcher.segments.cost(params) <= self_join.cost_a_row(full, k) or searcher.has_common_rows:
         return None
 
-    count = min(max(MIN_SAMPLE, ceil(EXPECTED_MISSES / (1 - target))), MOST_HELD_OUT)
+    count = min(max(MIN_SAMPLE, ceil(EXPECTED_MISSES / (1 - target))), MAX_HELD_OUT)
     sample = np.random.default_rng(config.seed).choice(len(full), count, replace=False)
     truth = search_stored(searcher, sample, k, EXACT)
     join = self_join.SelfJoin(TrainingSet(full, config), k)

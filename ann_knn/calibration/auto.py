@@ -18,7 +18,7 @@ from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import EXACT
 from ann_knn.kinds.registry import KINDS, RULES, check_kind
 from ann_knn.kinds.request import KindRequest
-from ann_knn.kinds.training import MOST_HELD_OUT, TrainingSet
+from ann_knn.kinds.training import MAX_HELD_OUT, TrainingSet
 from ann_knn.search.segments import Segments
 from ann_knn.support import threads
 from ann_knn.support.progress import step
@@ -26,9 +26,9 @@ from ann_knn.support.sizes import format_size, format_size_rounded_up
 
 # The `sweep` benchmark checks these limits, by comparing `auto` with every kind and setting.
 TREE_DIMENSIONS = 4  # up to here a k-d tree beats a scan
-MOST_TREE_DIMENSIONS = 32  # up to here it may, if the rows spread along few of them
-FEWEST_TO_TRAIN = 2_000  # under this many rows, nothing gains enough on `flat`
-FEWEST_TO_TUNE = 4_000  # under this, the half that is held out cannot show the promise
+MAX_TREE_DIMENSIONS = 32  # up to here it may, if the rows spread along few of them
+MIN_TO_TRAIN = 2_000  # under this many rows, nothing gains enough on `flat`
+MIN_TO_TUNE = 4_000  # under this, the half that is held out cannot show the promise
 MANY_ROWS, LONG_ROWS = 10_000, 100  # under this many, exact search will do unless rows are longer
 # A one-off job asks a quarter as many queries as there are rows. Calibration does not repay itself
 # on fewer queries than it asks itself, nor the training of `pruned` on fewer than this.
@@ -116,7 +116,7 @@ def _train(name: str, training: TrainingSet) -> Kind:
 def is_worth_tuning(rows: int, dimensions: int) -> bool:
     """Say whether approximation can be expected to pay on rows of this shape."""
     is_large = rows * max(dimensions, LONG_ROWS) >= MANY_ROWS * LONG_ROWS
-    return is_large and rows >= FEWEST_TO_TUNE and dimensions > TREE_DIMENSIONS
+    return is_large and rows >= MIN_TO_TUNE and dimensions > TREE_DIMENSIONS
 
 
 def _can_use(name: str, training: TrainingSet) -> bool:
@@ -135,7 +135,7 @@ def _chosen(training: TrainingSet) -> str:
         return config.kind
     queries = len(vectors) // ROWS_A_QUERY
     work = queries * costs.scan(vectors)
-    repays_calibration = queries >= MOST_HELD_OUT and work >= WORK_TO_REPAY_CALIBRATION
+    repays_calibration = queries >= MAX_HELD_OUT and work >= WORK_TO_REPAY_CALIBRATION
     if config.kind == "auto" or repays_calibration or config.compact or config.memory:
         return _most_promising(training)
     if queries >= QUERIES_TO_REPAY_TRAINING:
@@ -160,7 +160,7 @@ def _cheapest_exact(training: TrainingSet) -> Kind:
     may_suit_tree = _may_suit_tree(training, TREE_ALLOWANCE)
     if may_suit_tree and dimensions <= TREE_DIMENSIONS:
         return _train("tree", training)
-    if rows < FEWEST_TO_TRAIN:
+    if rows < MIN_TO_TRAIN:
         return _train("flat", training)
     names = ["flat"]
     if _can_use("pruned", training):
@@ -174,11 +174,11 @@ def _cheapest_exact(training: TrainingSet) -> Kind:
 def _may_suit_tree(training: TrainingSet, allowance: int) -> bool:
     """Whether a tree is expected to visit fewer rows than `allowance` times all of them."""
     rows, dimensions = len(training.vectors), training.vectors.dimensions
-    if dimensions > MOST_TREE_DIMENSIONS or not _can_use("tree", training):
+    if dimensions > MAX_TREE_DIMENSIONS or not _can_use("tree", training):
         return False
     if dimensions <= TREE_DIMENSIONS:
         return True
-    return rows >= FEWEST_TO_TRAIN and TREE_GROWTH ** _main_directions(training) < allowance * rows
+    return rows >= MIN_TO_TRAIN and TREE_GROWTH ** _main_directions(training) < allowance * rows
 
 
 def _main_directions(training: TrainingSet) -> int:

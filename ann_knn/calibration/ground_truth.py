@@ -17,8 +17,8 @@ from ann_knn.search.segments import Segments
 from ann_knn.support.types import Array
 
 EXPECTED_MISSES = 20  # at the target, for a bound that lies near the mean
-USUAL_QUERIES, FEWEST_QUERIES = 2000, 300
-MOST_NEIGHBORS = 4_000_000  # held at once, over all the queries
+USUAL_QUERIES, MIN_QUERIES = 2000, 300
+MAX_NEIGHBORS = 4_000_000  # held at once, over all the queries
 ENOUGH_WITHOUT_TWINS = 0.8  # of the queries wanted
 # A twin is this many times nearer than the tenth neighbour.
 TWIN_RATIO, TWIN_DEPTH = 20, 10
@@ -58,7 +58,7 @@ class GroundTruth:
     def ordinary(self, k: int, target: float) -> ValidationSet:
         """Return enough held-out rows, or supplied queries, to show a mean of `target`."""
         wanted = max(USUAL_QUERIES, round(EXPECTED_MISSES / max(1 - target, 1e-6)))
-        wanted = min(wanted, max(FEWEST_QUERIES, MOST_NEIGHBORS // k))
+        wanted = min(wanted, max(MIN_QUERIES, MAX_NEIGHBORS // k))
         if (k, wanted) not in self._ordinary:
             searcher = Searcher(self._segments)  # its copy of the rows is freed with it
             supplied = self._config.queries

@@ -8,6 +8,7 @@ NAME_WIDTH = 11
 LIST_WIDTH = 60
 SETTING_DECIMALS = 2
 SHORT_HASH = 7
+NOTABLE_COPIES = 0.05  # of the held-out rows, which flatter their score
 
 
 def describe(facts: Json, **more: str) -> str:
@@ -73,6 +74,8 @@ def importances(shares: dict[str, float]) -> str:
 
 def _held_out(scores: Json) -> dict[str, str]:
     rows = f"on {counted(scores['rows'], 'held-out row')}"
+    if scores["copies"] > NOTABLE_COPIES * scores["rows"]:
+        rows += f", of which {scores['copies']:,} have a copy among the others"
     if "rmse" in scores:
         return {"RMSE": f"{scores['rmse']:,.4g} {rows}; the mean has {scores['mean']:,.4g}"}
     majority = f"the commonest class has {scores['majority']:.3f}"

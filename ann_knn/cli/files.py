@@ -55,6 +55,10 @@ def read(source: str, reading: ReadOptions, layout: Layout | None = None, name: 
 
 def labels_of(table: Table, source: str, option: str) -> Array:
     """Return a table's labels, or say how to give them."""
+    if table.labels is None and table.images is not None:
+        raise InputError(
+            f"Found no labels in {source}. Give a folder with a folder for each class."
+        )
     if table.labels is None:
         inside = "Name their column with --label" if table.layout else "Save them as y in an .npz"
         raise InputError(f"Found no labels in {source}. {inside}, or give them with {option}.")

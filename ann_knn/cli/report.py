@@ -12,7 +12,7 @@ from ann_knn.evaluation.reports import verdict
 from ann_knn.support.sizes import format_size
 
 SHARES = {"acc.": "accuracy", "F1": "f1_macro", verdict.FOUND: "recall", "agree": "agreement"}
-MOST_CLASSES = 10
+MAX_CLASSES = 10
 WIDTH = 80
 
 
@@ -106,11 +106,11 @@ def _classes(report: Report) -> Table:
     table.add_column("class", no_wrap=True, max_width=44)
     for name in ("rows", " precision", " recall", "F1"):
         table.add_column(name, justify="right", min_width=6)
-    weakest = sorted(classes, key=lambda each: exact.f1_per_class[each.name])[:MOST_CLASSES]
+    weakest = sorted(classes, key=lambda each: exact.f1_per_class[each.name])[:MAX_CLASSES]
     for name, rows, _, precision, recall in filter(weakest.__contains__, classes):
         shares = f"{precision:.3f}", f"{recall:.3f}", f" {exact.f1_per_class[name]:.6f}"
         table.add_row(Text(plain(name)), f"{rows:,}", *shares)
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         table.add_row(f"(the weakest of {len(classes):,}; --json has all)", style="dim")
     table.add_row("macro F1", "", "", "", f"{exact.f1_macro:.6f}")
     table.add_row("weighted F1", "", "", "", f"{exact.f1_weighted:.6f}")

@@ -12,7 +12,7 @@ from ann_knn.data.table.cells import Cells, are_ids, columns_of
 from ann_knn.data.table.mapping import MIN_ROWS, TableMap
 from ann_knn.errors import InputError, Option
 from ann_knn.support import named_columns
-from ann_knn.support.categories import are_coordinates
+from ann_knn.support.categories import MAX_TABLE_COLUMNS, are_coordinates
 from ann_knn.support.sparse import is_sparse
 from ann_knn.support.streams import Rows, Stream
 from ann_knn.support.types import Array
@@ -51,7 +51,8 @@ class Data:
         try:
             rows = checked(X)
         except InputError:
-            if is_sparse(X) or are_coordinates(_sample_of_numbers(X)):
+            is_wide = getattr(X, "shape", (0,))[-1] > MAX_TABLE_COLUMNS
+            if is_sparse(X) or (is_wide and _is_numbers(X)):
                 raise
             return cls(None, columns_of(X, names))
         if (
@@ -79,9 +80,8 @@ class Data:
         return type(self)(None if self.rows is None else self.rows[rows], cells)
 
 
-def _sample_of_numbers(X: Any) -> Array:
-    is_numbers = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"
-    return X[:SHAPE_SAMPLE] if is_numbers else NO_ROWS
+def _is_numbers(X: Any) -> bool:
+    return isinstance(X, np.ndarray | Stream) and X.dtype.kind == "f"
 
 
 class Space(NamedTuple):

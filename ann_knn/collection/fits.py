@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
-from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
+from ann_knn.collection.snapshot import MAX_UNCHECKED, Snapshot
 from ann_knn.support import threads
 
 MAX_FITS = 256
@@ -32,5 +32,5 @@ class Fits:
 
     def _recent(self, key: Hashable, snapshot: Snapshot) -> tuple[int, Any] | None:
         entry = self._entries.get(key)
-        allowed = MOST_UNCHECKED * snapshot.segments.indexed_rows
+        allowed = MAX_UNCHECKED * snapshot.segments.indexed_rows
         return entry if entry and abs(snapshot.changes - entry[0]) <= allowed else None

@@ -9,7 +9,8 @@ from ann_knn.collection.changes import Add, Remove, Update
 from ann_knn.collection.engine import QueryEngine
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns
-from ann_knn.data.table.mapping import with_cells
+from ann_knn.data.table.cells import columns_of
+from ann_knn.data.table.mapping import with_cells, with_copies
 from ann_knn.data.values import Origin
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.registry import may_scan
@@ -42,6 +43,8 @@ def addition(
     if snapshot.source.embedder is not None and texts.is_text(X):
         added = added.with_texts(texts.listed(X))
     features = named_columns.feature_names(values) if stored.is_untouched else None
+    if table or (regression and named_columns.feature_names(X)):
+        added = with_copies(added, columns_of(X, table.names if table else None), stored.names())
     added = stored.coerced(added, Origin.PYTHON)
     if regression:
         added.targets(regression.columns)

@@ -9,7 +9,7 @@ from ann_knn.calibration.auto import check_memory
 from ann_knn.calibration.tuner import Calibration
 from ann_knn.collection import build, changes, tables
 from ann_knn.collection.request import checked_config
-from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
+from ann_knn.collection.snapshot import MAX_UNCHECKED, Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data import duplicates
 from ann_knn.data.scanned import ScannedVectors
@@ -22,14 +22,14 @@ from ann_knn.support import threads
 from ann_knn.support.types import Array
 from ann_knn.voting.two_pass import TwoPassPlan
 
-MOST_GROWTH = 2  # times the rows that a kind was trained on
+MAX_GROWTH = 2  # times the rows that a kind was trained on
 
 log = logging.getLogger("ann_knn")
 
 
 def is_due(snapshot: Snapshot) -> bool:
     """Say whether there are too many pending changes for the promise to cover."""
-    return snapshot.unchecked > MOST_UNCHECKED * snapshot.segments.indexed_rows
+    return snapshot.unchecked > MAX_UNCHECKED * snapshot.segments.indexed_rows
 
 
 def uncalibrated(snapshot: Snapshot) -> Snapshot:
@@ -53,7 +53,7 @@ def merge_pending(snapshot: Snapshot) -> Snapshot:
         return snapshot
     segments, config = snapshot.segments, snapshot.config
     vectors = _rows(snapshot)
-    is_outgrown = len(segments.select_live()) > MOST_GROWTH * segments.trained_rows
+    is_outgrown = len(segments.select_live()) > MAX_GROWTH * segments.trained_rows
     fits = vectors.can_hold(segments.indexed_rows)
     if is_outgrown or tables.is_outgrown(snapshot):
         return retrain(snapshot, config, relearn=True)
@@ -77,7 +77,7 @@ def purges_without_training(snapshot: Snapshot) -> bool:
     if segments.live is None:
         return True
     survivors = np.count_nonzero(segments.live[: segments.trained_rows])
-    is_representative = MOST_GROWTH * survivors > segments.trained_rows
+    is_representative = MAX_GROWTH * survivors > segments.trained_rows
     can_forget = segments.kind.can_forget and not scale_shows_removed_rows(snapshot)
     return can_forget and bool(is_representative)
 

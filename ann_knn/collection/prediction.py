@@ -43,6 +43,8 @@ def predict(
     explain: bool,
 ) -> Predictions:
     """Classify a user's queries, or else every stored row. `Index.predict` has the options."""
+    if engine.snapshot.source.regression:
+        raise InputError("This index has a target, and no labels. Call estimate instead.")
     engine.snapshot.columns.require_labels()
     is_plain = abstain is None and min_confidence is None and coverage is None and not explain
     if is_plain and (found := _directly(engine, values, where, probabilities)):

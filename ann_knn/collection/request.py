@@ -36,13 +36,14 @@ from ann_knn.config import (
 from ann_knn.data import metrics
 from ann_knn.data.columns import Columns
 from ann_knn.data.scaling import Scaler
-from ann_knn.data.table.mapping import with_cells
+from ann_knn.data.table.cells import columns_of
+from ann_knn.data.table.mapping import with_cells, with_copies
 from ann_knn.data.vectors import VectorStore
 from ann_knn.documents import read_passages
 from ann_knn.embedding import Embedder
 from ann_knn.errors import InputError, Option
 from ann_knn.kinds.registry import check_kind, may_scan
-from ann_knn.kinds.training import MOST_HELD_OUT
+from ann_knn.kinds.training import MAX_HELD_OUT
 from ann_knn.support import images, named_columns, texts, validation
 from ann_knn.support.batching import ceil_divide
 from ann_knn.support.sizes import parse_size
@@ -124,6 +125,11 @@ class BuildRequest:
         def checked(values: Any) -> Any:
             return _checked_vectors(values, wanted[0], may_be_scanned, bool(standardize))
 
+        names = None if target is None else [target] if isinstance(target, str) else list(target)
+        own: dict[str, Any] = {}  # the targets that are among the columns of X
+        if names and set(names) & set(named_columns.feature_names(X) or ()):
+            X = columns_of(X)
+            own = {name: X.pop(name) for name in names if name in X}
         if embedder and isinstance(X, os.PathLike):
             X, ids, metadata = _passages(Path(X), embedder, ids, labels, metadata)
             mode = mode or "hybrid"
@@ -131,16 +137,17 @@ class BuildRequest:
             source = Source(features or named_columns.feature_names(X), layout)
             data = Data.of(X, wanted, checked, features)
             columns = Columns.from_values(len(data), ids, labels, metadata, sample_weight)
+            columns = with_copies(columns, own, own)
             if embedder is not None:
                 rows = models.sample_with_texts(columns)
-                given = np.asarray(data.numbers[rows])
+                sample = np.asarray(data.numbers[rows])
                 source = Source(
-                    embedder=models.reproducing(embedder, columns, rows, given, wanted[0])
+                    embedder=models.reproducing(embedder, columns, rows, sample, wanted[0])
                 )
         else:
             source = Source(None, layout, embedder=embedder)
-            columns_of = partial(Columns.from_values, ids=ids, labels=labels, metadata=metadata)
-            data, columns = _embedded(X, embedder, partial(columns_of, weights=sample_weight))
+            given = {"ids": ids, "labels": labels, "metadata": metadata, "weights": sample_weight}
+            data, columns = _embedded(X, embedder, partial(Columns.from_values, **given))
         source = source._replace(mode=validation.choice(mode or "vector", "mode", MODES))
         if source.mode != "vector":
             columns = columns.with_keywords()
@@ -151,7 +158,6 @@ class BuildRequest:
 
         X = data.rows
         distance, chosen = Distance(wanted[0], bool(standardize)), None
-        names = None if target is None else [target] if isinstance(target, str) else list(target)
         answers = columns.labels if names is None else columns.targets(names)
         if vote is None and answers is not None and (is_auto(k) or names):
             vote = VoteOptions()
@@ -164,6 +170,7 @@ class BuildRequest:
             X, distance = space.X, space.distance
             if space.table and data.cells:
                 source = source._replace(table=space.table)
+                columns = with_copies(columns, data.cells, space.table.categorical)
                 columns = with_cells(columns, data.cells, space.is_learned)
             if vote and space.selector:
                 chosen = choose_vote(vote, k, *distance, space.selector)
@@ -236,11 +243,11 @@ def _passages(folder: Path, embedder: Embedder, *others: Any) -> tuple[Any, Any,
 
 
 def _embedded(
-    X: Any, embedder: Embedder, columns_of: Callable[[int], Columns]
+    X: Any, embedder: Embedder, columns_for: Callable[[int], Columns]
 ) -> tuple[Data, Columns]:
     """Embedding is slow, so the columns are checked first."""
     inputs = embedder.listed(X)
-    columns = columns_of(len(inputs))
+    columns = columns_for(len(inputs))
     if not embedder.for_images:
         columns = columns.with_texts(inputs)
     return Data(checked_rows(embedder.embed(inputs), "X")), columns
@@ -287,5 +294,5 @@ def _checked_vectors(X: Any, metric: str, may_be_scanned: bool, standardize: boo
 
 def _sampled_queries(values: Any, metric: str, seed: int) -> Array:
     queries = checked_rows(values, "queries", allow_nan=metric == WITH_GAPS)
-    picks = np.random.default_rng(seed).permutation(len(queries))[:MOST_HELD_OUT]
+    picks = np.random.default_rng(seed).permutation(len(queries))[:MAX_HELD_OUT]
     return cast(Array, queries[picks])

@@ -19,7 +19,7 @@ from ann_knn.voting.two_pass import TwoPassPlan
 from ann_knn.voting.vote import Vote
 
 # The share of rows that may change, or be left out, before the calibration no longer covers them.
-MOST_UNCHECKED = 1 / 16
+MAX_UNCHECKED = 1 / 16
 
 
 class Source(NamedTuple):
@@ -134,4 +134,4 @@ class Snapshot:
         mask = self.columns.live_mask() & (weights > 0)
         left_out = len(mask) - int(mask.sum())
         # A few such rows are passed over, as tombstones are.
-        return self.segments.select(mask, left_out > MOST_UNCHECKED * self.segments.indexed_rows)
+        return self.segments.select(mask, left_out > MAX_UNCHECKED * self.segments.indexed_rows)

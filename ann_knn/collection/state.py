@@ -22,17 +22,17 @@ from time import monotonic
 from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
-from ann_knn.calibration.auto import FEWEST_TO_TRAIN
+from ann_knn.calibration.auto import MIN_TO_TRAIN
 from ann_knn.collection import changes, maintenance
 from ann_knn.collection.changes import Change
 from ann_knn.collection.engine import QueryEngine
-from ann_knn.collection.snapshot import MOST_UNCHECKED, Snapshot
+from ann_knn.collection.snapshot import MAX_UNCHECKED, Snapshot
 from ann_knn.data.ids import IdLookup
 from ann_knn.support import allocation, progress, threads
 from ann_knn.support.allocation import SpareCapacity
 
 FEW_ROWS = 64  # that maintenance may have left to code, once writers wait for it
-MOST_CATCH_UPS = 10
+MAX_CATCH_UPS = 10
 MAX_LEAD = 1 / 2  # of the indexed rows, which may change before writers wait for maintenance
 FIRST_PAUSE, MAX_PAUSE = 1.0, 600.0  # seconds after a failure; each in a row doubles it
 
@@ -207,7 +207,7 @@ class State:
     def _nearly_caught_up(self, merged: Snapshot, base: Snapshot) -> tuple[Snapshot, IdLookup]:
         """Do the slow part of catching up while writers go on."""
         lookup = IdLookup()
-        for _ in range(MOST_CATCH_UPS):
+        for _ in range(MAX_CATCH_UPS):
             with self.lock:
                 self._check_wanted()
                 current = self.engine.snapshot
@@ -237,8 +237,8 @@ class State:
 def _merges_at_once(before: Snapshot, after: Snapshot) -> bool:
     """It does where that takes no longer than the size of the change, or of the index, suggests."""
     rows = before.segments.indexed_rows
-    is_large = after.unchecked - before.unchecked > MOST_UNCHECKED * rows
-    is_prompt = is_large or rows < FEWEST_TO_TRAIN
+    is_large = after.unchecked - before.unchecked > MAX_UNCHECKED * rows
+    is_prompt = is_large or rows < MIN_TO_TRAIN
     return (maintenance.is_due(after) and is_prompt) or maintenance.scale_shows_removed_rows(after)
 
 

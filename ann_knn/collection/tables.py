@@ -8,9 +8,11 @@ from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns
 from ann_knn.data.table.mapping import LEARNED_FROM, TableMap, with_cells
 from ann_knn.errors import InputError
+from ann_knn.support.batching import spaced
 from ann_knn.support.types import Array
 
 MAX_GROWTH = 2  # times the rows that a map was learned among, or a share of them
+SAMPLE = 2000  # rows, among which a new category must show
 
 
 def points_of(table: TableMap, columns: Columns, rows: Array) -> Array:
@@ -38,9 +40,15 @@ def caught_up(merged: Snapshot, columns: Columns) -> tuple[Snapshot, Columns]:
 
 
 def is_outgrown(snapshot: Snapshot) -> bool:
-    """Say whether the rows have doubled or halved since a metric was learned."""
-    table, rows = snapshot.source.table, len(snapshot.columns.weighted_rows())
-    return table is not None and not table.rows / MAX_GROWTH <= rows <= table.rows * MAX_GROWTH
+    """Say whether a metric's rows have doubled or halved, or have a category that it lacks."""
+    table, rows = snapshot.source.table, snapshot.columns.weighted_rows()
+    if table is None or not len(rows):
+        return False
+    if not table.rows / MAX_GROWTH <= len(rows) <= table.rows * MAX_GROWTH:
+        return True
+    return table.lacks_categories(
+        table.stored_cells(snapshot.columns, rows[spaced(len(rows), SAMPLE)])
+    )
 
 
 def learned_again(snapshot: Snapshot, columns: Columns) -> tuple[TableMap, Columns, Array] | None:
@@ -54,7 +62,9 @@ def learned_again(snapshot: Snapshot, columns: Columns) -> tuple[TableMap, Colum
     cells = table.stored_cells(columns, np.arange(columns.rows))
     answers = columns.targets(regression.columns) if regression else columns.require_labels().codes
     try:
-        table, is_learned = TableMap.learn(cells, answers, usable, snapshot.config.seed)
+        table, is_learned = TableMap.learn(
+            cells, answers, usable, snapshot.config.seed, before=table
+        )
     except InputError:
         return None
     return table, with_cells(columns, {}, is_learned), table.transform(cells)

@@ -10,7 +10,7 @@ from ann_knn.support.batching import chunks, spaced
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
-FEWEST_ROWS_TO_ROUND = 1000  # fewer say too little of how near later rows will lie
+MIN_ROWS_TO_ROUND = 1000  # fewer say too little of how near later rows will lie
 SAMPLE = 64
 # Float32 moves a row by 2**-24 of its length, which is about a millionth of a 20th of it.
 NEAR_SHARE = 1 / 20

@@ -115,7 +115,7 @@ def store(
 def empty_store(dimensions: int, metric: str, on_disk: bool, may_be_sparse: bool) -> FullVectors:
     """Return a store of no rows, which is sparse if they are too long to be dense."""
     validation.choice(metric, "metric", metrics.METRICS)
-    is_long = validation.whole_number(dimensions, "dimensions") > validation.MOST_DIMENSIONS
+    is_long = validation.whole_number(dimensions, "dimensions") > validation.MAX_DIMENSIONS
     if not (is_long and may_be_sparse):
         return FullVectors.empty(dimensions, metric, on_disk)
     return empty_sparse_store(dimensions, metric)

@@ -122,7 +122,7 @@ class FullVectors(VectorStore):
             is_ours = True
 
         dtype = precision.narrowest_dtype(X)
-        may_round = dtype == np.float64 and len(X) >= precision.FEWEST_ROWS_TO_ROUND
+        may_round = dtype == np.float64 and len(X) >= precision.MIN_ROWS_TO_ROUND
         rounded = may_round and precision.rounding_is_harmless(X, metric)
         if rounded:
             dtype = np.dtype(np.float32)
@@ -191,7 +191,7 @@ class FullVectors(VectorStore):
         return replace(self, data=change(ROWS, self.data), given=given, **others)
 
     def _may_round(self, added: Array) -> bool:
-        if len(self) < precision.FEWEST_ROWS_TO_ROUND:
+        if len(self) < precision.MIN_ROWS_TO_ROUND:
             return False
         spread_out = self.data[:: 1 + len(self) // ROUNDING_CONTEXT]
         recent = self.data[-ROUNDING_CONTEXT:]

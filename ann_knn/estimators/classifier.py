@@ -60,44 +60,45 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):  # type: ignore[misc]
 
     Parameters
     ----------
-    n_neighbors : int, "sqrt" or "auto"
+    n_neighbors : int, "sqrt" or "auto", default=5
         How many neighbours vote. "sqrt" is the square root of the row count, rounded up. "auto"
         takes the most accurate on the training rows, and the best `weights` unless they are set.
-    metric : str
+    metric : str, default="minkowski"
         "euclidean", "cosine", "manhattan", "dot", or any name that scikit-learn accepts. "learned"
         is fitted to `y`, and takes a table as it comes: numbers in any units, categories and gaps.
         "auto" takes the most accurate of "cosine", "euclidean" and, for a table, "learned".
-    weights : {"uniform", "distance", "softmax", "calibrated"} or callable
-        "calibrated" makes `predict_proba` give true probabilities, from at least 50 neighbours. A
-        callable maps an array of distances to an array of weights.
-    kind : str
-        The kind of index. "auto" approximates only where one job repays the calibration, and
-        "exact" never does.
-    agreement : float or None
+    weights : {"uniform", "distance", "softmax", "calibrated"} or callable, default="uniform"
+        "calibrated" makes `predict_proba` give calibrated probabilities, from at least 50
+        neighbours. A callable maps an array of distances to an array of weights.
+    agreement : float or None, default=0.995
         The share of predictions that must equal those of exact search. None is a plain vote among
         the neighbours that `recall` finds.
-    random_state : int, RandomState or None
-    recall : float
-        The share of the true neighbours that `kneighbors` must return.
-    temperature : float
+    temperature : float, default=0.07
         Softmax weights are exp(-distance / temperature).
-    class_weight : dict, "balanced" or None
+    class_weight : dict, "balanced" or None, default=None
         What a class's votes are multiplied by.
-    standardize : bool
-        Scale each column to mean 0 and deviation 1.
-    compact : bool
+    compact : bool, default=False
         Keep only PQ codes. Recall and agreement are then reported, not promised.
-    memory : int, str or None
+    kind : str, default="auto"
+        The kind of index. "auto" approximates only where one job repays the calibration, and
+        "exact" never does.
+    random_state : int, RandomState or None, default=0
+        The seed of every random choice.
+    recall : float, default=0.99
+        The share of the true neighbours that `kneighbors` must return.
+    standardize : bool, default=False
+        Scale each column to mean 0 and deviation 1.
+    memory : int, str or None, default=None
         The most that the index keeps resident, such as "2GB".
-    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
         Any but "auto" asks for exact answers, by whichever search is the fastest.
-    leaf_size : int
+    leaf_size : int, default=30
         It is accepted as in scikit-learn, and changes nothing.
-    p : float
+    p : float, default=2
         The power of the "minkowski" metric: 1 is Manhattan distance and 2 is Euclidean.
-    metric_params : dict or None
+    metric_params : dict or None, default=None
         The parameters of a metric of scikit-learn's.
-    n_jobs : int or None
+    n_jobs : int or None, default=None
         The most threads to use. None and -1 mean all cores.
 
     Attributes

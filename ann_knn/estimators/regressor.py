@@ -29,12 +29,37 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
 
     Parameters
     ----------
-    n_neighbors : int, "sqrt" or "auto"
+    n_neighbors : int, "sqrt" or "auto", default=5
         "auto" takes the k with the least squared error, and the best `weights` unless they are set.
-    metric, weights, kind, random_state, recall, temperature, standardize, memory
-        As for `KNNClassifier`.
-    algorithm, leaf_size, p, metric_params, n_jobs
-        Likewise.
+    weights : {"uniform", "distance", "softmax"} or callable, default="uniform"
+        What each neighbour counts for in the mean. A callable maps distances to weights.
+    metric : str, default="minkowski"
+        "euclidean", "cosine", "manhattan", "dot", or any name that scikit-learn accepts. "learned"
+        is fitted to `y`, and takes a table as it comes: numbers in any units, categories and gaps.
+        "auto" takes the most accurate of "cosine", "euclidean" and, for a table, "learned".
+    temperature : float, default=0.07
+        Softmax weights are exp(-distance / temperature).
+    kind : str, default="auto"
+        The kind of index. "auto" approximates only where one job repays the calibration, and
+        "exact" never does.
+    random_state : int, RandomState or None, default=0
+        The seed of every random choice.
+    recall : float, default=0.99
+        The share of the true neighbours that `kneighbors` must return.
+    standardize : bool, default=False
+        Scale each column to mean 0 and deviation 1.
+    memory : int, str or None, default=None
+        The most that the index keeps resident, such as "2GB".
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Any but "auto" asks for exact answers, by whichever search is the fastest.
+    leaf_size : int, default=30
+        It is accepted as in scikit-learn, and changes nothing.
+    p : float, default=2
+        The power of the "minkowski" metric: 1 is Manhattan distance and 2 is Euclidean.
+    metric_params : dict or None, default=None
+        The parameters of a metric of scikit-learn's.
+    n_jobs : int or None, default=None
+        The most threads to use. None and -1 mean all cores.
 
     Attributes
     ----------
@@ -119,6 +144,8 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
         rows, targets = self._validated(X, y, multi_output=True, y_numeric=True)
         self._weighting().check_for_averaging(self.metric)
         columns = _as_columns(targets)
+        if columns.keys() & set(getattr(self, "feature_names_in_", ())):
+            columns = {f"{name}_target": values for name, values in columns.items()}
         is_default = isinstance(self.weights, str) and self.weights == "uniform"
         self._build(
             rows,
@@ -165,7 +192,9 @@ class KNNRegressor(RegressorMixin, NeighborsBase):  # type: ignore[misc]
                 means = index.estimate(queries).reshape(-1, len(names))
             else:
                 means = index.average(queries, names, self.n_neighbors_, self._weighting())
-        return means[:, 0] if len(names) == 1 and names != [_target_name(0)] else means
+        return (
+            means[:, 0] if len(names) == 1 and not names[0].startswith(_target_name(0)) else means
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -18,13 +18,33 @@ class NearestNeighbors(NeighborsBase):
 
     Parameters
     ----------
-    n_neighbors : int or "sqrt"
-    radius : float
+    n_neighbors : int or "sqrt", default=5
+        How many neighbours `kneighbors` returns.
+    radius : float, default=1.0
         The default of `radius_neighbors`, which is always exact.
-    metric, kind, random_state, recall, standardize, memory
-        As for `KNNClassifier`.
-    algorithm, leaf_size, p, metric_params, n_jobs
-        Likewise.
+    metric : str, default="minkowski"
+        "euclidean", "cosine", "manhattan", "dot", or any name that scikit-learn accepts.
+    kind : str, default="auto"
+        The kind of index. "auto" approximates only where one job repays the calibration, and
+        "exact" never does.
+    random_state : int, RandomState or None, default=0
+        The seed of every random choice.
+    recall : float, default=0.99
+        The share of the true neighbours that `kneighbors` must return.
+    standardize : bool, default=False
+        Scale each column to mean 0 and deviation 1.
+    memory : int, str or None, default=None
+        The most that the index keeps resident, such as "2GB".
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Any but "auto" asks for exact answers, by whichever search is the fastest.
+    leaf_size : int, default=30
+        It is accepted as in scikit-learn, and changes nothing.
+    p : float, default=2
+        The power of the "minkowski" metric: 1 is Manhattan distance and 2 is Euclidean.
+    metric_params : dict or None, default=None
+        The parameters of a metric of scikit-learn's.
+    n_jobs : int or None, default=None
+        The most threads to use. None and -1 mean all cores.
 
     Examples
     --------

@@ -28,7 +28,7 @@ SMOOTHING = 0.01  # added to each class's support, so that their ratio is define
 # A row is reported if the suggested label is this probable, or so many times as probable as its
 # own. The latter finds a wrong label among several likely ones.
 SURE_ENOUGH, LONG_ODDS = 0.8, 100
-FEWEST_OF_SUGGESTED = 3  # rows; a smaller class says too little about what belongs to it
+MIN_OF_SUGGESTED = 3  # rows; a smaller class says too little about what belongs to it
 RADIUS_CELLS = 1000  # the rows that a radius is expected to hold, which sets the size of a batch
 NEAR_DEPTH, NEAR_SAMPLE = 10, 5000
 # A near-duplicate lies within a quarter of the usual distance to the tenth neighbour, and so near
@@ -201,7 +201,7 @@ def _wrong_labels(engine: QueryEngine, rows: Array, found: Neighbors) -> list[Fi
     calibrated = engine.calibrated_vote.tally(found, voters, queries)
     suggested, given = calibrated.share_of(winners), calibrated.share_of(labels.codes[rows])
     doubted = (top > own) & ((suggested >= SURE_ENOUGH) | (suggested >= LONG_ODDS * given))
-    doubted &= voters.class_sizes[winners] >= FEWEST_OF_SUGGESTED
+    doubted &= voters.class_sizes[winners] >= MIN_OF_SUGGESTED
     scores = 1 - (own + SMOOTHING) / (top + SMOOTHING)
     values = (columns.ids_at(rows), labels.at(rows), scores, labels.classes[winners])
     listed = (column[doubted].tolist() for column in values)

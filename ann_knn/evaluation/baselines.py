@@ -10,6 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from ann_knn.data.table.cells import Cells, as_numbers
 from ann_knn.data.table.encoding import Bins
 from ann_knn.data.table.mapping import TableMap
+from ann_knn.support import threads
 from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array
 
@@ -63,4 +64,5 @@ def _predicted(model: Any, X: Any, answers: Array, X_test: Any) -> Array:
         else:
             scaler = StandardScaler().fit(X)
             X, X_test = (np.nan_to_num(scaler.transform(each)).astype("f4") for each in (X, X_test))
-        return np.asarray(model.fit(X, answers).predict(X_test))
+        with threads.single_blas():
+            return np.asarray(model.fit(X, answers).predict(X_test))

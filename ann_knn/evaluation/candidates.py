@@ -24,7 +24,7 @@ from ann_knn.voting.vote import Vote
 LOWER_RECALLS = (0.8, 0.95)  # tried too, if everything is asked for
 RARELY_BEST = ("hnsw", "lsh")  # likewise
 TREE_DIMENSIONS = 20  # above this a k-d tree is slow enough to hold up the whole evaluation
-MOST_CELLS = 200_000_000  # above this, building every kind would take hours
+MAX_CELLS = 200_000_000  # above this, building every kind would take hours
 
 
 class Comparison:
@@ -102,7 +102,7 @@ def candidate_kinds(
 
 def _suitable_kinds(metric: str, shape: tuple[int, ...], compact: bool) -> list[str]:
     rows, dimensions = shape
-    if rows * dimensions > MOST_CELLS:
+    if rows * dimensions > MAX_CELLS:
         return ["auto"]
     return [
         name

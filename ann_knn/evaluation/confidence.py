@@ -6,7 +6,7 @@ from ann_knn.evaluation.report import AtConfidence, Confidence, ConfidenceBin
 from ann_knn.support.types import Array
 
 BINS = 15  # of equal width, as is usual for the expected calibration error
-LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn's log-loss
+MIN_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn's log-loss
 CURVE_POINTS = 50
 
 
@@ -31,5 +31,5 @@ def measure_confidence(confidence: Array, is_right: Array, true_shares: Array) -
         )
         for limit in np.unique(limits)
     ]
-    log_loss = -np.log(np.maximum(true_shares, LEAST_PROBABILITY)).mean()
+    log_loss = -np.log(np.maximum(true_shares, MIN_PROBABILITY)).mean()
     return Confidence(float(log_loss), sum(gaps) / len(confidence), reliability, curve)

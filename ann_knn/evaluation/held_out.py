@@ -27,19 +27,20 @@ def held_out_scores(index: Index) -> Json | None:
     rows = np.random.default_rng(index.config.seed).permutation(np.flatnonzero(pool))[:SAMPLE]
     if not len(rows) or len(engine) < 2:
         return None
+    nearest = engine.search_stored(rows, 1, engine.weighted)
+    facts = {"rows": len(rows), "copies": int(np.count_nonzero(nearest.distances == 0))}
     if regression:
         found = engine.search_stored(rows, regression.k, engine.weighted, shuffles_ties=True)
         vote = Vote(regression.k, regression.weights, regression.temperature)
         targets = columns.targets(regression.columns, rows)
         errors = average(engine, found, vote, regression.columns) - targets
         rmse, spread = np.sqrt((errors**2).mean()), np.sqrt(targets.var(axis=0).mean())
-        return {"rows": len(rows), "rmse": float(rmse), "mean": float(spread)}
+        return facts | {"rmse": float(rmse), "mean": float(spread)}
     voter, codes = engine.voter, columns.require_labels().codes
     voter = replace(voter, vote=replace(voter.vote, k=min(voter.vote.k, len(voter.among) - 1)))
     queries = engine.snapshot.vectors.full("be tested on its own rows").data[rows]
     winners = np.concatenate([tally.winners() for tally, _ in voter.ballots(queries, False, rows)])
-    return {
-        "rows": len(rows),
+    return facts | {
         "accuracy": float(are_same(winners, voter.voters.as_winners(codes[rows])).mean()),
         "majority": float((codes[rows] == np.bincount(codes).argmax()).mean()),
     }

@@ -8,14 +8,14 @@ from ann_knn.support import validation
 from ann_knn.support.types import Array
 
 TEST_SHARE = 0.2
-MOST_TESTED = 20_000  # enough to measure with, and exact answers for more would take long
+MAX_TESTED = 20_000  # enough to measure with, and exact answers for more would take long
 
 
 def split(
     rows: int, codes: Array | None, groups: Array | None, test_size: float | None, seed: int
 ) -> tuple[Array, Array]:
     """Whole groups, or else each class in proportion. The only row of a class stays in training."""
-    size = min(TEST_SHARE, MOST_TESTED / rows) if test_size is None else test_size
+    size = min(TEST_SHARE, MAX_TESTED / rows) if test_size is None else test_size
     if validation.share(size, "The test size", example=TEST_SHARE) == 1:
         raise InputError(
             "The test size is 1, which leaves nothing to train on. Use less, such as 0.2."

@@ -7,7 +7,7 @@
 namespace knn {
 namespace {
 
-constexpr size_t MOST_QUERIES = 1024;    // that share the laying out of the points
+constexpr size_t MAX_QUERIES = 1024;    // that share the laying out of the points
 constexpr size_t SLAB_VALUES = 1 << 16;  // of points, which stay in the cache for all of those
 constexpr size_t STRIP = 4 * BLOCK;      // points that the widest instruction set takes at once
 constexpr size_t LONGEST_SLAB = 8 * STRIP;
@@ -95,7 +95,7 @@ void scan(const Isa& isa, FloatRows points, FloatRows queries, bool with_norms,
 
 void brute_force(Machine machine, FloatRows points, FloatRows queries, bool with_norms, size_t k,
                  int64_t* rows, float* scores) {
-    parallel(queries.count, TILE, MOST_QUERIES, machine.threads, [&](size_t first, size_t last) {
+    parallel(queries.count, TILE, MAX_QUERIES, machine.threads, [&](size_t first, size_t last) {
         const FloatRows some{queries.values + first * queries.width, last - first, queries.width};
         Shortlists shortlists(machine.isa, points.count, false, some.count, k, k);
         scan(machine.isa, points, some, with_norms, shortlists);

@@ -3,8 +3,8 @@
 namespace knn {
 namespace {
 
-constexpr size_t FEWEST_ERRORS = 7;     // to take a deviation from
-constexpr size_t MOST_LUCKY_SHARE = 6;  // of the k nearest
+constexpr size_t MIN_ERRORS = 7;     // to take a deviation from
+constexpr size_t MAX_LUCKY_SHARE = 6;  // of the k nearest
 
 // How far a query's estimates lie above the true distances. A row that is far nearer than all the
 // others is left out. In calibration that is the query itself, whose large error would make the
@@ -67,7 +67,7 @@ Reranker::Reranker(const Isa& isa, const Lists& lists, const Matrix& queries, co
 void Reranker::prepare(size_t query) {
     shortlists.finish(query);
     const Shortlists::Rows kept = shortlists.of(query);
-    const size_t first = std::max(k + 1, FEWEST_ERRORS);
+    const size_t first = std::max(k + 1, MIN_ERRORS);
     certain[query] = kept.count;
     if (adapts() && first < kept.count) {
         const float limit = shortlists.kth_lowest(kept.scores, kept.count, first);
@@ -123,7 +123,7 @@ bool Reranker::found_by_luck(size_t query, float kth) const {
     for (size_t i = 0; i < squared.size(); ++i) {
         lucky += squared[i] < kth && estimates[i] > sweep.thresholds[query] ? 1 : 0;
     }
-    return lucky > k / MOST_LUCKY_SHARE;
+    return lucky > k / MAX_LUCKY_SHARE;
 }
 
 // Whether rows that did not fit on the shortlist could be among the k nearest.

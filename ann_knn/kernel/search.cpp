@@ -16,16 +16,16 @@ constexpr size_t BATCH_BYTES = 24 << 20;  // of one thread's queries, lists and 
 constexpr size_t FRONTIER_BYTES = 96 << 20;  // the same, if every query put all the lists in order
 // Fewer queries share few lists, so they go in small parts that keep all the threads busy.
 constexpr size_t SHARING_FROM = 100;
-constexpr size_t MOST_VISITS = 1 << 20;  // at a time, for queries that scan every list
+constexpr size_t MAX_VISITS = 1 << 20;  // at a time, for queries that scan every list
 
 // A round scans at most this many times the lists of the rounds before it, since the evidence is
 // renewed only in between. It adds at least a share, or the last rounds would be many and small.
-constexpr size_t ROUND_GROWTH = 4, LEAST_ROUND_SHARE = 6;
+constexpr size_t ROUND_GROWTH = 4, MIN_ROUND_SHARE = 6;
 // The evidence is trusted to foretell a long search once this share of its lists is scanned.
 constexpr size_t FORECAST_SHARE = 12;
 
 constexpr size_t QUERIES_A_CHECKPOINT = 64;
-constexpr size_t FEWEST_AMONG_ADDED = 64;  // lists
+constexpr size_t MIN_AMONG_ADDED = 64;  // lists
 
 constexpr size_t WIDENING = 8;  // times the shortlist, for a query that used all of its own
 
@@ -173,7 +173,7 @@ class Search {
             added += is_near && size_t(kept.rows[i]) >= lists.added.first_row ? 1 : 0;
         }
         if (states[query].gave_up || 2 * added < k) return 0;
-        return std::max(FEWEST_AMONG_ADDED, ROUND_GROWTH * states[query].scanned);
+        return std::max(MIN_AMONG_ADDED, ROUND_GROWTH * states[query].scanned);
     }
 
     // With no replicas, the signs of all the rows take less time than exact search.
@@ -193,7 +193,7 @@ class Search {
                 schedule(query, std::min(total, sweep.frontier(query).count), visits);
                 active.push_back(query);
             }
-            if (visits.size() < MOST_VISITS && query + 1 < sweep.size) continue;
+            if (visits.size() < MAX_VISITS && query + 1 < sweep.size) continue;
             sweep.visit(visits, [this](auto& visit, Probe& probe) { keeper.add(visit, probe); });
             visits.clear();
         }
@@ -236,7 +236,7 @@ class Search {
             state.gave_up = true;
             return scanned;
         }
-        needed = std::max(needed, scanned + scanned / LEAST_ROUND_SHARE);
+        needed = std::max(needed, scanned + scanned / MIN_ROUND_SHARE);
         return std::min({needed, longest, rule.most, sweep.frontier(query).count});
     }
 

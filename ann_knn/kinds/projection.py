@@ -12,9 +12,9 @@ FULL_DECOMPOSITION_WIDTH, RANDOMIZED_COMPONENTS = 1024, 512
 # Components suffice if, for sampled queries, the true 10 nearest are among the estimated 15
 # nearest 99 times in 100: a short re-ranking then restores the default recall.
 QUERIES, NEIGHBORS, SHORTLIST, ENOUGH = 256, 10, 15, 0.99
-FEWEST_ROWS = 2 * QUERIES
+MIN_ROWS = 2 * QUERIES
 NARROWEST_TO_PROJECT = 48
-MOST_KEPT = 0.75  # of the coordinates; a projection that keeps more costs what it saves
+MAX_KEPT = 0.75  # of the coordinates; a projection that keeps more costs what it saves
 LONGEST_SQUARE = 1.25  # times the mean; longer rows count as if they were this long
 STEP = 16  # the kernel pads points to a multiple of this
 
@@ -54,14 +54,14 @@ def sufficient_directions(sample: Array) -> Array | None:
     Explained variance would mislead: in clustered data it says nothing of near neighbours.
     """
     rows, width = sample.shape
-    if rows < FEWEST_ROWS or width < NARROWEST_TO_PROJECT:
+    if rows < MIN_ROWS or width < NARROWEST_TO_PROJECT:
         return None
     directions = principal_directions(sample)
     queries, others = sample[:QUERIES], sample[QUERIES:]
     norms = squared_norms(others).astype(np.float32)
     truth = np.argpartition(norms - 2 * queries @ others.T, NEIGHBORS)[:, :NEIGHBORS]
 
-    rotated = sample @ directions[: int(MOST_KEPT * width)].T.astype(np.float32)
+    rotated = sample @ directions[: int(MAX_KEPT * width)].T.astype(np.float32)
     estimates = np.tile(norms, (QUERIES, 1))
     kept = 0
     while True:

@@ -15,10 +15,10 @@ from ann_knn.support.batching import round_up
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
 
-MOST_HELD_OUT = 12_000  # enough to expect 20 misses at a target of 0.998
-MOST_TRAINING_ROWS = 2_000_000
-MOST_SAMPLED_CELLS = 2**26  # 256 MB of points
-FEWEST_SAMPLED_ROWS = 64
+MAX_HELD_OUT = 12_000  # enough to expect 20 misses at a target of 0.998
+MAX_TRAINING_ROWS = 2_000_000
+MAX_SAMPLED_CELLS = 2**26  # 256 MB of points
+MIN_SAMPLED_ROWS = 64
 
 
 class Split(NamedTuple):
@@ -31,8 +31,8 @@ class Split(NamedTuple):
 def split_held_out(rows: int, seed: int) -> Split:
     """Hold out up to half of the rows. They are indexed, but nothing is learnt from them."""
     order = np.random.default_rng(seed).permutation(rows)
-    order = order[: MOST_HELD_OUT + MOST_TRAINING_ROWS].copy()
-    count = min(rows // 2, MOST_HELD_OUT)
+    order = order[: MAX_HELD_OUT + MAX_TRAINING_ROWS].copy()
+    count = min(rows // 2, MAX_HELD_OUT)
     return Split(order[:count], order[count:])
 
 
@@ -60,7 +60,7 @@ class TrainingSet:
 
     def sample(self, count: int) -> Array:
         """Return the points of up to `count` training rows, without outliers."""
-        affordable = max(FEWEST_SAMPLED_ROWS, MOST_SAMPLED_CELLS // self.vectors.dimensions)
+        affordable = max(MIN_SAMPLED_ROWS, MAX_SAMPLED_CELLS // self.vectors.dimensions)
         rows = self.vectors.data[self.rows[: min(count, affordable)]]
         return without_outliers(self.vectors.geometry.transform_rows(rows))
 

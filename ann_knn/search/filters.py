@@ -7,7 +7,7 @@ import numpy as np
 
 from ann_knn.errors import InputError
 
-MOST_NESTING, MOST_CONDITIONS = 32, 1000
+MAX_NESTING, MAX_CONDITIONS = 32, 1000
 ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
 ON_COLUMNS = ("$eq", "$ne", *ORDERINGS, "$in", "$nin", "$contains", "$not")
 ON_FILTERS = ("$and", "$or", "$not")
@@ -115,16 +115,16 @@ class _Parser:
 
     def _condition(self, column: str, operator: str, values: tuple[Any, ...]) -> Condition:
         self.conditions += 1
-        if self.conditions > MOST_CONDITIONS:
+        if self.conditions > MAX_CONDITIONS:
             raise InputError(
-                f"where has over {MOST_CONDITIONS:,} conditions. Give many values as one list."
+                f"where has over {MAX_CONDITIONS:,} conditions. Give many values as one list."
             )
         return Condition(column, operator, values)
 
 
 def _check_part(part: Mapping[Any, Any], depth: int) -> None:
-    if depth > MOST_NESTING:
-        raise InputError(f"where is nested over {MOST_NESTING} deep. Flatten it.")
+    if depth > MAX_NESTING:
+        raise InputError(f"where is nested over {MAX_NESTING} deep. Flatten it.")
     if not part:
         raise InputError("where has an empty mapping inside it. Give a condition there.")
 

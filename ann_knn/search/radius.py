@@ -16,7 +16,7 @@ from ann_knn.support.types import Array
 
 # A kind that stops at the radius pays nothing for the rows that it is asked for beyond it.
 FIRST_DEPTH, FIRST_DEPTH_IF_PRUNED, WIDENING = 128, 1024, 8
-MOST_PAIRS = 100_000_000  # of a query and a row; they take 48 bytes each while they are gathered
+MAX_PAIRS = 100_000_000  # of a query and a row; they take 48 bytes each while they are gathered
 PILOT_QUERIES, PILOT_ROWS = 128, 2048  # whose distances foretell the size of the result
 PILOT_EVIDENCE = 100  # pairs within the radius, below which a forecast could be chance
 
@@ -68,7 +68,7 @@ def search_radius(searcher: Searcher, queries: Array, radius: float, among: Sele
 def _forecast(vectors: FullVectors, queries: Array, radius: float, among: Selection) -> float:
     """The pairs that a sample foretells, if there can be too many at all."""
     pairs = len(queries) * len(among)
-    if pairs <= MOST_PAIRS:
+    if pairs <= MAX_PAIRS:
         return 0
     rows = np.flatnonzero(among.mask)[spaced(len(among), PILOT_ROWS)]
     pilots = queries[np.arange(len(queries))[spaced(len(queries), PILOT_QUERIES)]]
@@ -77,8 +77,8 @@ def _forecast(vectors: FullVectors, queries: Array, radius: float, among: Select
 
 
 def _check_size(pairs: float, radius: float) -> None:
-    if pairs > MOST_PAIRS:
+    if pairs > MAX_PAIRS:
         raise InputError(
             f"A radius of {radius:g} takes in about {pairs:,.0f} rows or more in all, and "
-            f"the limit is {MOST_PAIRS:,}. Use a smaller radius, or fewer queries at a time."
+            f"the limit is {MAX_PAIRS:,}. Use a smaller radius, or fewer queries at a time."
         )

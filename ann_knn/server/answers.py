@@ -14,11 +14,11 @@ from ann_knn.support.types import Array, Json
 def search(index: Index, body: schemas.Search) -> Json:
     """Find the nearest rows."""
     queries = _rows(body)
-    k = min(body.k or index.config.k, schemas.MOST_K, max(1, len(index)))
-    if len(queries) * k > schemas.MOST_RESULTS:
+    k = min(body.k or index.config.k, schemas.MAX_K, max(1, len(index)))
+    if len(queries) * k > schemas.MAX_RESULTS:
         raise InputError(
             f"That asks for {len(queries) * k:,} results, and the limit is "
-            f"{schemas.MOST_RESULTS:,}. Send fewer queries at a time, or use a smaller k."
+            f"{schemas.MAX_RESULTS:,}. Send fewer queries at a time, or use a smaller k."
         )
     options: Json = {"exact": body.exact, "mode": body.mode, "group_by": body.group_by}
     hits = index.search(queries, k, _where(index, body.where), **options)
@@ -145,8 +145,8 @@ def _check_columns(index: Index, metadata: Any) -> None:
     known = set(index.schema.metadata)
     records = metadata if isinstance(metadata, list) else [metadata]
     names = known.union(*(record or () for record in records))
-    if len(names) > max(len(known), schemas.MOST_COLUMNS):
+    if len(names) > max(len(known), schemas.MAX_COLUMNS):
         raise InputError(
             f"That makes {len(names):,} metadata columns, and the limit is "
-            f"{schemas.MOST_COLUMNS}. Use fewer names."
+            f"{schemas.MAX_COLUMNS}. Use fewer names."
         )

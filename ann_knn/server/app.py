@@ -39,8 +39,8 @@ LARGEST_PLAIN_K = 100
 MAX_WRITERS = 2
 REFUSALS = (400, 401, 403, 413, 415, 503)
 ABOUT = (
-    f"A body is JSON of at most {schemas.MOST_BYTES // 2**20} MB. It has at most "
-    f"{schemas.MOST_ROWS:,} queries or rows, and asks for at most {schemas.MOST_RESULTS:,} "
+    f"A body is JSON of at most {schemas.MAX_BYTES // 2**20} MB. It has at most "
+    f"{schemas.MAX_ROWS:,} queries or rows, and asks for at most {schemas.MAX_RESULTS:,} "
     "neighbours in all."
 )
 

@@ -15,12 +15,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ann_knn.server.schemas import MOST_BYTES
+from ann_knn.server.schemas import MAX_BYTES
 
 JSON = "application/json"
 OPEN_PATH = "/health"
 LONGEST_ERROR = 1000  # characters; a message may quote what was sent
-TOO_LARGE = f"The body is over the limit of {MOST_BYTES // 2**20} MB. Send fewer rows at a time."
+TOO_LARGE = f"The body is over the limit of {MAX_BYTES // 2**20} MB. Send fewer rows at a time."
 
 log = logging.getLogger("ann_knn.server")
 
@@ -83,7 +83,7 @@ class Guard:
         if scope["path"] != OPEN_PATH and not self._has_token(headers):
             message = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
             return error_response(HTTPStatus.UNAUTHORIZED, message, {"WWW-Authenticate": "Bearer"})
-        if int(headers.get("content-length", 0)) > MOST_BYTES:
+        if int(headers.get("content-length", 0)) > MAX_BYTES:
             return error_response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE)
         return None
 
@@ -118,7 +118,7 @@ def _limited(receive: Receive) -> Receive:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
-        if size > MOST_BYTES:
+        if size > MAX_BYTES:
             raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE)
         return message
 

@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MOST_BYTES = 16 * 2**20  # of a body
-MOST_ROWS = 1000  # queries, rows or ids in one request
-MOST_K = 1000
-MOST_RESULTS = 100_000  # queries times k
-MOST_COLUMNS = 256  # of metadata
+MAX_BYTES = 16 * 2**20  # of a body
+MAX_ROWS = 1000  # queries, rows or ids in one request
+MAX_K = 1000
+MAX_RESULTS = 100_000  # queries times k
+MAX_COLUMNS = 256  # of metadata
 
-Batch = Field(min_length=1, max_length=MOST_ROWS, fail_fast=True)
-AnyRows = Field(max_length=MOST_ROWS, fail_fast=True)
+Batch = Field(min_length=1, max_length=MAX_ROWS, fail_fast=True)
+AnyRows = Field(max_length=MAX_ROWS, fail_fast=True)
 Vector = Annotated[list[float], Field(fail_fast=True)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Id = int | str
@@ -40,7 +40,7 @@ class Rows(Request):
 class Search(Rows):
     """Queries, as either vectors or texts."""
 
-    k: Annotated[int, Field(ge=1, le=MOST_K)] | None = None
+    k: Annotated[int, Field(ge=1, le=MAX_K)] | None = None
     where: Filter | None = None
     exact: bool = False
     mode: Literal["vector", "keyword", "hybrid"] | None = None
@@ -53,7 +53,7 @@ class Get(Request):
     ids: Annotated[list[Id], Batch] | None = None
     missing: Literal["error", "ignore"] = "error"
     where: Filter | None = None
-    limit: Annotated[int, Field(ge=1, le=MOST_ROWS)] = 100
+    limit: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 100
     offset: Annotated[int, Field(ge=0)] = 0
 
 

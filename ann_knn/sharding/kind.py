@@ -13,7 +13,7 @@ from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds.base import Kind
 from ann_knn.kinds.params import EXACT, Declared, Parameter
 from ann_knn.kinds.request import Attempt, KindRequest
-from ann_knn.kinds.training import MOST_HELD_OUT
+from ann_knn.kinds.training import MAX_HELD_OUT
 from ann_knn.sharding import cluster, tasks, worker
 from ann_knn.sharding.cluster import Call
 from ann_knn.sharding.shard import MappedShard, Shard
@@ -124,7 +124,7 @@ class Sharded(Kind):
 
     def held_out_rows(self, trained_rows: int, seed: int) -> Array:
         """Take some from every shard, in proportion."""
-        share = min(0.5, MOST_HELD_OUT / trained_rows)
+        share = min(0.5, MAX_HELD_OUT / trained_rows)
         rows = [
             start + part.held_out_rows(seed)[: round(share * part.indexed_rows)]
             for start, part in zip(self.starts[:-1], self.parts, strict=True)

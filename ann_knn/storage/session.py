@@ -27,7 +27,7 @@ from ann_knn.support import allocation, atomic_files, threads
 from ann_knn.support.types import PathLike
 
 ERASE_SECONDS = 60  # after a removal or an update, by when a fold starts
-MOST_ENTRIES = 20_000  # so that replaying them takes a few seconds at most
+MAX_ENTRIES = 20_000  # so that replaying them takes a few seconds at most
 # A fold starts once the entries take this many bytes, or this share of the file if that is more.
 FOLDED_BYTES, FOLDED_SHARE = 16 * 2**20, 1 / 4
 MAX_EXCESS = 2  # times those bytes, beyond which a change is written straight to the file
@@ -158,9 +158,7 @@ class Session:
         resume = 0.0  # after a failure
         while not self._closed.wait(POLL_SECONDS):
             is_exiting = threads.is_exiting()  # a worker process ends without calling `close`
-            is_full = (
-                self._journal.count >= MOST_ENTRIES or self._journal.size >= self._folded_bytes
-            )
+            is_full = self._journal.count >= MAX_ENTRIES or self._journal.size >= self._folded_bytes
             is_due = (is_full or monotonic() >= self._deadline) and monotonic() >= resume
             try:
                 if is_due or is_exiting:

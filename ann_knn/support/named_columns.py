@@ -13,7 +13,7 @@ METADATA_PREFIX = "metadata."  # names a metadata column even if that is called 
 PRIVATE_PREFIX = "ann-knn:"  # of the metadata columns that a front end keeps for itself
 OWN_COLUMNS = ("id", "label", "vector")  # with which an exported table starts
 EXPORTED_SETTINGS = "ann-knn"  # the key of an index's settings, in a Parquet file's own metadata
-MOST_LISTED = 12  # names in one message
+MAX_LISTED = 12  # names in one message
 
 
 def names_of(values: Any) -> list[Any] | None:
@@ -65,7 +65,7 @@ def in_order(values: Any, features: list[str] | None) -> Any:
         return encoded
     present = set(names)
     if missing := [name for name in features if name not in present]:
-        listed = ", ".join(map(repr, missing[:MOST_LISTED]))
+        listed = ", ".join(map(repr, missing[:MAX_LISTED]))
         raise InputError(f"The queries lack the training data's column {listed}. Add it.")
     if isinstance(values, Mapping):
         return {name: values[name] for name in features}

@@ -12,7 +12,7 @@ from ann_knn.support.types import Array
 
 # Rows that are fuller or shorter than this take little more room when dense, and every kind of
 # index can then search them.
-FULLEST, FEWEST_DIMENSIONS = 1 / 8, 128
+FULLEST, MIN_DIMENSIONS = 1 / 8, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class SparseRows:
     def is_worth_keeping(self) -> bool:
         """Whether the rows are long enough, and empty enough, to stay sparse."""
         rows, dimensions = self.shape
-        return dimensions > FEWEST_DIMENSIONS and self.matrix.nnz < FULLEST * rows * dimensions
+        return dimensions > MIN_DIMENSIONS and self.matrix.nnz < FULLEST * rows * dimensions
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from math import inf
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 import faiss
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from ann_knn.support import progress, validation
 
@@ -29,6 +29,7 @@ _may_block: ContextVar[bool] = ContextVar("may_block", default=True)
 _fork_safe_locks: "WeakSet[ForkSafeLock]" = WeakSet()
 _held_over_fork: list["ForkSafeLock"] = []
 _registering = threading.RLock()
+_blas_limits: list[Any] = []  # one for each block of `single_blas` that is under way
 
 
 def count(work: float = inf) -> int:
@@ -71,6 +72,35 @@ def mapped(job: Callable[[Part], Result], parts: Sequence[Part], work: float = i
         return [job(part) for part in parts]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(job, parts))
+
+
+@contextmanager
+def single_blas() -> Iterator[None]:
+    """Keep NumPy's products on one thread, where its idle threads would spin and slow the rest.
+
+    The setting is the whole process's, so it is restored when the last such block ends.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limits = _blas_limits.pop()
+            if not _blas_limits:
+                limits.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    controller = ThreadpoolController()
+    # Those that follow OpenMP, as Faiss's does, would change its thread count too.
+    own = [
+        each.filepath
+        for each in controller.select(user_api="blas").lib_controllers
+        if getattr(each, "threading_layer", "") != "openmp"
+    ]
+    return controller.select(filepath=own)
 
 
 def limit(threads: int) -> None:
@@ -136,6 +166,9 @@ class ForkSafeLock:
 
     def __exit__(self, *error: object) -> None:
         self.lock.release()
+
+
+_blas_lock = ForkSafeLock()
 
 
 def _before_fork() -> None:

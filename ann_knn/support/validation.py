@@ -15,10 +15,10 @@ from ann_knn.support.types import Array
 LARGEST_VALUE = 1e100  # sums of squares stay well inside float64
 LARGEST_DISTANCE = 1e300  # beyond every true distance, and still finite
 NATIVE_DTYPES = (np.dtype(np.float32), np.dtype(np.uint8), np.dtype(np.float64))
-MOST_ROWS = 2**31 - 1
-MOST_DIMENSIONS = 2**18  # a 224 x 224 colour image has 150,528
-MOST_NEIGHBORS = 1_000_000
-MOST_BYTES = 16 * 10**9  # of an array that has to be unpacked or made dense in memory
+MAX_ROWS = 2**31 - 1
+MAX_DIMENSIONS = 2**18  # a 224 x 224 colour image has 150,528
+MAX_NEIGHBORS = 1_000_000
+MAX_BYTES = 16 * 10**9  # of an array that has to be unpacked or made dense in memory
 BLAS_THREADS_FROM = 8192  # values in a dot product; OpenBLAS wakes its threads a little above this
 
 
@@ -31,7 +31,7 @@ def matrix(values: Any, name: str, allow_vector: bool = False, allow_nan: bool =
     X: Array = values if is_native else numbers(values, name)
     if allow_vector and X.ndim == 1:
         X = X[None]
-    if X.ndim != 2 or not 0 < X.size <= MOST_DIMENSIONS:  # or it plainly passes
+    if X.ndim != 2 or not 0 < X.size <= MAX_DIMENSIONS:  # or it plainly passes
         check_shape(X.shape, name)
     if not X.flags.carray:
         X = np.require(X, requirements=["C", "A"])
@@ -46,22 +46,22 @@ def check_shape(shape: Sequence[int], name: str) -> None:
         raise InputError(f"{name} is empty (shape {shape}). Give at least one row and column.")
     if len(shape) != 2:
         raise InputError(f"{name} has shape {shape}. Reshape it to (rows, dimensions).")
-    if shape[1] > MOST_DIMENSIONS:
+    if shape[1] > MAX_DIMENSIONS:
         raise InputError(
-            f"{name} has {shape[1]:,} dimensions, and the limit is {MOST_DIMENSIONS:,}. "
+            f"{name} has {shape[1]:,} dimensions, and the limit is {MAX_DIMENSIONS:,}. "
             "Check that each row is one vector, or reduce them first, as with TruncatedSVD."
         )
-    if shape[0] > MOST_ROWS:
-        raise InputError(f"{name} has {shape[0]:,} rows, and the limit is {MOST_ROWS:,}. Split it.")
+    if shape[0] > MAX_ROWS:
+        raise InputError(f"{name} has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}. Split it.")
 
 
 def check_size(shape: Sequence[int], itemsize: int, name: str) -> None:
     """Refuse an array by what its file declares, before memory is taken."""
     size = prod(map(int, shape)) * itemsize
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise InputError(
             f"{name} would take {size / 1e9:,.0f} GB of memory, and the limit is "
-            f"{MOST_BYTES / 1e9:.0f} GB. Reduce it, or save it as .npy or Parquet, which stream."
+            f"{MAX_BYTES / 1e9:.0f} GB. Reduce it, or save it as .npy or Parquet, which stream."
         )
 
 
@@ -136,8 +136,10 @@ def unusable_value(name: str, value: float, row: int, column: int) -> str:
     place = f"at row {row}, column {column} (counting from 0)"
     if np.isfinite(value):
         return f"{name} has {value:g} {place}. Rescale it to within {LARGEST_VALUE:g}."
-    what = "NaN" if np.isnan(value) else "infinity"
-    return f"{name} has {what} {place}. Fill it in or drop the row."
+    if np.isinf(value):
+        return f"{name} has infinity {place}. Fill it in or drop the row."
+    remedy = 'For a table with labels, the metric "learned" takes gaps as they are.'
+    return f"{name} has NaN {place}. Fill it in or drop the row. {remedy}"
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
@@ -148,11 +150,11 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
     raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
 
 
-def neighbor_count(k: Any, rows: int = MOST_NEIGHBORS) -> int:
+def neighbor_count(k: Any, rows: int = MAX_NEIGHBORS) -> int:
     """Return the k of a query, which must not exceed `rows`."""
     count = whole_number(k, "k")
-    if count > MOST_NEIGHBORS:
-        raise InputError(f"k is {count}, and the limit is {MOST_NEIGHBORS:,}. Use a smaller k.")
+    if count > MAX_NEIGHBORS:
+        raise InputError(f"k is {count}, and the limit is {MAX_NEIGHBORS:,}. Use a smaller k.")
     if count > rows:
         raise InputError(f"k is {count}, but only {rows} rows can be returned. Use a smaller k.")
     return count

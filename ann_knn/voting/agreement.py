@@ -29,7 +29,7 @@ THOROUGH_SHARE = 1 / 4  # of the allowed disagreement; the rest is left to the f
 THOROUGH_STRATA_SHARE = 2 / 3  # the same, within each stratum
 # More effort is tried on the votes whose margin is within this many times that of any that erred.
 DOUBTED_MARGINS = 2
-MOST_MARGINS = 200  # to try for each first pass
+MAX_MARGINS = 200  # to try for each first pass
 
 
 class Pass(NamedTuple):
@@ -121,7 +121,7 @@ class _PlanTuner:
             cost = self._cost(cheap.params)
             if self._keeps(cheap.agrees, target):
                 yield Candidate(cost, TwoPassPlan(cheap.params), cheap.agrees)
-            for margin in np.unique(np.append(cheap.margins[~cheap.agrees], 0))[-MOST_MARGINS:]:
+            for margin in np.unique(np.append(cheap.margins[~cheap.agrees], 0))[-MAX_MARGINS:]:
                 is_close = cheap.margins <= margin
                 agrees = np.where(is_close, thorough.agrees, cheap.agrees)
                 if self._keeps(agrees, target):

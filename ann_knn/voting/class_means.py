@@ -11,6 +11,7 @@ import numpy as np
 
 from ann_knn.data.metrics import normalize
 from ann_knn.data.vectors import FullVectors
+from ann_knn.support import threads
 from ann_knn.support.batching import LARGE_CELLS, chunks, spaced
 from ann_knn.support.cache import lazy
 from ann_knn.support.types import Array
@@ -105,7 +106,7 @@ class ClassMeans:
 
     def terms(self, queries: Queries, places: Array, codes: Array) -> Array:
         """Score pairs of a query and a class: by the distance to its mean, and by the angle."""
-        with np.errstate(all="ignore"):  # as for a query at the origin
+        with np.errstate(all="ignore"), threads.single_blas():
             turned = self._centred(queries.values) @ self._spread.axes
             terms = [
                 self._terms(turned * scales, means, lengths, shrinkage, queries, places, codes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array
-from ann_knn.voting.model_selection import FEWEST_ROWS, ModelSelector, is_clearly_better
+from ann_knn.voting.model_selection import MIN_ROWS, ModelSelector, is_clearly_better
 from ann_knn.voting.vote import Vote
 
 STANDARD_ERRORS = 2.5  # more than the usual two, as several options get a try
@@ -53,7 +53,7 @@ class Distances:
     def best(self, metrics: Collection[str], standardize: bool | None) -> Distance:
         """Return the most accurate with one of these metrics. The first stays unless beaten."""
         first = Distance(next(iter(metrics)), bool(standardize))
-        if len(self._selector.X) < FEWEST_ROWS:
+        if len(self._selector.X) < MIN_ROWS:
             return first
         euclidean = first._replace(metric="euclidean")
         may_switch = "euclidean" in metrics and first != euclidean

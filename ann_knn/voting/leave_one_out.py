@@ -16,7 +16,7 @@ from ann_knn.voting.terms import Queries
 from ann_knn.voting.voters import WeightedLabels
 
 SAMPLE = 10_000  # rows, which fix a coverage of 0.9 to within about 0.003
-MOST_NEIGHBORS = 4_000_000  # held at once, over all the sampled rows
+MAX_NEIGHBORS = 4_000_000  # held at once, over all the sampled rows
 DEEPENING, DEEPEST = 8, 1000
 ENOUGH_USABLE = 0.25  # of the rows must have k neighbours that are not their twins
 
@@ -42,7 +42,7 @@ def fit_probabilities(
     with step("Fitting probabilities"):
         while most >= k:
             depth = min(depth, most)
-            rows = rows[: max(1, MOST_NEIGHBORS // depth)]
+            rows = rows[: max(1, MAX_NEIGHBORS // depth)]
             found = search_stored(searcher, rows, depth, params(depth), among, shuffles_ties=True)
             others = np.count_nonzero(~twins(found.distances, twin_share(metric)), axis=1)
             if (

@@ -27,8 +27,8 @@ from ann_knn.voting.voters import WeightedLabels, are_same
 K_GRID = (1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 45, 65, 101)
 ROWS_A_NEIGHBOR = 4  # no k on the grid reaches past a quarter of the rows
 LARGEST_QUICK_K = 200
-FEWEST_ROWS = 3
-MOST_NEIGHBORS = 4_000_000  # held at once, over all the queries
+MIN_ROWS = 3
+MAX_NEIGHBORS = 4_000_000  # held at once, over all the queries
 GROUP_FOLDS = 5  # one group in this many is asked about
 OWN_WEIGHT = 4  # of a k's own score, beside 1 for each k next to it
 TEMPERATURES = (1 / 8, 1 / 4, 1 / 2)  # for targets, times the usual distance to a tenth neighbour
@@ -164,7 +164,7 @@ class ModelSelector:
 
         The sample is in random order, which settles ties as the chosen vote will.
         """
-        rows, asked = self._sample(size.rows, max(1, min(size.queries, MOST_NEIGHBORS // depth)))
+        rows, asked = self._sample(size.rows, max(1, min(size.queries, MAX_NEIGHBORS // depth)))
         sample = self.X[rows]
         scaler = Scaler.fit(sample) if standardize else None
         vectors = store(sample, metric, scaler, metric_params=self.metric_params)
@@ -220,7 +220,7 @@ class ModelSelector:
 
     def best_vote(self, metric: str, standardize: bool, like: Vote, any_weights: bool) -> Vote:
         """Return `like` with the most accurate k, and if `any_weights`, the best weights too."""
-        if len(self.X) < FEWEST_ROWS:
+        if len(self.X) < MIN_ROWS:
             return replace(like, k=1)
         neighbors = self.search(metric, standardize, self.depth, THOROUGH)
         return neighbors.best_vote(like, self.weightings(metric) if any_weights else [like.weights])

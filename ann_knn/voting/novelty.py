@@ -14,12 +14,12 @@ from ann_knn.support.types import Array
 NEIGHBORS = 2  # one stray row should not make a query look familiar; more blur small classes
 SAMPLE = 5000  # rows to calibrate on
 FIRST_DEPTH, DEEPENING = 256, 8  # neighbours to look through, for groups of up to half as many
-MOST_NEIGHBORS = 4_000_000  # held at once, over all the sampled rows
-FEWEST_GROUPS = 20  # a group that holds more than one row in this many is a cluster
+MAX_NEIGHBORS = 4_000_000  # held at once, over all the sampled rows
+MIN_GROUPS = 20  # a group that holds more than one row in this many is a cluster
 # Among rows drawn independently, a jump in distance of this many doublings of the neighbour count
 # follows the nearest row with a chance of 2**-7, and follows later ones far more seldom.
 JUMP_DOUBLINGS = 7
-LEAST_JUMP = 1.5  # noise that moves a row two thirds of the way to its neighbour makes a new row
+MIN_JUMP = 1.5  # noise that moves a row two thirds of the way to its neighbour makes a new row
 
 
 def novelty_of_stored_rows(
@@ -36,11 +36,11 @@ def novelty_of_stored_rows(
     depth = FIRST_DEPTH
     while True:
         depth = min(depth, most)
-        rows = rows[: max(1, MOST_NEIGHBORS // depth)]
+        rows = rows[: max(1, MAX_NEIGHBORS // depth)]
         deeper = searcher.segments.params_for(depth, params)
         found = search_stored(searcher, rows, depth, deeper, among)
         separations = vectors.separations(rows, found)
-        is_near = _before_a_jump(separations, len(among) // FEWEST_GROUPS)
+        is_near = _before_a_jump(separations, len(among) // MIN_GROUPS)
         if labels is not None:
             is_near[_are_most_of_their_class(is_near, rows, found, labels, among)] = False
         is_other = ~is_near & (separations > 0)
@@ -63,7 +63,7 @@ def _before_a_jump(separations: Array, largest_group: int) -> Array:
         doublings = ordered[:, 2 * largest - 1] / ordered[:, largest - 1]
     doublings = doublings[np.isfinite(doublings)]
     per_doubling = np.median(doublings) if len(doublings) else 1.0
-    is_sharp = np.isfinite(jumps) & (jumps >= max(LEAST_JUMP, per_doubling**JUMP_DOUBLINGS))
+    is_sharp = np.isfinite(jumps) & (jumps >= max(MIN_JUMP, per_doubling**JUMP_DOUBLINGS))
     reach = np.where(is_sharp, ordered[:, :largest], 0).max(axis=1, keepdims=True)
     return np.asarray(separations <= reach)
 

@@ -18,6 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ann_knn.data.neighbors import Neighbors
+from ann_knn.support import threads
 from ann_knn.support.types import Array
 from ann_knn.voting.class_means import SHRINKAGES
 from ann_knn.voting.evidence import DISTANCE_TERMS, Evidence
@@ -25,7 +26,7 @@ from ann_knn.voting.tally import SPARSE_FROM, Tally, Unlisted
 from ann_knn.voting.terms import Queries, have_terms
 from ann_knn.voting.voters import WeightedLabels
 
-NEIGHBORS, FEWEST_NEIGHBORS = 50, 2
+NEIGHBORS, MIN_NEIGHBORS = 50, 2
 ROWS_A_NEIGHBOR = 4  # a small index uses fewer, so that they stay near
 SPARE_DEPTH = 2  # times the neighbours are searched for, so that twins can be left out
 # A twin is this many times nearer than the last neighbour. A query that repeats a stored row is far
@@ -56,12 +57,12 @@ ALMOST_1, MAX_DIMENSION = 1 - 1e-4, 50  # together they keep the odds finite
 FOLDS, MIN_TO_SCORE_IN_PLACE = 4, 200  # fewer examples flatter the coefficients that they fit
 MAX_DOUBT = 0.99  # so that the winner still leads
 LEVELS = 1000  # of coverage that have a threshold
-FEWEST_FOR_THRESHOLDS = 200  # repeats with fewer examples take the thresholds of all
+MIN_FOR_THRESHOLDS = 200  # repeats with fewer examples take the thresholds of all
 
 
 def neighbors_for(rows: int, wanted: int = 1) -> int:
     """Return how many neighbours a calibrated vote looks at among so many rows."""
-    most = min(max(FEWEST_NEIGHBORS, rows // ROWS_A_NEIGHBOR), rows - 1)
+    most = min(max(MIN_NEIGHBORS, rows // ROWS_A_NEIGHBOR), rows - 1)
     return max(1, min(max(wanted, NEIGHBORS), most))
 
 
@@ -150,7 +151,7 @@ class ProbabilityModel:
         sorts = model.sorts(found)
         new, repeats = np.append(scores[sorts == NEW], np.zeros(unknown)), scores[sorts == REPEAT]
         # Repeats are easier, so they can borrow from new queries, but never the other way round.
-        repeats = repeats if len(repeats) >= FEWEST_FOR_THRESHOLDS else np.append(new, repeats)
+        repeats = repeats if len(repeats) >= MIN_FOR_THRESHOLDS else np.append(new, repeats)
         return replace(fitted, thresholds=np.stack([_thresholds(new), _thresholds(repeats)]))
 
     def _refitted(
@@ -265,7 +266,8 @@ class ProbabilityModel:
             return value, expected - observed + slope
 
         bounds = [*LIMITS[: evidence.features.shape[1]] * 2, (-1, 1)]
-        fitted = minimize(loss, self.coefficients, jac=True, bounds=bounds, tol=TOLERANCE)
+        with threads.single_blas():
+            fitted = minimize(loss, self.coefficients, jac=True, bounds=bounds, tol=TOLERANCE)
         return np.asarray(fitted.x)
 
 

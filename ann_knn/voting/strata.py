@@ -13,8 +13,8 @@ from ann_knn.calibration.validation import ValidationSet
 from ann_knn.support.types import Array
 
 # Rare classes are topped up with more of their rows, to this many queries each and in all.
-CLASS_QUERIES, MOST_EXTRA_QUERIES = 400, 2000
-FEWEST_IN_A_CLASS = 150  # classes with fewer queries are judged together
+CLASS_QUERIES, MAX_EXTRA_QUERIES = 400, 2000
+MIN_PER_CLASS = 150  # classes with fewer queries are judged together
 # Times the promised disagreement. Made-up queries have closer votes than real ones, so get more.
 CLASS_ALLOWANCE, HARD_ALLOWANCE = 0.8, 1.6
 
@@ -41,7 +41,7 @@ class Strata:
 
         classes = codes[np.append(asked, extra)].astype(np.int64)
         pooled = int(codes.max()) + 1
-        classes[np.bincount(classes)[classes] < FEWEST_IN_A_CLASS] = pooled
+        classes[np.bincount(classes)[classes] < MIN_PER_CLASS] = pooled
         unlabelled = np.full(len(ordinary) - len(asked), pooled + 1)
         groups = [unlabelled, classes]
         allowances = [np.full(len(ordinary) + len(extra), CLASS_ALLOWANCE)]
@@ -74,5 +74,5 @@ def _rows_of_rare_classes(codes: Array, asked: Array, rng: np.random.Generator) 
     classes = codes[others]
     place_in_class = np.arange(len(others)) - np.searchsorted(classes, classes)
     count_before = counts[classes] + place_in_class
-    neediest = np.argsort(count_before, kind="stable")[:MOST_EXTRA_QUERIES]
+    neediest = np.argsort(count_before, kind="stable")[:MAX_EXTRA_QUERIES]
     return np.sort(others[neediest[count_before[neediest] < CLASS_QUERIES]])

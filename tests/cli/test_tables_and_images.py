@@ -106,7 +106,9 @@ def test_a_folder_for_each_class_is_labelled_images(cli, photos):
     Image.open("photos/top/0.jpg").rotate(180).save("turned.jpg", exif=exif)
     deep = np.asarray(Image.open("photos/top/0.jpg")).astype(np.uint16) * 257
     Image.fromarray(deep).save("deep.png")
-    for name in ("turned.jpg", "deep.png"):
+    Image.fromarray((deep // 257).astype("i4")).save("wide.tif")
+    Image.fromarray((deep / 65535).astype("f4")).save("float.tif")
+    for name in ("turned.jpg", "deep.png", "wide.tif", "float.tif"):
         assert table(cli(f"search a.knn {name} -k 1")).id.tolist() == ["top/0.jpg"]
     found = table(cli("predict a.knn photos"))
     assert (found.id.str.split("/").str[0] == found.label).all()

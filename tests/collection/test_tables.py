@@ -146,7 +146,7 @@ def test_a_removed_row_leaves_neither_its_category_nor_its_values(tmp_path):
 
 
 def test_filters_and_shards(tmp_path):
-    options = {"metric": "learned", "labels": y, "metadata": {"town": FRAME.town}}
+    options = {"metric": "learned", "labels": y}
     whole = Index.build(FRAME, **options)
     Index.build_sharded(FRAME, tmp_path / "a.knn", 2, **options)
     for index in (whole, Index.load(tmp_path / "a.knn")):
@@ -222,3 +222,43 @@ def test_an_evaluation_of_a_target_agrees_with_the_estimator():
         np.sqrt(((TEST_VALUES - VALUES.mean()) ** 2).mean())
     )
     assert report.best.rmse < report.baselines["linear"] < report.baselines["mean"]
+
+
+def test_added_rows_can_be_filtered_and_removed_by_their_categories(index):
+    added = index.add(TEST[:3].assign(town="Mu"), labels=TEST_y[:3])
+    assert index.ids({"town": "Mu"}).tolist() == added.tolist()
+
+
+def test_categories_that_come_back_or_are_new_are_learned_by_maintenance():
+    frame = pd.DataFrame({"c": [*"abcd"] * 100, "x": np.random.default_rng(0).normal(size=400)})
+    index = Index.build(frame, "learned", labels=frame.c, k=5)
+    for word in "ab":
+        index.remove(where={"c": word})
+        index.add(frame[frame.c == word], labels=[word] * 100)
+    assert (index.predict(frame.assign(x=0.1)).labels == frame.c).all()
+
+
+def test_columns_keep_their_roles_when_the_metric_is_learned_again():
+    numbers = np.arange(200) % 10
+    index = Index.build({"n": numbers, "k": np.ones(200)}, "learned", labels=numbers > 4)
+    index.add({"n": ["3"] * 9, "k": range(9)}, labels=[False] * 9)
+    index.rebuild()
+    assert index.predict({"n": 8.5}).labels.tolist() == [True]
+
+
+def test_a_slip_among_numbers_is_named_and_a_count_of_days_is_a_feature():
+    with pytest.raises(AnnKnnError, match="'income' holds numbers, and row 3"):
+        Index.build(
+            FRAME.assign(income=[*FRAME.income[:3], "1,2", *FRAME.income[4:]]), "auto", labels=y
+        )
+    frame = pd.DataFrame({"row": np.arange(600), "day": np.arange(600), "town": FRAME.town})
+    assert Index.build(frame, "auto", labels=y).info()["columns"]["left_out"] == ["row"]
+
+
+def test_a_target_among_the_columns_is_no_feature():
+    index = Index.build(FRAME.assign(price=VALUES), "learned", target="price")
+    index.add(TEST[:2].assign(price=[7, 8]))
+    assert "price" not in index.schema.features
+    assert index.get([600, 601]).metadata["price"].tolist() == [7, 8]
+    frame = pd.DataFrame({"x": VALUES, "y": -VALUES})
+    assert KNNRegressor(1).fit(frame, 2 * VALUES).predict(frame).tolist() == (2 * VALUES).tolist()

@@ -9,7 +9,7 @@ import pytest
 
 from ann_knn import Index, kernel
 from ann_knn.data.metrics import METRICS
-from ann_knn.kinds.exact.flat import FEWEST_FOR_PRODUCT
+from ann_knn.kinds.exact.flat import MIN_FOR_PRODUCT
 from ann_knn.kinds.int8.index import Int8
 from tests.reference import check_hits, clustered, needs_kernel
 
@@ -36,7 +36,7 @@ def test_every_instruction_set_reads_the_same_index_as_the_portable_one(use, kin
 def test_a_batch_by_brute_force_is_exact_on_every_instruction_set(use, metric):
     use()
     rows = 1000 + np.vstack([X[:1500], X[:30]])
-    queries = 1000 + X[-FEWEST_FOR_PRODUCT - 3 :]
+    queries = 1000 + X[-MIN_FOR_PRODUCT - 3 :]
     check_hits(Index.build(rows, metric, "flat").search(queries), rows, queries, metric)
 
 

@@ -10,7 +10,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from ann_knn import Index
-from ann_knn.server.schemas import MOST_BYTES
+from ann_knn.server.schemas import MAX_BYTES
 from tests.server.conftest import Q, X, build, y
 
 TOKEN = "a-long-secret"
@@ -58,7 +58,7 @@ def test_answers_are_those_of_scikit_learn(server):
         ("/search", ONE | {"k": 1001}, {}, 400, "1000"),
         ("/search", {"vectors": [[0] * 4] * 1001}, {}, 400, "at most 1000"),
         ("/search", {"vectors": [[0] * 4] * 1000, "k": 101}, {}, 400, "100,000"),
-        ("/search", "", {"Content_Length": str(MOST_BYTES + 1)}, 413, "16 MB"),
+        ("/search", "", {"Content_Length": str(MAX_BYTES + 1)}, 413, "16 MB"),
         ("/search", [b" " * 2**20] * 17, {}, 413, "16 MB"),
     ],
     ids=lambda value: value if isinstance(value, int) else "",
@@ -158,7 +158,9 @@ def test_keywords_groups_and_a_target_for_rows_with_named_columns(start, tmp_pat
     metadata = {"text": ["a b", "a", "c", "a"], "g": [1, 1, 2, 3], "price": [1.0, 2, 3, 4]}
     Index.build(rows, "learned", metadata=metadata, target="price", k=1).save(tmp_path / "i.knn")
     server = start(tmp_path / "i.knn", "--writable")
-    _, found = server.call("/search", {"texts": ["a", "c"], "mode": "keyword", "group_by": "g"})
+    _, found = server.call(
+        "/search", {"texts": ["a", "c"], "mode": "keyword", "group_by": "g", "k": 5}
+    )
     assert (found["ids"], found["distances"]) == ([[1, 3], [2]], [[None, None], [None]])
     assert list(map(len, found["scores"])) == list(map(len, found["metadata"])) == [2, 1]
     row = {"size": None, "colour": "green"}

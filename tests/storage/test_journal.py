@@ -155,7 +155,7 @@ def in_child(job):
 @needs_fork
 def test_no_acknowledged_change_is_lost_to_a_kill(path, monkeypatch):
     monkeypatch.setattr(session, "POLL_SECONDS", 0.001)
-    monkeypatch.setattr(session, "MOST_ENTRIES", 3)  # so that it is nearly always folding
+    monkeypatch.setattr(session, "MAX_ENTRIES", 3)  # so that it is nearly always folding
     model, rng = Index.load(path), np.random.default_rng(0)
     acknowledged = multiprocessing.RawValue("i", 0)
 

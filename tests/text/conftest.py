@@ -5,7 +5,7 @@ import string
 import pytest
 
 PROMPTS = {"query": "q ", "document": "d "}
-MOST_TOKENS = 40
+MAX_TOKENS = 40
 
 
 def make_model(folder, seed=0):
@@ -23,7 +23,7 @@ def make_model(folder, seed=0):
     vocabulary = {word: place for place, word in enumerate(words)}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     model = library.SentenceTransformer(str(folder), prompts=PROMPTS)
-    model.max_seq_length = MOST_TOKENS
+    model.max_seq_length = MAX_TOKENS
     model.save(str(folder), create_model_card=False)
     return model
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from ann_knn.data.columns import is_one_record
 from ann_knn.errors import InputError
 from ann_knn.support import named_columns, texts, validation
+from ann_knn.support.batching import spaced
 from ann_knn.support.types import Array
 
 Cells = dict[str, Array]  # each column holds numbers, or objects with None for a gap
@@ -17,6 +19,10 @@ Cells = dict[str, Array]  # each column holds numbers, or objects with None for 
 BOOLEANS = {"true": 1.0, "false": 0.0}
 MAX_NUMBERED_CATEGORIES = 20  # text with more different numbers than this is a measurement
 ID_NAME = re.compile(r"(?i:(.*[_ ])?(id|index)|unnamed: 0)|.*[a-z](Id|ID)")
+COUNTER_NAME = re.compile(r"(?i)x?\d*|(.*[_ ])?(row|no|nr|num|number|idx|key|serial)\.?|#")
+PADDED_CODE = re.compile(r"0\d+")
+NEARLY_ALL = 0.95  # of a column's values; if those are numbers, the others are slips
+SAMPLE = 1000
 MIN_ROWS_TO_SHOW_IDS = 20
 
 
@@ -69,7 +75,7 @@ def as_numbers(cells: Array, name: str) -> Array:
     """Return floats, with NaN for a gap and seconds for a time, or refuse a cell that is none."""
     try:
         numbers = cells.astype(np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = np.array([_number(cell, name, row) for row, cell in enumerate(cells)])
     if len(huge := np.flatnonzero(np.abs(numbers) > validation.LARGEST_VALUE)):
         raise _no_number(cells.item(huge[0]), name, huge[0])
@@ -79,7 +85,7 @@ def as_numbers(cells: Array, name: str) -> Array:
 def _number(cell: Any, name: str, row: int) -> float:
     try:
         return _parsed(cell.strip()) if isinstance(cell, str) else _converted(cell)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise _no_number(cell, name, row) from None
 
 
@@ -124,17 +130,28 @@ def numbers_if_any(cells: Array, name: str) -> Array | None:
     try:
         numbers = as_numbers(cells, name)
     except InputError:
-        if cells.dtype != object:
+        if cells.dtype != object or _are_measurements(cells[spaced(len(cells), SAMPLE)]):
             raise
         return None
-    is_text = cells.dtype == object and str in set(map(type, cells))
-    return None if is_text and len(np.unique(numbers)) <= MAX_NUMBERED_CATEGORIES else numbers
+    if cells.dtype != object or set(map(type, cells)) - {str, type(None)}:
+        return numbers
+    has_codes = any(PADDED_CODE.fullmatch(cell or "") for cell in cells[:SAMPLE])
+    return None if has_codes or len(np.unique(numbers)) <= MAX_NUMBERED_CATEGORIES else numbers
+
+
+def _are_measurements(cells: Array) -> bool:
+    numbers = []
+    for cell in cells:
+        with suppress(InputError):
+            numbers.append(_number(cell, "", 0))
+    is_varied = len(np.unique(numbers)) > MAX_NUMBERED_CATEGORIES
+    return is_varied and len(numbers) >= NEARLY_ALL * len(cells)
 
 
 def are_ids(numbers: Array, name: str) -> bool:
-    """Say whether whole numbers count the rows, or are many and named as ids."""
+    """Say whether whole numbers are many and named as ids, or only count the rows."""
     if len(numbers) < MIN_ROWS_TO_SHOW_IDS or np.isnan(numbers).any() or (numbers % 1).any():
         return False
-    if (np.diff(numbers) == 1).all() and numbers[0] in (0, 1):
+    if COUNTER_NAME.fullmatch(name) and (np.diff(numbers) == 1).all() and numbers[0] in (0, 1):
         return True
     return bool(ID_NAME.fullmatch(name)) and len(np.unique(numbers)) >= MIN_ROWS_TO_SHOW_IDS

@@ -1,5 +1,6 @@
 """The learned metric: each column puts a row at some point, and the row lies at their sum."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,11 +8,18 @@ import numpy as np
 
 from ann_knn.data.columns import Columns, metadata_columns
 from ann_knn.data.table import nca
-from ann_knn.data.table.cells import Cells, are_ids, as_words, columns_of, numbers_if_any
+from ann_knn.data.table.cells import (
+    Cells,
+    are_ids,
+    as_numbers,
+    as_words,
+    columns_of,
+    numbers_if_any,
+)
 from ann_knn.data.table.encoding import Bins, Categories, Encoding, at_levels, bin_edges
 from ann_knn.errors import InputError
 from ann_knn.support.batching import chunks
-from ann_knn.support.categories import categories_among
+from ann_knn.support.categories import MAX_CATEGORIES, categories_among
 from ann_knn.support.named_columns import PRIVATE_PREFIX
 from ann_knn.support.types import Array
 
@@ -57,15 +65,22 @@ class TableMap:
 
     @classmethod
     def learn(
-        cls, cells: Cells, answers: Array, usable: Array, seed: int, groups: Array | None = None
+        cls,
+        cells: Cells,
+        answers: Array,
+        usable: Array,
+        seed: int,
+        groups: Array | None = None,
+        before: "TableMap | None" = None,
     ) -> tuple[Self, Array]:
         """Fit to class codes or to lines of targets, on some of the `usable` rows.
 
-        With the map comes a mask of the rows that it was fitted to.
+        With the map comes a mask of the rows that it was fitted to. Each column keeps the role that
+        it had `before`, so that the same queries keep working.
         """
         rng = np.random.default_rng(seed)
         sample = rng.permutation(usable)[: min(MAX_ROWS, MAX_CELLS // len(cells))]
-        encodings = _encodings(cells, sample)
+        encodings = _encodings(cells, sample, before)
         sample = sample[: max(MIN_ROWS, MAX_CELLS // sum(map(len, encodings)))]
         if groups is not None:  # so that whole groups are held out
             sample = sample[
@@ -137,12 +152,25 @@ class TableMap:
                 points[place] = points[place][[*is_kept, True]]
         return replace(self, encodings=encodings, points=points)
 
+    @property
+    def categorical(self) -> list[str]:
+        """The names of the features that are categories."""
+        return [each.name for each in self.encodings if isinstance(each, Categories)]
+
+    def lacks_categories(self, cells: Cells) -> bool:
+        """Say whether some of these rows are in a category that it does not know."""
+        return any(
+            set(categories_among(as_words(cells[each.name]))) - set(each.words)
+            for each in self.encodings
+            if isinstance(each, Categories) and len(each.words) < MAX_CATEGORIES
+        )
+
     def describe(self) -> dict[str, Any]:
         """Return each feature's importance, the greatest first, and the columns left out."""
         shares = dict(zip((each.name for each in self.encodings), self.importances, strict=True))
         return {
             "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),
-            "categorical": [each.name for each in self.encodings if isinstance(each, Categories)],
+            "categorical": self.categorical,
             "left_out": [name for name in self.names if name not in shares],
         }
 
@@ -153,6 +181,12 @@ def with_cells(columns: Columns, cells: Cells, is_learned: Array | None = None) 
     if is_learned is not None:
         own[LEARNED_FROM] = is_learned
     return replace(columns, metadata=columns.metadata | metadata_columns(own, columns.rows))
+
+
+def with_copies(columns: Columns, cells: Cells, names: Iterable[str]) -> Columns:
+    """Return columns in which some of a table's own are metadata too, unless they are already."""
+    copies = {name: cells[name] for name in names if name in cells and name not in columns.metadata}
+    return replace(columns, metadata=columns.metadata | metadata_columns(copies, columns.rows))
 
 
 def unseen_rows(columns: Columns) -> Array | None:
@@ -171,17 +205,24 @@ def _gone(columns: Columns, name: str, removed: Array) -> set[str]:
     return words
 
 
-def _encodings(cells: Cells, sample: Array) -> list[Encoding]:
+def _encodings(cells: Cells, sample: Array, before: TableMap | None) -> list[Encoding]:
     bins = next(bins for rows, bins in BINS if len(sample) < rows)
     bins = max(1, min(bins, MAX_RAMPS // len(cells)))
+    if before is None:
+        numbers = {name: numbers_if_any(column, name) for name, column in cells.items()}
+        ids = [name for name, each in numbers.items() if each is not None and are_ids(each, name)]
+        numbers = {name: numbers[name] for name in cells if name not in ids or len(cells) == 1}
+    else:
+        numbers = {
+            each.name: as_numbers(cells[each.name], each.name) if isinstance(each, Bins) else None
+            for each in before.encodings
+        }
     encodings: list[Encoding] = []
-    for name, column in cells.items():
-        if (numbers := numbers_if_any(column, name)) is None:
-            if len(words := categories_among(as_words(column[sample]))) > 1:
+    for name, values in numbers.items():
+        if values is None:
+            if len(words := categories_among(as_words(cells[name][sample]))) > 1:
                 encodings.append(Categories(name, words))
-            continue
-        is_id = len(cells) > 1 and are_ids(numbers, name)
-        if not is_id and len(edges := bin_edges(numbers[sample], bins)) > 1:
+        elif len(edges := bin_edges(values[sample], bins)) > 1:
             encodings.append(Bins(name, edges))
     if not encodings:
         raise InputError(NO_FEATURES)

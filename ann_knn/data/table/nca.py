@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ann_knn.support import threads
 from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
 
 QUERIES, CANDIDATES = 256, 1536  # in a step
-MAX_STEPS = 900
+MAX_STEPS = 700
 MAX_WORK = 400_000  # steps times features, which bounds the time on a wide table
 LEARNING_RATE, WEIGHT_DECAY = 0.02, 2e-4
 MOMENTUM, SQUARED_MOMENTUM = 0.9, 0.999  # Adam's own
@@ -32,6 +33,7 @@ class Examples(NamedTuple):
         return Examples(self.features[rows], self.answers[rows])
 
 
+@threads.single_blas()
 def learn(start: Array, training: Examples, held_out: Examples, rng: np.random.Generator) -> Array:
     """Return the map that does best on the held-out rows. All come in random order."""
     rows = len(training.answers)

@@ -25,7 +25,7 @@ class View {
 
 // A few queries in one call. Checking and wrapping arrays as usual would add a third to one's time.
 struct DirectSearch {
-    static constexpr size_t MOST_QUERIES = 64;
+    static constexpr size_t MAX_QUERIES = 64;
 
     std::function<void(size_t threads, const Matrix& queries, const Answers& answers)> search;
     size_t columns, depth, k;  // it finds `depth` neighbours, and returns the first k
@@ -52,7 +52,7 @@ struct DirectSearch {
     std::optional<Matrix> plain(const Py_buffer& array) const {
         if (array.ndim != 1 && array.ndim != 2) return {};
         const size_t count = array.ndim == 1 ? 1 : size_t(array.shape[0]);
-        if (!count || count > MOST_QUERIES || size_t(array.shape[array.ndim - 1]) != columns)
+        if (!count || count > MAX_QUERIES || size_t(array.shape[array.ndim - 1]) != columns)
             return {};
         const std::string_view format = array.format;
         const auto is = [&](const char* name) {

@@ -38,7 +38,7 @@ KNN_INLINE Total sum(size_t size, Term term) {
 }
 
 void load(const Matrix& from, size_t row, Query& query) {
-    constexpr size_t MOST_BYTES = 1 << 15;  // 255 * 255 * this fits in 32 bits
+    constexpr size_t MAX_BYTES = 1 << 15;  // 255 * 255 * this fits in 32 bits
     const size_t size = from.columns;
     double* __restrict values = query.values;
     int16_t* __restrict bytes = query.bytes;
@@ -47,7 +47,7 @@ void load(const Matrix& from, size_t row, Query& query) {
         for (size_t i = 0; i < size; ++i) values[i] = double(x[i]);
     });
     query.norm = __builtin_sqrt(sum<double>(size, [=](size_t i) { return values[i] * values[i]; }));
-    query.is_bytes = bytes && size <= MOST_BYTES && query.norm < 1e6;
+    query.is_bytes = bytes && size <= MAX_BYTES && query.norm < 1e6;
     if (!query.is_bytes) return;
     int64_t others = 0;
     for (size_t i = 0; i < size; ++i) {

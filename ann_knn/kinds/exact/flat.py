@@ -26,7 +26,7 @@ COSINE_BLUR = 1e-14  # 1 - similarity cannot tell squared angles apart that diff
 # Queries for which re-ranking every row costs less than making points. It is more where the points
 # cannot be kept for the next call.
 FEW_QUERIES, FEW_QUERIES_WITHOUT_CACHE = 4, 24
-FEWEST_FOR_PRODUCT = 64  # queries, which repay laying the points out for a matrix product
+MIN_FOR_PRODUCT = 64  # queries, which repay laying the points out for a matrix product
 
 
 class Flat(ExactKind):
@@ -62,7 +62,7 @@ class Flat(ExactKind):
         """A batch goes to the kernel. Faiss's own BLAS is slow on processors newer than itself."""
         geometry = self.vectors.geometry
         has_product = kernel.native and geometry.metric != "manhattan"
-        if has_product and len(points) >= FEWEST_FOR_PRODUCT:
+        if has_product and len(points) >= MIN_FOR_PRODUCT:
             return self._nearest_by_product(points, count)
         metric = FAISS_METRICS.get(geometry.metric, faiss.METRIC_INNER_PRODUCT)
         with threads.for_faiss(len(points), costs.scan(self.vectors)):

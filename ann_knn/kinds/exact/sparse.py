@@ -14,7 +14,7 @@ from ann_knn.support.types import Array
 METRICS = ("cosine", "euclidean", "dot")
 NANOSECONDS_A_PAIR = 5
 BLOCK_CELLS = 4 * CACHE_CELLS
-GROUPS_A_NEIGHBOR, FEWEST_GROUPS = 8, 256
+GROUPS_A_NEIGHBOR, MIN_GROUPS = 8, 256
 # As shares of the squared lengths: the most that rounding moves a squared distance that comes from
 # a product, and the squared distance below which that leaves too few digits.
 ROUNDING, CANCELLATION = 1e-13, 1e-5
@@ -88,7 +88,7 @@ def _lowest(scores: Array, k: int, slack: Array | float) -> tuple[Array, Array]:
     The k-th lowest among the minima of groups is no lower than the k-th of all, and quicker found.
     """
     queries, rows = scores.shape
-    size = max(1, rows // (GROUPS_A_NEIGHBOR * k + FEWEST_GROUPS))
+    size = max(1, rows // (GROUPS_A_NEIGHBOR * k + MIN_GROUPS))
     minima = scores[:, : rows - rows % size].reshape(queries, size, -1).min(axis=1)
     limits = np.partition(minima, k - 1, axis=1)[:, k - 1] + slack
     return np.divmod(np.flatnonzero(scores <= limits[:, None]), scores.shape[1])

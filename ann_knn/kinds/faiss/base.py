@@ -24,7 +24,7 @@ from ann_knn.support.types import Array
 
 FAISS_VERSION: str = faiss.__version__
 WIDENING = 3  # times the effort, for a query that has not searched enough
-MOST_OF_A_SCAN = 0.5  # a query that needs a costlier search is left to a scan
+MAX_SHARE_OF_SCAN = 0.5  # a query that needs a costlier search is left to a scan
 # A shortlist must be this many times as long as its part that holds the k nearest rows.
 RESERVE = Parameter(1.1, 8.0, Role.GUARD, stride_power=0.6, work_power=0, is_safeguard=True)
 HEADER_BYTES = 1000  # of a serialised index, at most
@@ -153,7 +153,7 @@ class FaissKind(Kind):
     def most_cost(self) -> float:
         """That of a query, beyond which it is left to a scan. A compact index has none."""
         has_rows = isinstance(self.vectors, FullVectors)
-        return MOST_OF_A_SCAN * costs.scan(self.vectors) if has_rows else inf
+        return MAX_SHARE_OF_SCAN * costs.scan(self.vectors) if has_rows else inf
 
     def cost(self, request: KindRequest) -> float:
         params = request.params

@@ -23,11 +23,11 @@ from ann_knn.support.types import Array
 BITS = 4
 CODEBOOK_SIZE: int = 2**BITS
 BLOCK_ROWS = 32  # fast-scan pads its codes to this many rows
-MOST_CODES = 256  # a row's 8-bit table entries are summed in 16 bits
+MAX_CODES = 256  # a row's 8-bit table entries are summed in 16 bits
 ONE_CODE_EACH_UP_TO = 32  # components; more share a code in pairs
-FEWEST_COMPONENTS, COMPONENTS_STEP = 16, 8
+MIN_COMPONENTS, COMPONENTS_STEP = 16, 8
 # Nothing re-ranks in a compact index, so it spends what a 32nd of the float32 size allows.
-COMPACT_DIMENSIONS_A_CODE, FEWEST_COMPACT_CODES = 4, 64
+COMPACT_DIMENSIONS_A_CODE, MIN_COMPACT_CODES = 4, 64
 SAMPLE, ITERATIONS = 4096, 10  # for the codebooks: Faiss itself takes at most 256 rows a centroid
 
 
@@ -40,14 +40,14 @@ class CodeSize(NamedTuple):
 
 def code_size(dimensions: int, components: int | None) -> CodeSize:
     """Return the size of the code for so many components, or for the fewest."""
-    kept = components or min(dimensions + 1, FEWEST_COMPONENTS)
+    kept = components or min(dimensions + 1, MIN_COMPONENTS)
     codes = _code_count(kept)
     return CodeSize(codes * BITS // 8, round_up(kept, codes))
 
 
 def _code_count(components: int) -> int:
     codes = components if components <= ONE_CODE_EACH_UP_TO else ceil_divide(components, 2)
-    return round_up(min(codes, MOST_CODES), 2)
+    return round_up(min(codes, MAX_CODES), 2)
 
 
 def train_codebooks(index: FaissIndex, sample: Array, seed: int) -> None:
@@ -77,14 +77,14 @@ class Pq(FaissKind):
         """The basis to project on, and how many codes a row gets."""
         vectors, config = training.vectors, training.config
         width = vectors.geometry.width
-        compact_codes = max(FEWEST_COMPACT_CODES, width // COMPACT_DIMENSIONS_A_CODE)
-        compact_codes = min(compact_codes, width, MOST_CODES)
+        compact_codes = max(MIN_COMPACT_CODES, width // COMPACT_DIMENSIONS_A_CODE)
+        compact_codes = min(compact_codes, width, MAX_CODES)
 
         kept = max(training.components, compact_codes) if config.compact else training.components
-        while kept > FEWEST_COMPONENTS:
+        while kept > MIN_COMPONENTS:
             if training.fits(cls.footprint(len(vectors), vectors.dimensions, kept)):
                 break
-            kept = max(FEWEST_COMPONENTS, round_up(kept, COMPONENTS_STEP) - COMPONENTS_STEP)
+            kept = max(MIN_COMPONENTS, round_up(kept, COMPONENTS_STEP) - COMPONENTS_STEP)
 
         spends_freely = config.compact and not config.memory
         codes = round_up(compact_codes, 2) if spends_freely else _code_count(kept)

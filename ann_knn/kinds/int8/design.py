@@ -20,7 +20,7 @@ from ann_knn.support.types import Array
 FIRST_STAGE = "signs/"  # starts the names of its arrays
 BYTE_LISTS_FACTOR, SIGN_LISTS_FACTOR = 2.5, 4  # times the root of the row count
 FRUGAL_LISTS_FACTOR = 1  # where memory is short, as every list has a centroid and padding
-MOST_BYTE_REPLICAS, MOST_SIGN_REPLICAS = 3, 3
+MAX_BYTE_REPLICAS, MAX_SIGN_REPLICAS = 3, 3
 SIGNS_FROM = 128  # components; fewer bits rule out too few rows
 # Room for codes, as a share of the float32 rows. The rest of 0.75 is for padding and centroids.
 CODES_SHARE = 0.68
@@ -75,7 +75,7 @@ def _byte_lists(training: TrainingSet) -> dict[str, Array]:
     partition = Partition.train(training, training.directions_for(kept), lists)
 
     within_share = CODES_SHARE * 4 * dimensions // (partition.components + byte_codes.SLOT_BYTES)
-    copies = int(max(1, min(MOST_BYTE_REPLICAS, within_share)))
+    copies = int(max(1, min(MAX_BYTE_REPLICAS, within_share)))
     while copies > 1 and not training.fits(copies * footprint(partition.components)):
         copies -= 1
     assignments = partition.list_assignments(copies)
@@ -99,7 +99,7 @@ def _sign_lists(training: TrainingSet) -> dict[str, Array]:
     room = CODES_SHARE * 4 * vectors.dimensions
     room -= records.shape[1] + training.components + byte_codes.SLOT_BYTES
     within_share = room // (rotation.stride / 8 + sign_codes.SLOT_BYTES)
-    copies = int(max(1, min(MOST_SIGN_REPLICAS, within_share)))
+    copies = int(max(1, min(MAX_SIGN_REPLICAS, within_share)))
     while copies > 1 and not training.fits(footprint(kept, copies, factor)):
         copies -= 1
     centres = sign_codes.points_of(centroids.records)

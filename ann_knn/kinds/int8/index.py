@@ -40,7 +40,9 @@ REACH = Parameter(0.04, 0.35, Role.ORDINARY, stride_power=0.6, work_power=0.5)
 BUDGET, MIN_USUAL_WALK = 3, 300
 SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
 HORIZON = 2  # times the lists that a query usually scans, which are put in order at first
-MOST_OF_ALL = 0.7  # of the cost of covering all the rows, from which a query may as well do that
+MAX_SHARE_OF_ALL = (
+    0.7  # of the cost of covering all the rows, from which a query may as well do that
+)
 LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one scan
 READ_AT_RANDOM = ("edges", "nibbles", "records", "bits", "terms", "rows")
 SETTINGS_CACHED = 16
@@ -257,7 +259,7 @@ class Int8(Pruned):
         )
         if fallback == ways.ALLOWED_RECORDS and cost < self._cost_by_lists(params, share):
             return fallback, 1
-        return fallback, ceil(MOST_OF_ALL * cost / list_cost)
+        return fallback, ceil(MAX_SHARE_OF_ALL * cost / list_cost)
 
 
 def _rough(value: float) -> float:

@@ -21,7 +21,7 @@ from ann_knn.support.types import Array
 
 LISTS_FACTOR = 0.5  # times the root of the row count; all are scanned, so a few long ones do best
 
-FEWEST_TO_HIDE_ONE = 1000  # rows, among which the rounding of the centre hides any one
+MIN_TO_HIDE_ONE = 1000  # rows, among which the rounding of the centre hides any one
 # Exact search by bounds scans every row once, and its re-ranking adds about as much again.
 BOUNDS_OVERHEAD = 2
 
@@ -71,7 +71,7 @@ class Pruned(Kind):
         """It must know which rows made its centroids, and its other summaries must be coarse."""
         is_wide = self.vectors.geometry.width > projection.FULL_DECOMPOSITION_WIDTH
         has_exact_basis = is_wide and any(name.endswith("basis") for name in self._arrays)
-        is_large = len(self.vectors) >= FEWEST_TO_HIDE_ONE
+        is_large = len(self.vectors) >= MIN_TO_HIDE_ONE
         return "sample" in self._arrays and is_large and not has_exact_basis
 
     def without(self, live: Array, vectors: FullVectors) -> Self:

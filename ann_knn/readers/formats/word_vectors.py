@@ -21,8 +21,8 @@ from ann_knn.support import validation
 SIZES = re.compile(r"(?P<words>\d+) (?P<dimensions>\d+)\s*")
 VALUE = re.compile(rf"{cells.NUMBER}|-?(?i:nan|inf)")
 TABLE_CELL = re.compile(r'".+"|.+[,;|].*')  # R's quoted row names, or a line with a delimiter
-FEWEST_WORDS = 10  # fewer lines cannot show whether their first column is words or classes
-MOST_NUMERIC_WORDS = 0.8  # a sorted vocabulary starts with numbers, but not with numbers alone
+MIN_WORDS = 10  # fewer lines cannot show whether their first column is words or classes
+MAX_NUMERIC_WORDS = 0.8  # a sorted vocabulary starts with numbers, but not with numbers alone
 
 
 def holds_word_vectors(text: TextFile) -> bool:
@@ -113,10 +113,10 @@ def _looks_like_glove(head: list[str]) -> bool:
         return False
     if any(word.isspace() for word in words):
         return True  # a table would take it for padding
-    if len(words) < FEWEST_WORDS or len(set(words)) <= half:
+    if len(words) < MIN_WORDS or len(set(words)) <= half:
         return False
     numbers = [word for word in words if cells.is_number(word)]
-    if len(numbers) > MOST_NUMERIC_WORDS * len(words):
+    if len(numbers) > MAX_NUMERIC_WORDS * len(words):
         return False
     table_cells = [word for word in words if TABLE_CELL.fullmatch(word)]
     if len(table_cells) > half:

@@ -13,7 +13,7 @@ from ann_knn.readers.inference.roles import Roles
 from ann_knn.readers.table import Layout
 from ann_knn.support.types import Array
 
-MOST_CATEGORIES, MOST_AMONG_NUMBERS = 1000, 20
+MAX_CATEGORIES, MAX_AMONG_NUMBERS = 1000, 20
 
 
 def categories_of(roles: Roles, layout: Layout | None) -> list[list[str] | None]:
@@ -30,7 +30,7 @@ def holds_words(column: Column) -> bool:
     """Among a few numbers, a word that recurs is a category such as 4+, and no typing error."""
     if column.kind is Kind.TEXT:
         return True
-    if not arrow_types.is_text(column.cells.type) or column.distinct > MOST_AMONG_NUMBERS:
+    if not arrow_types.is_text(column.cells.type) or column.distinct > MAX_AMONG_NUMBERS:
         return False
     words = column.cells.filter(np.isnan(column.numbers)).to_pylist()
     counts = Counter(word for word in words if word and word not in cells.MISSING)
@@ -38,10 +38,10 @@ def holds_words(column: Column) -> bool:
 
 
 def _own_categories(column: Column) -> list[str]:
-    if column.distinct > MOST_CATEGORIES:
+    if column.distinct > MAX_CATEGORIES:
         raise InputError(
             f"In {column.table.path}, {column} has {column.distinct:,} different values, and the "
-            f"limit for a one-hot encoding is {MOST_CATEGORIES:,}. Leave it out of --keep."
+            f"limit for a one-hot encoding is {MAX_CATEGORIES:,}. Leave it out of --keep."
         )
     return distinct_values(column)
 

@@ -20,7 +20,7 @@ from ann_knn.support.types import Array
 # Cells turned from columns to rows at once. They fit the cache, and since this is no power of
 # two, the columns do not crowd one set of it.
 BATCH_CELLS = 1_250_000
-FEWEST_BATCH_ROWS = 16  # so that a very wide table still has several rows for each call
+MIN_BATCH_ROWS = 16  # so that a very wide table still has several rows for each call
 QUOTED_CHARACTERS = 40  # of a faulty cell, so that its message fits a line or two
 
 
@@ -111,7 +111,7 @@ class FeatureMatrix:
             yield np.empty((stop - start, 0), self.dtype)
             return
         convert = self._rows_from_vectors if self.holds_vectors else self._rows_from_columns
-        batch_rows = max(FEWEST_BATCH_ROWS, BATCH_CELLS // self.width)
+        batch_rows = max(MIN_BATCH_ROWS, BATCH_CELLS // self.width)
         for table in self.table.fetch(self.positions, start, stop):
             for batch in table.to_batches(batch_rows):
                 if len(batch):

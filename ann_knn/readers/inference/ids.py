@@ -12,7 +12,7 @@ SERIAL_NAME = re.compile(
     r"(?i).*(id|\bno\.?|_no|\bnr\.?|number|code)|id[ _.].*|sku|patient|subject"
 )
 INDEX_NAMES = ("", "unnamed: 0", "__index_level_0__", "index")  # as pandas and R write theirs
-FEWEST_COUNTED_ROWS = 5  # a shorter run of 1, 2, 3 may be data
+MIN_COUNTED_ROWS = 5  # a shorter run of 1, 2, 3 may be data
 # Random integers would have about half of rows² / span equal pairs. At this ratio that is 10,
 # so the chance that measurements have none is e⁻¹⁰.
 CROWDED_RATIO = 20
@@ -43,7 +43,7 @@ def is_id(column: Column) -> bool:
     if not column.is_discrete or is_named_label(column):
         return False
     if rows < ENOUGH_ROWS:
-        return rows >= FEWEST_COUNTED_ROWS and counts_rows(column)
+        return rows >= MIN_COUNTED_ROWS and counts_rows(column)
     if column.kind is Kind.TEXT:
         return column.position == 0 and column.distinct == rows
     # The sample rules most columns out without their being read.

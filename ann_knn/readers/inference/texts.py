@@ -10,7 +10,7 @@ from ann_knn.readers.inference.roles import Roles
 from ann_knn.readers.table import Layout
 from ann_knn.support.texts import COLUMN
 
-FEWEST_WORDS = 2.5  # in an average cell of prose
+MIN_WORDS = 2.5  # in an average cell of prose
 COUNTED_CHARACTERS = 1000  # of each cell
 
 
@@ -80,7 +80,7 @@ def _holds_text(column: Column) -> bool:
 
 
 def _is_prose(column: Column) -> bool:
-    return _holds_text(column) and _length(column)[0] >= FEWEST_WORDS
+    return _holds_text(column) and _length(column)[0] >= MIN_WORDS
 
 
 def _length(column: Column) -> tuple[float, float]:
