@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ann_knn.index import Index
     from ann_knn.results import Hits, Predictions, RadiusHits, Records
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AnnKnnError",
     "Audit",

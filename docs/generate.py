@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import Counter
 from inspect import cleandoc
 from pathlib import Path
 
@@ -31,27 +32,38 @@ remedy. The [guide](guide.md) has examples, and so has each command's `--help`.
 """
 
 
-def table(parameters):
-    def line(parameter):
-        names = [*parameter.opts, *parameter.secondary_opts]
-        usage = ", ".join(names) if names[0].startswith("-") else ""
-        usage = f"{usage} {parameter.metavar or ''}".strip().replace("|", "\\|")
-        return f"| `{usage}` | {parameter.help} |"
+def line(parameter):
+    names = [*parameter.opts, *parameter.secondary_opts]
+    usage = ", ".join(names) if names[0].startswith("-") else ""
+    usage = f"{usage} {parameter.metavar or ''}".strip().replace("|", "\\|")
+    return f"| `{usage}` | {parameter.help} |"
 
+
+def table(parameters):
     return "\n".join(["| | |", "| --- | --- |", *map(line, parameters)])
 
 
 def command_line():
     sections, shared = [COMMANDS_TOP], []
-    for name, command in typer.main.get_command(app).commands.items():
+    commands = typer.main.get_command(app).commands
+    uses = Counter(line(each) for command in commands.values() for each in command.params)
+    common = {}
+    for name, command in commands.items():
         own = [parameter for parameter in command.params if parameter.name not in ALWAYS]
+        repeated = [p for p in own if uses[line(p)] > 1 and p.opts[0].startswith("-")]
+        common |= {line(parameter): parameter for parameter in repeated}
         reading = [parameter for parameter in command.params if parameter.name in ALWAYS]
         arguments = [p.metavar for p in own if not p.opts[0].startswith("-")]
         about = cleandoc(command.help).split("\b")[0].strip()
-        more = "\n\nIt also takes the [options for reading](#reading-files)." * bool(reading)
+        more = ", ".join(f"`{parameter.opts[0]}`" for parameter in repeated)
+        more = f"\n\nIts [shared options](#shared-options) are {more}."
+        if reading:
+            more += " It also takes those for [reading](#reading-files)."
+        own = [parameter for parameter in own if parameter not in repeated]
         usage = f"`ann-knn {name} {' '.join(arguments)}`"
         sections.append(f"## {name}\n\n{usage}\n\n{about}\n\n{table(own)}{more}\n")
         shared = reading or shared
+    sections.append(f"## Shared options\n\n{table(common.values())}\n")
     about = "[Input](input.md) says what is guessed without these."
     return "\n".join([*sections, f"## Reading files\n\n{about}\n\n{table(shared)}\n"])
 

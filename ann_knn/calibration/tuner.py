@@ -1,4 +1,8 @@
-"""The cheapest search parameters that keep a promised recall, on ordinary and on hard queries."""
+"""The cheapest search parameters that keep a promised recall, on ordinary and on hard queries.
+
+Every step is measured on held-out rows, since more effort does not always help. Costs are counted
+and never timed, so a seed gives one result. Where no effort shows the promise, the search is exact.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable

@@ -119,4 +119,6 @@ def _promise(facts: Json, promised: float | None, evidence: Json, is_exact: bool
 
 def _shortened(values: list[object]) -> str:
     text = ", ".join(map(str, values[:LIST_WIDTH]))
-    return text if len(text) <= LIST_WIDTH else f"{text[: LIST_WIDTH - 3]}..."
+    if len(text) <= LIST_WIDTH:
+        return text
+    return f"{text[: LIST_WIDTH - len(', ...')].rsplit(', ', 1)[0]}, ..."

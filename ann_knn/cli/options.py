@@ -37,7 +37,7 @@ Weights = Annotated[
     str | None,
     Option(
         metavar="W",
-        help="uniform (the default), distance, softmax, or calibrated for true probabilities.",
+        help="uniform, distance, softmax, or calibrated for probabilities. With -k N, uniform.",
     ),
 ]
 Temperature = Annotated[

@@ -1,4 +1,8 @@
-"""Querying one snapshot, with the caches that make that quick."""
+"""Querying one snapshot, with the caches that make that quick.
+
+An engine never changes what it answers: a change makes a new one. So any thread may use it, and
+all that it caches follows from its snapshot alone. Filling a cache twice does no harm.
+"""
 
 from collections.abc import Hashable
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The changes that an index file does not hold yet, in an SQLite database beside it."""
+"""The changes that an index file does not hold yet, in an SQLite database beside it.
+
+Each entry is one synced transaction, numbered by the index's count of changes, so a load applies
+just those that its file lacks. Entries hold JSON and plain arrays. Dropped ones are overwritten.
+"""
 
 import json
 import logging

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -141,6 +142,19 @@ def test_the_tutorial_runs(cli, model_folder):
         line = line.replace("sentence-transformers/all-MiniLM-L6-v2", str(model_folder))
         if "serve" not in line:
             cli(line.removeprefix("$ ann-knn "))
+
+
+def test_the_page_on_documents_runs(cli, model_folder):
+    Path("manual").mkdir()
+    Path("manual/errors.md").write_text("# Errors\n\nEACCES means denied.")
+    Path("manual/cards.txt").write_text("Cards expire.")
+    Path("queries.jsonl").write_text('{"_id": "q1", "text": "EACCES"}\n')
+    Path("qrels.tsv").write_text("query-id\tcorpus-id\tscore\nq1\terrors.md\t1\n")
+    page = (Path(__file__).parents[2] / "docs/documents.md").read_text(encoding="utf-8")
+    page = page.replace("sentence-transformers/all-MiniLM-L6-v2", str(model_folder))
+    _, found, _, judged = (cli(line).stdout for line in re.findall(r"\$ ann-knn (.*)", page))
+    assert "errors.md" in found.splitlines()[1]
+    assert re.search(r"hybrid +1.0", judged)
 
 
 def test_the_prompts_and_the_similarity_that_a_model_declares_are_used(model, tmp_path):

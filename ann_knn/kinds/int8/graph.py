@@ -1,4 +1,8 @@
-"""The graph that a query walks from its nearest list: its arrays, and how they follow changes."""
+"""The graph that a query walks from its nearest list: its arrays, and how they follow changes.
+
+An edge is a row's number, so a search may walk through a removed row and must never return it.
+The graph only proposes rows: the lists hold every row too, and answer where a walk is in doubt.
+"""
 
 from typing import Any
 

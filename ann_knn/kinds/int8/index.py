@@ -40,9 +40,7 @@ REACH = Parameter(0.04, 0.35, Role.ORDINARY, stride_power=0.6, work_power=0.5)
 BUDGET, MIN_USUAL_WALK = 3, 300
 SHORTLIST_ROOM = 1.8  # times the rows that a query usually re-ranks
 HORIZON = 2  # times the lists that a query usually scans, which are put in order at first
-MAX_SHARE_OF_ALL = (
-    0.7  # of the cost of covering all the rows, from which a query may as well do that
-)
+MAX_SHARE_OF_ALL = 0.7  # of the cost of covering all the rows; a costlier query does just that
 LONGEST_SHORTLISTS = 8  # so many of the longest cost as much to re-rank as one scan
 READ_AT_RANDOM = ("edges", "nibbles", "records", "bits", "terms", "rows")
 SETTINGS_CACHED = 16

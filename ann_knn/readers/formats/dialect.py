@@ -1,4 +1,8 @@
-"""How a text table was saved, as its first rows show: its delimiter, title and header."""
+"""How a text table was saved, as its first rows show: its delimiter, title and header.
+
+PyArrow parses the text, and has no sniffer. DuckDB's is no substitute: it knows no spaces, splits
+`1,5;2,5` at the commas, and can take every row for a title when the last has a cell too many.
+"""
 
 import re
 from itertools import pairwise
