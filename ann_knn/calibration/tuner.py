@@ -61,7 +61,7 @@ class Calibration:
     lower_bound: float | None = None
     queries: int = 0  # how many there were
     reached: float | None = None  # where approximating fell short, the most that it showed
-    hard_recall: float | None = None  # the lowest mean recall of any sort of hard query
+    hard_recall: float | None = None  # the lowest mean recall of any type of hard query
     largest_k: int = 0  # up to which hard queries have tested the parameters
 
 

@@ -50,7 +50,7 @@ def describe(facts: Json, **more: str) -> str:
     lines["recall"] = _promise(facts, facts["recall"], evidence, evidence["effort"] is None)
     if evidence["hard_recall"] is not None and evidence["effort"] is not None:
         lines["hard cases"] = (
-            f"recall {evidence['hard_recall']:.4f} or more on each sort of hard query made from "
+            f"recall {evidence['hard_recall']:.4f} or more on each type of hard query made from "
             "the rows; observed, not promised"
         )
     if vote:

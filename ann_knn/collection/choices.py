@@ -17,12 +17,13 @@ from ann_knn.support.sparse import is_sparse
 from ann_knn.support.streams import Rows, Stream
 from ann_knn.support.types import Array
 from ann_knn.voting.distances import Distance, Distances
-from ann_knn.voting.model_selection import ModelSelector, is_auto, is_clearly_better
+from ann_knn.voting.model_selection import ModelSelector, is_auto
 from ann_knn.voting.vote import Vote
 
 PLAIN_METRICS = ("cosine", "euclidean")
 MAPPED = Distance("euclidean", False)  # between the points of a learned metric
 SHAPE_SAMPLE = 1000
+MIXED_UNITS = 10  # times the usual column's spread
 NO_ROWS: Array = np.empty((0, 0))
 
 
@@ -162,9 +163,16 @@ def choose_space(
     mapped = selector(X, ~is_learned)
     if plain is not None:
         rival = replace(numbers, unseen=mapped.unseen).scores(*best, vote)
-        if not is_clearly_better(mapped.scores(*MAPPED, vote), rival, standard_errors=0):
+        gain = np.subtract(mapped.scores(*MAPPED, vote), rival, dtype=float).sum()
+        if gain < 0 or (gain == 0 and not _has_mixed_units(plain)):
             return plain
     return Space(X, MAPPED, mapped, table=table, is_learned=is_learned)
+
+
+def _has_mixed_units(space: Space) -> bool:
+    """Whether a few wide columns decide its distances, which a small table can hide in a tie."""
+    spreads = np.asarray(space.X[:SHAPE_SAMPLE], np.float64).std(axis=0)
+    return not space.distance.standardize and spreads.max() > MIXED_UNITS * np.median(spreads)
 
 
 def _of_rows(selector: ModelSelector, rows: Array) -> ModelSelector:

@@ -34,7 +34,7 @@ class Strata:
 
     @classmethod
     def of(cls, ordinary: ValidationSet, truth: GroundTruth, codes: Array) -> Self:
-        """Make a stratum of each class, and of each sort of hard query. `codes` are the labels."""
+        """Make a stratum of each class, and of each type of hard query. `codes` are the labels."""
         asked = np.empty(0, np.int64) if ordinary.own_rows is None else ordinary.own_rows
         extra = _rows_of_rare_classes(codes, asked, np.random.default_rng(truth.seed))
         sets = [ordinary, truth.stored(extra, ordinary.k)] if len(extra) else [ordinary]

@@ -46,7 +46,7 @@ def read_hdf5(path: Path, options: ReadOptions, layout: Layout | None) -> Table 
                 f"{path} holds sets for Jaccard distance, which ann-knn lacks. Give dense vectors."
             )
         if "obs" in names:
-            return _read_anndata(path, file, names, options)
+            return _read_anndata(path, file, names, options.vector or _indexed(layout, names))
 
         for name, dataset in datasets.items():
             validation.check_size(dataset.shape or (), dataset.dtype.itemsize, f"{name} in {path}")
@@ -91,10 +91,10 @@ def _apply_distance(table: Table, file: "File", path: Path) -> str | None:
     )
 
 
-def _read_anndata(path: Path, file: "File", names: list[str], options: ReadOptions) -> RawTable:
+def _read_anndata(path: Path, file: "File", names: list[str], choice: str | None) -> RawTable:
     """The cells' names, their annotations, and one matrix as a column of vectors."""
     read_element = extra("anndata.io", "anndata").read_elem
-    name = _choose_matrix(path, names, options.vector)
+    name = _choose_matrix(path, names, choice)
     stored = file[name]
     # A sparse matrix is a group, which has its shape as an attribute.
     shape = getattr(stored, "shape", None) or tuple(stored.attrs.get("shape", (1, 1)))
@@ -110,6 +110,14 @@ def _read_anndata(path: Path, file: "File", names: list[str], options: ReadOptio
     vectors = pa.FixedSizeListArray.from_arrays(np.ravel(X), X.shape[1])
     table = pa.table([ids, *annotations.columns, vectors], ["id", *annotations.column_names, name])
     return RawTable.in_memory(path, table)
+
+
+def _indexed(layout: Layout | None, names: list[str]) -> str | None:
+    """The matrix that the index was built from, if this file has it too."""
+    if layout is None or not (layout.vector and layout.header):
+        return None
+    name = layout.header[layout.features[0]]
+    return name if name in names else None
 
 
 def _choose_matrix(path: Path, names: list[str], choice: str | None) -> str:

@@ -12,6 +12,7 @@ MIN_SENTENCE = 3  # words
 PHRASE_SHARE = 0.9  # of a column's cells have several words, if it is one of phrases
 # A first row is not expected to bring a class of its own, where fewer of the other rows do.
 RARE_SHARE = 0.05
+NAMES_OF_CLASSES = ("topic", "intent", "sentiment", "type", "tag", "genre", "language")
 
 
 def has_known_name(first: Row, body: list[Row], names: set[str]) -> bool:
@@ -49,6 +50,8 @@ def is_header(first: Row, body: list[Row], names: set[str]) -> bool | None:
     classes = [(cell, Counter(column)) for cell, column in columns if _holds_classes(column)]
     words = [(cell, counts) for cell, counts in classes if not _holds_phrases(list(counts))]
     codes = [cell for cell, column in columns if _holds_codes(column)]
+    if any(cell.lower() in NAMES_OF_CLASSES for cell, _ in words):
+        return True
     is_odd = any(_shape(cell) not in set(map(_shape, counts)) for cell, counts in words)
     is_odd = is_odd or not all(map(_has_digit, codes))
     if is_odd and phrases and max(phrases) < 2:  # either sign alone may be a row's

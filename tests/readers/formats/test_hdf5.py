@@ -61,3 +61,5 @@ def test_anndata_with_an_embedding(tmp_path):
         read(str(path))
     table = read(str(path), ReadOptions(vector="obsm/X_pca", label="cell_type"))
     assert (table.X.tolist(), table.labels[2], table.ids[2]) == (X[:, :2].tolist(), "NK", "c2")
+    later = read(str(path), ReadOptions(queries=True), table.layout)
+    assert later.X.tolist() == table.X.tolist()

@@ -85,7 +85,7 @@ def test_other_columns_keep_their_roles_and_a_cell_may_span_lines(tmp_path):
     table = read(str(tmp_path / "t.csv"), ReadOptions(**options, drop_incomplete=True))
     assert table.rows == ["one,\ntwo, three, four, five", "six seven"]
     assert (table.ids.tolist(), list(table.other_metadata)) == ([7, 9], ["subject", "stars"])
-    chosen = read(str(tmp_path / "t.csv"), ReadOptions(**options, text="subject"))
+    chosen = read(str(tmp_path / "t.csv"), ReadOptions(**options, text=("subject",)))
     assert chosen.rows == ["Hi", "Ho", "Hu"]
 
 
@@ -159,6 +159,12 @@ def test_a_first_row_stays_whole(first, suffix, tmp_path):
     path = tmp_path / f"t.{suffix}"
     frame.to_csv(path, sep="\t" if suffix == "tsv" else ",", header=False, index=False)
     assert read(str(path), EMBED).rows == frame[0].tolist()
+
+
+def test_a_question_beside_a_usual_name_for_classes_is_a_header(tmp_path):
+    frame = pd.DataFrame(TICKETS * 2, columns=["What is the trouble today?", "Intent"])
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert read(str(tmp_path / "t.csv"), EMBED).labels.tolist() == frame["Intent"].tolist()
 
 
 @pytest.mark.parametrize(
