@@ -16,7 +16,8 @@ SOURCE, PASSAGE, LINE = "source", "passage", "line"  # their metadata
 MAX_BYTES = 50_000_000
 UNSEEN_TAGS = ["script", "style", "template", "noscript", "nav", "svg"]
 BLOCK_TAGS = "p,div,section,article,blockquote,pre,ul,ol,dl,table,title,h1,h2,h3,h4,h5,h6"
-LINE_TAGS = "br,li,tr,dt,dd"
+LINE_TAGS = "br,li,tr,dt,dd,header,footer,main,aside,figcaption,caption,summary,address,hr"
+SPACED_TAGS = "td,th,button,option,select,label,legend,textarea,img,input,details,figure,form"
 
 
 class Passages(NamedTuple):
@@ -114,7 +115,11 @@ def _from_html(html: str) -> str:
         level = int(node.tag[1]) if node.tag[1:].isdecimal() else 0
         node.insert_before(f"\n\n{'#' * level} " if level else "\n\n")
         node.insert_after("\n\n")
-    for node in page.css(f"{LINE_TAGS},td,th"):
-        node.insert_before(" " if node.tag in ("td", "th") else "\n")
+    for node in page.css(LINE_TAGS):
+        node.insert_before("\n")
+        node.insert_after(" ")
+    for node in page.css(SPACED_TAGS):
+        node.insert_before(" ")
+        node.insert_after(" ")
     lines = (" ".join(line.split()) for line in page.root.text().splitlines())
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines))

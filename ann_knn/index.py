@@ -253,7 +253,7 @@ class Index:
         group_by : str, optional
             A metadata column, or "label". The result is the best row of each of the k best groups.
         text : str or list of str, optional
-            The words of queries that are given as vectors.
+            The words of queries that are given as vectors. The search is then hybrid by default.
         """
         engine = self._state.serving()
         among = engine.select(where)
@@ -261,7 +261,7 @@ class Index:
         if is_plain and (found := engine.search_directly(Q, k, among)):
             return Hits(found, engine.snapshot.columns)
         k = engine.checked_k(k)
-        mode = retrieval.mode_for(engine, mode, text is not None or texts.is_text(Q))
+        mode = retrieval.mode_for(engine, mode, texts.is_text(Q), text is not None)
         if mode == "vector" and group_by is None:
             found = engine.search(engine.prepare_queries(Q), k, among, exact)
             return Hits(found, engine.snapshot.columns)

@@ -1,10 +1,9 @@
 """Reading a command's data, and keeping its output off its input."""
 
-import json
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,10 +22,9 @@ from ann_knn.support import streams
 from ann_knn.support.batching import spaced
 from ann_knn.support.categories import are_coordinates
 from ann_knn.support.extras import extra
-from ann_knn.support.named_columns import EXPORTED_SETTINGS
 from ann_knn.support.progress import step
 from ann_knn.support.sparse import is_sparse
-from ann_knn.support.types import Array, Json
+from ann_knn.support.types import Array
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,18 +61,6 @@ def labels_of(table: Table, source: str, option: str) -> Array:
         inside = "Name their column with --label" if table.layout else "Save them as y in an .npz"
         raise InputError(f"Found no labels in {source}. {inside}, or give them with {option}.")
     return table.labels
-
-
-def exported_settings(source: str) -> Json:
-    """Return the settings of the index that a Parquet file was exported from, if it was."""
-    from pyarrow import ArrowException, parquet
-
-    if not source.lower().endswith(".parquet"):
-        return {}
-    with suppress(OSError, ValueError, KeyError, TypeError, ArrowException):  # reading says why
-        settings = json.loads(parquet.read_schema(source).metadata[EXPORTED_SETTINGS.encode()])
-        return {name: settings[name] for name in ("metric", "standardize", "mode", "target")}
-    return {}
 
 
 def targets_of(table: Table, source: str) -> Array:

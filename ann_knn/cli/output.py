@@ -4,7 +4,7 @@ import json
 import sys
 
 from ann_knn.errors import Option
-from ann_knn.support.texts import plain as plain
+from ann_knn.support.terminal import plain as plain
 
 held_notes: list[str] = []
 

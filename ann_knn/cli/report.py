@@ -108,12 +108,12 @@ def _classes(report: Report) -> Table:
         table.add_column(name, justify="right", min_width=6)
     weakest = sorted(classes, key=lambda each: exact.f1_per_class[each.name])[:MAX_CLASSES]
     for name, rows, _, precision, recall in filter(weakest.__contains__, classes):
-        shares = f"{precision:.3f}", f"{recall:.3f}", f" {exact.f1_per_class[name]:.6f}"
+        shares = f"{precision:.3f}", f"{recall:.3f}", f" {exact.f1_per_class[name]:.3f}"
         table.add_row(Text(plain(name)), f"{rows:,}", *shares)
     if len(classes) > MAX_CLASSES:
         table.add_row(f"(the weakest of {len(classes):,}; --json has all)", style="dim")
-    table.add_row("macro F1", "", "", "", f"{exact.f1_macro:.6f}")
-    table.add_row("weighted F1", "", "", "", f"{exact.f1_weighted:.6f}")
+    table.add_row("macro F1", "", "", "", f"{exact.f1_macro:.4f}")
+    table.add_row("weighted F1", "", "", "", f"{exact.f1_weighted:.4f}")
     return table
 
 

@@ -207,6 +207,8 @@ class QueryEngine:
 
     def groups(self, name: str) -> Array:
         """Return a number for each row, which is the same for the same value in a column."""
+        if not isinstance(name, str):
+            raise InputError(f"group_by is {name!r}. Give the name of one column.")
         return self._groups.get(name, lambda: self.snapshot.columns.groups(name))
 
     def group_count(self, name: str, among: Selection) -> int:

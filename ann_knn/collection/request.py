@@ -130,6 +130,10 @@ class BuildRequest:
         if names and set(names) & set(named_columns.feature_names(X) or ()):
             X = columns_of(X)
             own = {name: X.pop(name) for name in names if name in X}
+        if embedder and isinstance(X, str):
+            raise InputError(
+                "X is one string. Give a list of texts, or a folder as a pathlib.Path."
+            )
         if embedder and isinstance(X, os.PathLike):
             X, ids, metadata = _passages(Path(X), embedder, ids, labels, metadata)
             mode = mode or "hybrid"

@@ -40,12 +40,15 @@ class Ranking(NamedTuple):
 Ranker = Callable[[Array, int], list[Ranking]]  # for some of the queries, to some depth
 
 
-def mode_for(engine: QueryEngine, mode: object, has_text: bool) -> str:
+def mode_for(engine: QueryEngine, mode: object, is_text: bool, has_words: bool) -> str:
     """Return a user's mode, or the index's own. Vectors alone can only be searched as such."""
     if mode is None:
-        return engine.snapshot.source.mode if has_text else "vector"
+        own = engine.snapshot.source.mode
+        if has_words:
+            return "hybrid" if own == "vector" else own
+        return own if is_text else "vector"
     mode = validation.choice(mode, "mode", MODES)
-    if mode != "vector" and not has_text:
+    if mode != "vector" and not (is_text or has_words):
         raise InputError(
             f"A {mode} search needs the query's words. Give it as a text, or use ",
             Option("mode", "vector"),

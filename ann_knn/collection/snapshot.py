@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from ann_knn.calibration.tuner import Calibration
 from ann_knn.config import LEARNED, IndexConfig, Regression
 from ann_knn.data.columns import Columns
@@ -39,7 +41,7 @@ class Source(NamedTuple):
             return self.table.transform(self.table.cells_of(values))
         if self.embedder is not None and self.embedder.takes(values):
             return self.embedder.embed(values, as_queries)
-        if isinstance(values, str | list | tuple) and texts.is_text(values):
+        if isinstance(values, str | list | tuple | np.ndarray) and texts.is_text(values):
             raise InputError(
                 "This index has no text model, so it takes vectors. For texts, build it with ",
                 Option("embed"),

@@ -11,6 +11,7 @@ from ann_knn.documents import LINE, PASSAGE, SOURCE, Passages, passage_id
 from ann_knn.errors import InputError
 from ann_knn.results import Synced
 from ann_knn.support import texts
+from ann_knn.support.types import Json
 
 
 def plan(snapshot: Snapshot, passages: Passages) -> tuple[Change, Synced]:
@@ -20,14 +21,14 @@ def plan(snapshot: Snapshot, passages: Passages) -> tuple[Change, Synced]:
     """
     stored = _stored_passages(snapshot.columns)
     by_text = {record[texts.COLUMN]: row for row, record in stored.values()}
-    by_place = {(record[SOURCE], record[texts.COLUMN]): record for _, record in stored.values()}
+    inherited = _Inheritance([record for _, record in stored.values()], passages)
     ids, records = [], []
     for place, id_ in enumerate(passages.ids):
         own = {name: values[place] for name, values in passages.metadata.items()}
         own[texts.COLUMN] = passages.texts[place]
         if id_ not in stored or any(stored[id_][1].get(name) != own[name] for name in own):
             ids.append(id_)
-            records.append(by_place.get((own[SOURCE], own[texts.COLUMN]), {}) | own)
+            records.append(inherited.by(own) | own)
     unread = set(passages.unread)
     gone = [id_ for id_ in stored.keys() - passages.ids if stored[id_][1][SOURCE] not in unread]
     new = list(dict.fromkeys(r[texts.COLUMN] for r in records if r[texts.COLUMN] not in by_text))
@@ -43,6 +44,38 @@ def plan(snapshot: Snapshot, passages: Passages) -> tuple[Change, Synced]:
     ]
     added = Columns.from_values(len(ids), ids, metadata=records)
     return Add(np.array(vectors), added, replace=True, removed=removed), done
+
+
+class _Inheritance:
+    """The metadata that users gave to passages, which follows them through edits and renamings."""
+
+    def __init__(self, records: list[Json], passages: Passages) -> None:
+        now = set(zip(passages.metadata[SOURCE], passages.texts, strict=True))
+        sources = set(passages.metadata[SOURCE])
+        self._same = {(each[SOURCE], each[texts.COLUMN]): each for each in records}
+        self._moved = {each[texts.COLUMN]: each for each in records if each[SOURCE] not in sources}
+        self._edited = {
+            (each[SOURCE], each[PASSAGE]): each
+            for each in records
+            if (each[SOURCE], each[texts.COLUMN]) not in now
+        }
+        self._shared: dict[str, Json] = {}  # by all the passages of a document
+        for each in records:
+            so_far = self._shared.get(each[SOURCE], each)
+            self._shared[each[SOURCE]] = {k: v for k, v in so_far.items() if each[k] == v}
+        for source, text in now:
+            if text in self._moved:
+                self._shared.setdefault(source, self._shared[self._moved[text][SOURCE]])
+
+    def by(self, passage: Json) -> Json:
+        """Return the metadata of the passage that this one was, or else that of its document."""
+        source, text = passage[SOURCE], passage[texts.COLUMN]
+        return (
+            self._same.get((source, text))
+            or self._edited.get((source, passage[PASSAGE]))
+            or self._moved.get(text)
+            or self._shared.get(source, {})
+        )
 
 
 def _stored_passages(columns: Columns) -> dict[str, tuple[int, dict[str, Any]]]:

@@ -274,7 +274,7 @@ class Columns:
         """Number the rows by their label or their value in a column. A row with none is alone."""
         if name == "label" and self.labels is not None:
             return self.labels.codes
-        if not isinstance(name, str) or (column := self.filtered_column(name)) is None:
+        if (column := self.filtered_column(name)) is None:
             known = ", ".join(self.names() + ([] if self.labels is None else ["label"])) or "none"
             raise InputError(f"There is no column {name!r} to group by. The index has {known}.")
         if not column.has_single_values and column.types:

@@ -31,6 +31,8 @@ UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003ffff]+"
 )
+# FTS5 drops only those of Latin letters. The breve stays, since it makes a Cyrillic letter.
+ACCENTS = re.compile("[\u0300-\u0305\u0307-\u036f]")
 EMPHASIS = re.compile(r"(?<!\w)_(?!_)|(?<!_)_(?!\w)")  # as in _word_, but not in __init__
 K1, B = 1.2, 0.75  # BM25's usual constants
 MAX_COUNT = 255
@@ -196,7 +198,8 @@ def _prepared(text: str | None) -> str:
     if not isinstance(text, str):
         return ""
     if not text.isascii():
-        text = UNSPACED.sub(_in_pairs, unicodedata.normalize("NFKC", text))
+        text = ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        text = UNSPACED.sub(_in_pairs, unicodedata.normalize("NFC", text))
     return EMPHASIS.sub(" ", text) if "_" in text else text
 
 

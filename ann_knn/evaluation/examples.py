@@ -17,7 +17,7 @@ from ann_knn.support.sparse import is_sparse
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
-MAX_CHARACTERS = 240
+MAX_CHARACTERS = 600
 THUMBNAIL_SIZE = 96, 96
 MIN_SIDE = 8  # of rows that are shown as square pictures
 

@@ -243,6 +243,7 @@ class Report:
     confidence: Confidence | None = field(default=None, repr=False)
     copies: int = 0
     accuracy_without_copies: float | None = None
+    rmse_without_copies: float | None = None
     missed: list[Miss] = field(default_factory=list)
     baselines: dict[str, float] = field(default_factory=dict)
     quality: Quality = field(default_factory=Quality, repr=False)
@@ -295,5 +296,6 @@ class Report:
             "confidence": None if self.confidence is None else self.confidence.to_dict(),
             "copies": self.copies,
             "accuracy_without_copies": self.accuracy_without_copies,
+            "rmse_without_copies": self.rmse_without_copies,
             "missed": [miss.to_dict() for miss in self.missed],
         }

@@ -105,12 +105,16 @@ class TestSet:
             left_out=columns["left_out"] if columns else [],
             is_small=not is_worth_tuning(len(self._engine), self.vectors.dimensions),
         )
+        has_both = is_copy.any() and not is_copy.all()
         if self.targets:
+            if has_both:
+                errors = (self.targets.predicted(self.truth) - self.targets.values)[~is_copy]
+                report = replace(report, rmse_without_copies=float(np.sqrt((errors**2).mean())))
             return replace(report, quality=self.targets.quality(self.truth))
         if self.labels is None:
             return report
         tally = self._tally
-        if is_copy.any() and not is_copy.all():
+        if has_both:
             is_right = tally.winners() == self.labels.codes
             report = replace(report, accuracy_without_copies=float(is_right[~is_copy].mean()))
         quality = self.labels.quality(tally, self.truth, self._all_queries)

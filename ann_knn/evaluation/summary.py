@@ -7,6 +7,7 @@ from typing import Any
 from ann_knn.config import DEFAULT_TEMPERATURE, WEIGHTS, IndexConfig
 from ann_knn.evaluation.report import Miss, Report, Result
 
+NOTABLY_FASTER = 1.5  # a smaller gain may be the timer's noise
 NO_LOSS = 1e-12
 
 
@@ -68,6 +69,7 @@ def fastest(results: list[Result], goal: dict[str, float]) -> int:
     """Return the position of the fastest result that keeps the goal.
 
     A result counts if it was tuned for the goal and kept it, or if its whole interval shows it.
+    An approximate one must be notably faster than exact search.
     """
     ((figure, least),) = goal.items()
 
@@ -76,8 +78,11 @@ def fastest(results: list[Result], goal: dict[str, float]) -> int:
         shown = getattr(result, f"{figure}_interval")[0] >= least
         return not result.fell_back and (kept or shown)
 
+    def merit(result: Result) -> float:
+        return result.queries_per_second * (NOTABLY_FASTER if result.exact else 1)
+
     qualified = [place for place, result in enumerate(results) if qualifies(result)]
-    return max(qualified, key=lambda place: results[place].queries_per_second)
+    return max(qualified, key=lambda place: merit(results[place]))
 
 
 def misses(results: list[Result]) -> list[Miss]:

@@ -191,6 +191,7 @@ class AnnKnnVectorStore(VectorStore):
         if not self.index:
             return []
         where = self.index.schema.allow_unknown_columns(self._where(filter, where))
+        mode = mode or (None if text is None else self.index.schema.mode)
         hits = self.index.search(
             embedding, k, where, exact=exact, mode=mode, group_by=group_by, text=text
         )

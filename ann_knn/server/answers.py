@@ -13,7 +13,8 @@ from ann_knn.support.types import Array, Json
 
 def search(index: Index, body: schemas.Search) -> Json:
     """Find the nearest rows."""
-    queries = _rows(body)
+    words = body.texts if body.vectors else None
+    queries = _rows(body.model_copy(update={"texts": None}) if words else body)
     k = min(body.k or index.config.k, schemas.MAX_K, max(1, len(index)))
     if len(queries) * k > schemas.MAX_RESULTS:
         raise InputError(
@@ -21,7 +22,7 @@ def search(index: Index, body: schemas.Search) -> Json:
             f"{schemas.MAX_RESULTS:,}. Send fewer queries at a time, or use a smaller k."
         )
     options: Json = {"exact": body.exact, "mode": body.mode, "group_by": body.group_by}
-    hits = index.search(queries, k, _where(index, body.where), **options)
+    hits = index.search(queries, k, _where(index, body.where), text=words, **options)
     labels, counts = hits.labels, hits.counts.tolist()
     columns = {name: _listed(values) for name, values in hits.metadata.items()}
 
@@ -40,7 +41,7 @@ def search(index: Index, body: schemas.Search) -> Json:
             for query, count in enumerate(counts)
         ],
     }
-    if body.texts and (body.mode or index.schema.mode) != "vector":
+    if body.texts and (body.mode or ("hybrid" if words else index.schema.mode)) != "vector":
         answer["scores"] = lists(hits.scores)
     return answer
 

@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 
 from ann_knn.collection.snapshot import Snapshot
-from ann_knn.support import writing
+from ann_knn.data.scanned import ScannedVectors
+from ann_knn.support import texts, writing
 from ann_knn.support.batching import chunks
-from ann_knn.support.named_columns import EXPORTED_SETTINGS, METADATA_PREFIX, OWN_COLUMNS
-from ann_knn.support.types import Array
+from ann_knn.support.named_columns import (
+    EXPORTED_SETTINGS,
+    EXPORTED_WEIGHTS,
+    METADATA_PREFIX,
+    OWN_COLUMNS,
+)
+from ann_knn.support.types import Array, Json
 
 CELLS_A_VALUE = 200  # of metadata, which may be a long text
 
@@ -19,16 +25,28 @@ CELLS_A_VALUE = 200  # of metadata, which may be a long text
 def export(snapshot: Snapshot, rows: Array, path: Path) -> None:
     """Write some rows, a batch at a time."""
     writing.check(path)
-    regression = snapshot.source.regression
-    settings = {
-        "metric": snapshot.metric,
-        "standardize": snapshot.vectors.scaler is not None,
-        "mode": snapshot.source.mode,
-        "target": regression.columns[0] if regression else None,
-    }
     is_typed = path.suffix.lower() == ".parquet"
-    notes = {EXPORTED_SETTINGS: json.dumps(settings)}
+    notes = {EXPORTED_SETTINGS: json.dumps(_settings(snapshot, rows[:1]))}
     writing.write(_batches(snapshot, rows, is_typed), path, False, notes)
+
+
+def _settings(snapshot: Snapshot, first: Array) -> Json:
+    source, columns, vectors = snapshot.source, snapshot.columns, snapshot.vectors
+    values = {"ids": columns.stored_ids(first), "labels": columns.labels_at(first)}
+    has_texts = source.embedder is not None and not source.embedder.for_images
+    params = vectors.metric_params if isinstance(vectors, ScannedVectors) else {}
+    return {
+        "metric": snapshot.metric,
+        "metric_params": {name: np.asarray(each).tolist() for name, each in params.items()},
+        "standardize": vectors.scaler is not None,
+        "mode": source.mode,
+        "model": source.embedder.name if source.embedder and has_texts else None,
+        "target": source.regression.columns[0] if source.regression else None,
+        "features": source.features,
+        "layout": source.layout,
+        "has_weights": columns.weights is not None,
+        "strings": [name for name, each in values.items() if texts.is_text(each)],
+    }
 
 
 def _batches(snapshot: Snapshot, rows: Array, is_typed: bool) -> Iterator[writing.Batch]:
@@ -51,6 +69,8 @@ def _batches(snapshot: Snapshot, rows: Array, is_typed: bool) -> Iterator[writin
             values = column.as_arrow(some) if is_typed else None
             title = METADATA_PREFIX + name if name in OWN_COLUMNS else name
             batch[title] = writing.exactly(column.values_at(some)) if values is None else values
+        if columns.weights is not None:
+            batch[EXPORTED_WEIGHTS] = columns.weights[some]
         yield batch
 
 

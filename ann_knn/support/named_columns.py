@@ -12,6 +12,7 @@ from ann_knn.support.types import Array
 METADATA_PREFIX = "metadata."  # names a metadata column even if that is called id or label
 PRIVATE_PREFIX = "ann-knn:"  # of the metadata columns that a front end keeps for itself
 OWN_COLUMNS = ("id", "label", "vector")  # with which an exported table starts
+EXPORTED_WEIGHTS = "sample_weight"  # the column of an export that holds them
 EXPORTED_SETTINGS = "ann-knn"  # the key of an index's settings, in a Parquet file's own metadata
 MAX_LISTED = 12  # names in one message
 

@@ -1,6 +1,5 @@
 """Input that is text, in whatever a user holds it."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,6 @@ from ann_knn.errors import InputError
 COLUMN = "text"  # the metadata column in which an index keeps its rows' texts
 # What people and programs write in a cell that has no value.
 MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none")
-CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(value: object) -> str:
-    """Return text with its control characters spelled out."""
-    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def is_text(values: Any) -> bool:

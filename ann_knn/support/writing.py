@@ -16,7 +16,7 @@ import numpy as np
 
 from ann_knn.errors import ChangedTextWarning, InputError
 from ann_knn.support import atomic_files
-from ann_knn.support.texts import plain
+from ann_knn.support.terminal import plain
 from ann_knn.support.types import Array
 
 Batch = dict[str, Any]  # an array or a list for each column

@@ -53,3 +53,27 @@ def test_a_table_is_exported_with_its_own_columns(cli):
     cli("export a.knn -o rows.parquet")
     cli("build rows.parquet -o b.knn")
     np.testing.assert_allclose(*(Index.load(name).estimate(FRAME) for name in ("a.knn", "b.knn")))
+
+
+def test_parquet_keeps_names_weights_strings_and_the_metric(cli):
+    frame, names = pd.DataFrame(X, columns=list("abcdefgh")), [str(row) for row in range(300)]
+    options = {"metric_params": {"p": 3}, "sample_weight": np.arange(300) % 2}
+    index = Index.build(frame, "minkowski", ids=names, labels=y.astype(str), **options)
+    index.export("rows.parquet")
+    cli("build rows.parquet -k 10 -o b.knn")
+    backwards, again = frame.iloc[:, ::-1], Index.load("b.knn")
+    own, found = (each.search_voters(backwards) for each in (index, again))
+    assert (found.ids.tolist(), found.labels.tolist()) == (own.ids.tolist(), own.labels.tolist())
+    np.testing.assert_allclose(found.distances, own.distances)
+    assert not found.metadata
+    backwards.to_csv("queries.csv", index=False)
+    assert cli("search b.knn queries.csv -k 1").stdout.splitlines()[8].startswith("7,1,7,")
+    assert "no text model" in cli("search b.knn --query cat", 2).stderr
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+def test_several_labels_are_not_taken_for_the_vectors(cli, suffix):
+    Index.build(X, labels=np.c_[y, y]).export(f"rows.{suffix}")
+    assert "several labels" in cli(f"build rows.{suffix}", 2).stderr
+    cli(f"build rows.{suffix} --ignore label -o b.knn")
+    assert Index.load("b.knn").dimensions == X.shape[1]

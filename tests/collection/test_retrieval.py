@@ -55,12 +55,14 @@ def test_one_word_ranks_as_in_sqlite():
         ("ＡＢＣ", 6),  # noqa: RUF001
         ("हिन्दी", 7),
         ("Москва", 8),
+        ("λεξη", 11),
+        ("STRASSE", 12),
         ('running" OR NEAR(text: *', 0),
     ],
 )
 def test_words_are_found_in_any_language_and_a_query_has_no_syntax(query, row):
     texts = ["running o", "os.O_RDONLY", "__init__ _emphasis_", "Café rdonly init", "我住在北京市"]
-    texts += ["東京タワーの猫", "abc", "हिन्दी भाषा", "москва", "हद", None]
+    texts += ["東京タワーの猫", "abc", "हिन्दी भाषा", "москва", "हद", None, "ΛΈΞΗ", "Straße"]
     hits = matches(Index.build(X[: len(texts)], metadata={"text": texts}), query)
     assert hits.ids[0, 0] == row
     assert hits.ids.size == 1 or query == "北京"

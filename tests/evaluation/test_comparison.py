@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import confusion_matrix, f1_score, log_loss
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from ann_knn import AnnKnnError, Index, KNNClassifier, evaluate
 from ann_knn.evaluation.reports import page, verdict
@@ -102,9 +102,22 @@ def test_several_k_are_scored_on_the_test_rows_and_chosen_on_the_training_rows()
     assert (scrambled.k, scrambled.advice) == (report.k, report.advice)
 
 
+def test_the_error_of_a_regression_is_also_given_without_copies():
+    targets, new = X.sum(axis=1), Q.sum(axis=1)
+    test = np.vstack([X[:20], Q]), np.append(targets[:20], new)
+    report = evaluate(
+        X, targets, *test, kind="flat", metric="euclidean", k=3, target=True, standardize=False
+    )
+    errors = KNeighborsRegressor(3).fit(X, targets).predict(Q) - new
+    assert report.rmse_without_copies == pytest.approx(np.sqrt((errors**2).mean()), rel=1e-5)
+
+
 def test_advice_comes_only_where_another_option_is_clearly_better():
     wine = load_wine(return_X_y=True)
-    assert "--standardize" in evaluate(*wine, kind="flat", standardize=False).advice[0].options
+    assert (
+        "--standardize"
+        in evaluate(*wine, kind="flat", metric="cosine", standardize=False).advice[0].options
+    )
     assert evaluate(*wine, kind="flat", metric="euclidean", standardize=True).advice == []
     assert evaluate(X, y, kind="flat", metric="euclidean", k=1).advice[0].options.startswith("-k ")
 

@@ -22,6 +22,16 @@ def server(start, tmp_path_factory):
     return start(build(tmp_path_factory.mktemp("served") / "i.knn"), token=TOKEN)
 
 
+def test_get_by_ids_and_in_pages(server):
+    _, found = server.call("/get", {"ids": [7, 3]})
+    assert (found["vectors"], found["labels"]) == (X[[7, 3]].tolist(), y[[7, 3]].tolist())
+    assert found["metadata"] == [{"year": 2007}, {"year": 2003}]
+    _, page = server.call("/get", {"where": {"year": {"$gte": 2290}}, "limit": 4, "offset": 8})
+    assert (page["ids"], page["total"]) == ([298, 299], 10)
+    assert server.call("/get", {"ids": [1], "limit": 1})[0] == 400
+    assert server.call("/get", {"ids": [999]})[0] == 400
+
+
 def test_answers_are_those_of_scikit_learn(server):
     expected = KNeighborsClassifier().fit(X[100:], y[100:])
     distances, rows = expected.kneighbors(Q, 3)
@@ -139,18 +149,8 @@ def test_schemathesis_finds_no_fault(start, tmp_path):
     line += ["--phases", "coverage,fuzzing", "--max-examples", "10", "--generation-deterministic"]
     result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
-    assert "Tested: 7" in result.stdout
+    assert "Tested: 8" in result.stdout
     assert "failed" not in server.stop()
-
-
-def test_get_by_ids_and_in_pages(server):
-    _, found = server.call("/get", {"ids": [7, 3]})
-    assert (found["vectors"], found["labels"]) == (X[[7, 3]].tolist(), y[[7, 3]].tolist())
-    assert found["metadata"] == [{"year": 2007}, {"year": 2003}]
-    _, page = server.call("/get", {"where": {"year": {"$gte": 2290}}, "limit": 4, "offset": 8})
-    assert (page["ids"], page["total"]) == ([298, 299], 10)
-    assert server.call("/get", {"ids": [1], "limit": 1})[0] == 400
-    assert server.call("/get", {"ids": [999]})[0] == 400
 
 
 def test_keywords_groups_and_a_target_for_rows_with_named_columns(start, tmp_path):
@@ -167,3 +167,11 @@ def test_keywords_groups_and_a_target_for_rows_with_named_columns(start, tmp_pat
     assert server.call("/add", {"rows": [row], "metadata": [{"price": 9}]})[1] == {"ids": [4]}
     assert server.call("/predict", {"rows": [row]})[1] == {"values": [9]}
     assert server.call("/get", {"ids": [4]})[1]["vectors"] == [[None, "green"]]
+
+
+def test_vectors_and_their_words_make_a_hybrid_search(start, tmp_path):
+    Index.build(X[:3], metadata={"text": ["red", "green", "blue"]}).save(tmp_path / "i.knn")
+    _, found = start(tmp_path / "i.knn").call(
+        "/search", {"vectors": [X[0].tolist()], "texts": ["blue"]}
+    )
+    assert (found["ids"][0][:2], len(found["scores"][0])) == ([2, 0], 3)

@@ -168,3 +168,39 @@ def test_a_table_of_passages_and_its_judgements(cli, model_folder):
         expected = {"ndcg@10": (1 / (2 + second) + second) / 2, "recall@100": 0.75, "mrr@10": 0.75}
         assert found["modes"]["keyword"] == pytest.approx(expected)
     assert "hybrid" in cli("evaluate a.knn --test q.tsv --relevance trec").stdout
+
+
+def test_a_users_metadata_follows_edits_renamings_and_new_passages(docs, model_folder):
+    index = Index.build(docs, embed=model_folder)
+    for source, team in (("cards.md", "red"), ("loans.txt", "blue")):
+        index.update(index.ids({"source": source}), metadata={"team": team})
+    (docs / "cards.md").unlink()
+    (docs / "plastic.md").write_text(FILES["cards.md"] + "\n## More\n\nCards now come in green.")
+    (docs / "loans.txt").write_text("Loans take a whole month now.\n\nRates float.")
+    index.sync(docs)
+    rows = pd.DataFrame(index.get(index.ids()).metadata).fillna({"team": "none"})
+    assert set(zip(rows["source"], rows["team"], strict=True)) == {
+        ("plastic.md", "red"),
+        ("loans.txt", "blue"),
+        ("page.html", "none"),
+        ("deep/errors.rst", "none"),
+    }
+
+
+def test_the_words_of_a_minified_page_stay_apart(docs, model_folder):
+    page = "<header>Top</header><main>Mid<b>dle</b></main><button>Save</button><button>No</button>"
+    (docs / "page.html").write_text(page)
+    index = Index.build(docs, embed=model_folder)
+    assert index.get("page.html#1").metadata["text"][0].split() == ["Top", "Middle", "Save", "No"]
+    with pytest.raises(AnnKnnError, match="pathlib"):
+        Index.build("docs", embed=model_folder)
+
+
+def test_an_export_is_built_again_without_embedding_its_rows(cli, docs, model_folder):
+    cli(f"build docs --embed {model_folder} -o a.knn")
+    cli("export a.knn -o rows.parquet")
+    assert "--embed" in cli("build rows.parquet -o b.knn").stderr
+    assert "vectors from" in cli(f"build rows.parquet --embed {model_folder} -o b.knn").stderr
+    Path("asked.txt").write_text("what does EACCES mean\n")
+    assert cli("search b.knn asked.txt").stdout == cli("search a.knn asked.txt").stdout
+    assert "Changed 0" in cli("sync b.knn docs").stdout

@@ -70,7 +70,7 @@ def build(
       ann-knn build vectors.npy --kind ivfpq --recall 0.95 -o docs.knn
     """
     with running(threads):
-        from ann_knn.cli import files
+        from ann_knn.cli import exported, files
         from ann_knn.cli.describing import describe
         from ann_knn.config import VoteOptions
         from ann_knn.evaluation.held_out import held_out_scores
@@ -84,13 +84,15 @@ def build(
         output = output or Path("indexes", f"{unpacked_name(Path(data).absolute()).stem}.knn")
         files.protect(output, data, reading.label_file, queries, writes_index=True)
         with Index.replacing(output, force):
-            exported = files.exported_settings(data)
-            standardize = standardize or (not metric and exported.get("standardize", False))
-            metric, mode = metric or exported.get("metric"), mode or exported.get("mode")
-            if exported and not (reading.label or reading.label_file or reading.target):
-                reading = replace(reading, target=exported["target"])
+            earlier = exported.settings_of(data)
+            standardize = standardize or (not metric and earlier.get("standardize", False))
+            metric, mode = metric or earlier.get("metric"), mode or earlier.get("mode")
+            if earlier and not (reading.label or reading.label_file or reading.target):
+                reading = replace(reading, target=earlier.get("target"))
+            # Vectors that this very model made are only checked.
+            model = None if reading.embed == earlier.get("model") else reading.embed
             open_metric = o.metric_to_read_for(metric, k, standardize)
-            table = files.read(data, replace(reading, metric=open_metric))
+            table = files.read(data, replace(reading, metric=open_metric, embed=model))
             rows, width = table.X.shape
             vote = o.given(weights=weights, temperature=temperature, agreement=agreement)
             if (vote or k == "auto") and not table.target:
@@ -120,6 +122,8 @@ def build(
                 options["vote"] = VoteOptions(**vote, shuffle_ties=not k)
             if table.layout:
                 options.update(features=table.layout.names, layout=table.layout.to_dict())
+            if earlier:
+                options = exported.restored(options, table, earlier)
             if queries:
                 layout = table.layout or Layout.plain(width)
                 options["queries"] = files.read(queries, reading.for_later_file(True), layout).rows

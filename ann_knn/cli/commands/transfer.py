@@ -51,6 +51,8 @@ def export(
 ) -> None:
     """Write the ids, labels, vectors and metadata to a file that `build` reads back.
 
+    Only Parquet also keeps every type, and the metric and other settings.
+
     \b
     Examples:
       ann-knn export indexes/train.knn -o rows.parquet

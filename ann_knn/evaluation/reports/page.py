@@ -155,6 +155,7 @@ def _results(report: Report) -> str:
     figures = figures | {"neighbours found": "recall"} if report.labelled else {"recall": "recall"}
     if report.best.r2 is not None:
         figures = {"R²": "r2"} | figures
+    shown = [each for each in report.results if not each.fell_back or each is report.best]
     header = ["kind", "tuned for", *figures, "queries/s", "speed", "ms alone", "build", "size"]
     rows = [
         [
@@ -167,9 +168,9 @@ def _results(report: Report) -> str:
             f"{result.build_seconds:.1f} s" if result.build_seconds else "",
             format_size(result.bytes),
         ]
-        for result in report.results
+        for result in shown
     ]
-    return _table(header, rows, text=2, marked=report.recommended)
+    return _table(header, rows, text=2, marked=shown.index(report.best))
 
 
 def _section(title: str, content: str) -> str:

@@ -1,8 +1,8 @@
 """A report's conclusions in words, for the terminal and the page alike."""
 
 from ann_knn.evaluation.report import Report, Result
+from ann_knn.evaluation.summary import NOTABLY_FASTER
 
-NOTABLY_FASTER = 1.5  # times the recommended result's speed
 LISTED, SHOWN_COLUMNS = 6, 4
 FOUND = "found"  # the share of the true neighbours
 
@@ -86,6 +86,8 @@ def cautions(report: Report) -> list[str]:
         line = f"{report.copies:,} of {report.test_rows:,} test rows are copies of training rows."
         if report.accuracy_without_copies is not None:
             line += f" On the others, exact accuracy is {report.accuracy_without_copies:.4f}."
+        if report.rmse_without_copies is not None:
+            line += f" On the others, the RMSE is {amount(report.rmse_without_copies)}."
         lines.append(line)
     return lines + [
         f"Try {item.options}: on the training rows it scores {item.accuracy:.3f}, "
@@ -138,7 +140,9 @@ def headline(report: Report) -> str:
         return f"This index is {best.kind} ({tuned_for(report, best)}){speed}."
     if best.exact:
         return f"Use exact search, with {best.kind}{speed}."
-    return f"Use {best.kind}, tuned for {tuned_for(report, best)}{speed}."
+    if report.labelled and "recall" in best.target:
+        return f"Use {best.kind}, tuned to find {best.target['recall']:g} of the neighbours{speed}."
+    return f"Use {best.kind}, tuned for {best.tuned_for}{speed}."
 
 
 def evidence(report: Report) -> list[tuple[str, str]]:
@@ -160,7 +164,7 @@ def evidence(report: Report) -> list[tuple[str, str]]:
 def remarks(report: Report) -> list[str]:
     """Return what else a reader should know before choosing a search."""
     lines = []
-    if report.is_small and report.command:
+    if report.is_small and report.command and report.best.exact:
         lines.append("This data is too small for approximation to pay.")
     if any(miss.significant for miss in report.missed):
         lines.append("To calibrate on such rows, build again and give some as --queries.")

@@ -51,6 +51,11 @@ def assign_exported(roles: Roles, options: ReadOptions) -> None:
     is_exported = list(named)[: len(start)] == start and {"id", "vector"} <= set(start)
     if not is_exported or named["vector"].kind is not Kind.VECTOR or options.holds_text:
         return
+    if named.get("label") in roles.unassigned and named["label"].kind is Kind.VECTOR:
+        raise InputError(
+            f"{roles.table.path} has several labels in each row, which only Python's Index.build "
+            "takes. Use that, or give --ignore label."
+        )
     if (
         named["id"] in roles.unassigned
         and not roles.id
