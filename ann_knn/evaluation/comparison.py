@@ -211,8 +211,8 @@ def evaluate(
         command=summary.build_command(report, config, vote.temperature if vote else temperature),
         baselines={name: fmean(each[name] for each in baselines) for name in baselines[0]},
     )
-    tested = shown_from(given[0] if X_test is None else given[1], first.tested)
-    return with_examples(report, shown_from(given[0], first.kept), tested)
+    tested = shown_from(given[0] if X_test is None else given[1], first.tested, report.columns)
+    return with_examples(report, shown_from(given[0], first.kept, report.columns), tested)
 
 
 def _answers(y: Any, rows: int, is_target: bool) -> Labels | Array | None:

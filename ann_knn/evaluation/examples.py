@@ -15,9 +15,10 @@ from ann_knn.support import images, named_columns, texts
 from ann_knn.support.categories import are_coordinates
 from ann_knn.support.sparse import is_sparse
 from ann_knn.support.streams import Stream
-from ann_knn.support.types import Array
+from ann_knn.support.types import Array, Json
 
-MAX_CHARACTERS = 600
+MAX_CHARACTERS = 300
+MAX_COLUMNS = 8
 THUMBNAIL_SIZE = 96, 96
 MIN_SIDE = 8  # of rows that are shown as square pictures
 
@@ -33,10 +34,16 @@ def with_examples(report: Report, training: Shown, test: Shown) -> Report:
     return replace(report, quality=replace(report.quality, mistakes=mistakes))
 
 
-def shown_from(X: Any, positions: Array | None = None) -> Shown:
-    """Return what shows the rows of a user's data. `positions` are those of a part of it."""
+def shown_from(X: Any, positions: Array | None = None, columns: Json | None = None) -> Shown:
+    """Return what shows the rows of a user's data.
+
+    `positions` are those of a part of it. With a report's `columns`, the most important are shown.
+    """
     is_table = named_columns.feature_names(X) and not texts.is_text(X)
     cells = columns_of(X) if is_table else None
+    if cells and columns:
+        important = list(columns["importances"])[:MAX_COLUMNS]
+        cells = {name: cells[name] for name in important if name in cells} or cells
     words = texts.listed(X) if texts.is_text(X) else None
 
     def show(example: Example) -> Example:

@@ -80,17 +80,20 @@ def evaluate_index(
             lambda some: one_hot(table, table.stored_cells(snapshot.columns, some)),
             one_hot(table, table.cells_of(X_test)),
         )
-    shown = partial(_stored_example, snapshot, rows)
-    return with_examples(replace(report, baselines=baselines), shown, shown_from(X_test))
+    shown = partial(_stored_example, snapshot, rows, report)
+    tested = shown_from(X_test, columns=report.columns)
+    return with_examples(replace(report, baselines=baselines), shown, tested)
 
 
-def _stored_example(snapshot: Snapshot, vectors: FullVectors, example: Example) -> Example:
+def _stored_example(
+    snapshot: Snapshot, vectors: FullVectors, report: Report, example: Example
+) -> Example:
     row, columns, table = np.array([example.row]), snapshot.columns, snapshot.source.table
     if texts.COLUMN in columns.metadata and snapshot.source.embedder:
         own: Any = [str(columns.metadata[texts.COLUMN].values_at(row)[0])]
     else:
         own = vectors.originals(row) if table is None else table.stored_cells(columns, row)
-    shown = shown_from(own)(example._replace(row=0))
+    shown = shown_from(own, columns=report.columns)(example._replace(row=0))
     text = shown.text or f"id {columns.ids_at(row).item()}"
     return shown._replace(row=int(columns.positions_of(row)[0]), text=text)
 

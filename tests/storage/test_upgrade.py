@@ -166,3 +166,21 @@ def test_an_old_column_named_label_has_another_name_in_filters():
     index = Index.load(SAVED / "3/meeting/named-label.knn")
     assert index.ids({"metadata.label": "own 1", "metadata.id": {"$lt": 506}}).tolist() == [1, 5]
     assert set(index.get(index.ids({"label": "a"})).labels) == {"a"}
+
+
+@pytest.mark.parametrize("name", ["learned", "regressor", "terms"])
+def test_what_format_4_added_gives_its_old_answers(name):
+    then = json.loads((SAVED / "4/features/answers.json").read_text())[name]
+    queries = then["queries"] if name == "terms" else pd.DataFrame(then["queries"])
+    with open(SAVED / f"4/features/{name}.pkl", "rb") as file:
+        pickled = pickle.load(file)
+    for estimator in (type(pickled).load(SAVED / f"4/features/{name}.knn"), pickled):
+        answer = estimator.predict if name == "regressor" else estimator.predict_proba
+        np.testing.assert_allclose(answer(queries), then["answers"], rtol=1e-3, atol=1e-4)
+
+
+def test_saved_keywords_follow_their_journal(tmp_path):
+    for path in SAVED.glob("4/features/keywords.knn*"):
+        shutil.copy(path, tmp_path)
+    hits = Index.load(tmp_path / "keywords.knn").search("card", mode="keyword")
+    assert hits.ids.tolist() == [[3, 2]]

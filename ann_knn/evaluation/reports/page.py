@@ -40,8 +40,10 @@ th, td { padding: .15rem .5rem; text-align: right; border-bottom: 1px solid #e8e
 .best { font-weight: 600; background: #eaf5ee }
 .quiet { color: #666 }
 .remark { border-left: 3px solid #e69f00; padding-left: .8rem }
-.pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr));
+.pair { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr));
   gap: 0 2.5rem }
+.pair table { width: 100% }
+.pair .text { min-width: 10rem }
 .mistake { display: grid; grid-template-columns: repeat(auto-fit, minmax(12rem, 1fr));
   border-bottom: 1px solid #e8e8e8; font-size: .85rem }
 figure { margin: 0; padding: .5rem .6rem; overflow-wrap: anywhere; unicode-bidi: isolate }
@@ -86,6 +88,7 @@ def html(report: Report) -> str:
         _remarks(verdict.remarks(report)),
         _svg(plots.main(report)) if len(plots.shown_results(report)) > 1 else "",
         _section("All results", _results(report)),
+        f'<div class="pair">{_sizes(report)}</div>',
     ]
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -107,9 +110,12 @@ def _plots(report: Report) -> str:
         figures["Accuracy against coverage"] = plots.against_coverage(confidence)
     if len(report.by_k) > 1:
         figures["Accuracy against k"] = plots.against_k(report)
-    if len({result.kind for result in report.results}) > 1:
-        figures["Size of the saved index"] = plots.sizes(report)
     return "".join(_section(title, _svg(figure)) for title, figure in figures.items())
+
+
+def _sizes(report: Report) -> str:
+    has_several = len({result.kind for result in report.results}) > 1
+    return _section("Size of the saved index", _svg(plots.sizes(report))) if has_several else ""
 
 
 def _mistakes(report: Report) -> str:
