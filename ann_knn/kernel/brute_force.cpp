@@ -7,7 +7,7 @@
 namespace knn {
 namespace {
 
-constexpr size_t MAX_QUERIES = 1024;    // that share the laying out of the points
+constexpr size_t MAX_QUERIES = 1024;     // that share the laying out of the points
 constexpr size_t SLAB_VALUES = 1 << 16;  // of points, which stay in the cache for all of those
 constexpr size_t STRIP = 4 * BLOCK;      // points that the widest instruction set takes at once
 constexpr size_t LONGEST_SLAB = 8 * STRIP;

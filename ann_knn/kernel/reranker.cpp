@@ -3,7 +3,7 @@
 namespace knn {
 namespace {
 
-constexpr size_t MIN_ERRORS = 7;     // to take a deviation from
+constexpr size_t MIN_ERRORS = 7;       // to take a deviation from
 constexpr size_t MAX_LUCKY_SHARE = 6;  // of the k nearest
 
 // How far a query's estimates lie above the true distances. A row that is far nearer than all the
