@@ -28,7 +28,9 @@ def read_workbook(path: Path, options: ReadOptions, layout: Layout | None) -> Ra
     try:
         with path.open("rb") as file:
             book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     except calamine.CalamineError as error:
         raise ValueError(error) from None
 
