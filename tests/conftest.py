@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 from pathlib import Path
@@ -10,6 +11,7 @@ from ann_knn.cli import app
 
 # Tests run side by side, and idle threads that spin would starve the other processes.
 os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
+gc.set_threshold(50_000)  # each full collection walks all that the large libraries hold
 pytest.register_assert_rewrite("tests.reference")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -115,12 +115,10 @@ void choose_neighbours(Machine machine, const Records& records, const int32_t* r
 
 void write_nibbles(Machine machine, const Records& records, float unit, Table<uint8_t> nibbles) {
     constexpr int FINE = 4, SPAN = 128;  // steps a level, and the steps to either side of zero
-    uint8_t nearest[2 * SPAN];
-    int level = 0;
-    for (size_t place = 0; place < sizeof nearest; ++place) {
-        const int step = int(place) - SPAN;
-        if (level < 15 && 2 * step >= FINE * (LEVELS[level] + LEVELS[level + 1])) ++level;
-        nearest[place] = uint8_t(level);
+    uint8_t nearest[2 * SPAN] = {};
+    for (uint8_t level = 1; level < 16; ++level) {
+        const int midway = FINE * (LEVELS[level - 1] + LEVELS[level]) / 2;
+        std::fill(nearest + SPAN + midway, nearest + 2 * SPAN, level);
     }
     parallel(records.count, 256, 4096, machine.threads, [&](size_t first, size_t last) {
         Vector<float> point(2 * nibbles.width);
