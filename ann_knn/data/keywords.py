@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ import numpy as np
 
 from ann_knn.support import threads
 from ann_knn.support.batching import chunks
+from ann_knn.support.cache import BoundedCache
 from ann_knn.support.types import Array
 
 # Porter's stemmer changes only English endings, and changes them in queries too.
@@ -36,6 +38,8 @@ ACCENTS = re.compile("[\u0300-\u0305\u0307-\u036f]")
 EMPHASIS = re.compile(r"(?<!\w)_(?!_)|(?<!_)_(?!\w)")  # as in _word_, but not in __init__
 K1, B = 1.2, 0.75  # BM25's usual constants
 MAX_COUNT = 255
+# A word in this share of the rows keeps a score for every row, which is far quicker to add.
+COMMON_SHARE, COMMON_CACHED = 1 / 8, 32
 TEXTS_AT_ONCE = 20_000
 
 
@@ -164,22 +168,36 @@ class Bm25:
         self._rows = len(counted)
         usual = max(1, int(counted.sum())) / max(1, self._rows)
         self._damping = (K1 * (1 - B + B * lengths / usual)).astype(np.float32)
+        self._common: BoundedCache[np.uint64, Array] = BoundedCache(COMMON_CACHED)
         self._firsts = np.cumsum([0, *(len(part.lengths) for part in self._parts)]).tolist()
 
     def scores(self, query: str) -> Array:
         """Return each row's score, which is zero if it has none of the query's words."""
         scores = np.zeros(len(self._damping), np.float32)
         for word in _inverted([query])[0]:
-            lists = [part.having(word) for part in self._parts]
-            rows = np.concatenate(
-                [own + first for (own, _), first in zip(lists, self._firsts, strict=False)],
-                dtype=np.intp,
-            )
-            counts = np.concatenate([counts for _, counts in lists], dtype=np.float32)
-            having = len(rows) if self._live is None else np.count_nonzero(self._live[rows])
-            rarity = float(np.log1p((self._rows - having + 0.5) / (having + 0.5)))
-            scores[rows] += rarity * (K1 + 1) * counts / (counts + self._damping[rows])
+            if sum(len(part.having(word)[0]) for part in self._parts) > COMMON_SHARE * len(scores):
+                scores += self._common.get(word, partial(self._for_all_rows, word))
+            else:
+                rows, own = self._for_its_rows(word)
+                scores[rows] += own
         return scores
+
+    def _for_all_rows(self, word: np.uint64) -> Array:
+        scores = np.zeros(len(self._damping), np.float32)
+        rows, scores_there = self._for_its_rows(word)
+        scores[rows] = scores_there
+        return scores
+
+    def _for_its_rows(self, word: np.uint64) -> tuple[Array, Array]:
+        lists = [part.having(word) for part in self._parts]
+        rows = np.concatenate(
+            [own + first for (own, _), first in zip(lists, self._firsts, strict=False)],
+            dtype=np.intp,
+        )
+        counts = np.concatenate([counts for _, counts in lists], dtype=np.float32)
+        having = len(rows) if self._live is None else np.count_nonzero(self._live[rows])
+        rarity = float(np.log1p((self._rows - having + 0.5) / (having + 0.5)))
+        return rows, rarity * (K1 + 1) * counts / (counts + self._damping[rows])
 
 
 def _inverted(texts: Sequence[str | None]) -> tuple[Array, list[str]]:
