@@ -76,9 +76,11 @@ def sections(results):
 
 
 def write(results):
-    page = DOCS / "benchmarks.md"
-    text = page.read_text()
-    for name, table in sections(results):
-        start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
-        text = f"{text.partition(start)[0]}{start}{table}\n{end}{text.partition(end)[2]}"
-    page.write_text(text)
+    made = list(sections(results))
+    for page in (DOCS / "benchmarks.md", Path(__file__).with_name("README.md")):
+        text = page.read_text()
+        for name, table in made:
+            start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+            if start in text:
+                text = f"{text.partition(start)[0]}{start}{table}\n{end}{text.partition(end)[2]}"
+        page.write_text(text)

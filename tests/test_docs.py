@@ -11,7 +11,8 @@ from ann_knn.kinds.registry import KINDS
 from tests.reference import needs_kernel
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "indexes/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / name / "README.md" for name in (".", "indexes", "benchmarks")]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 EXAMPLE = re.compile(r"```(python|sh|text)\n(.*?)```", re.DOTALL)
 PRINTED = re.compile(r"^print\(.*?\)(?:  # (.*))?$", re.MULTILINE)
 # A `console` block needs a text model or a server. tests/text runs those of the tutorial.
