@@ -12,7 +12,7 @@ from ann_knn.kinds.request import KindRequest
 from ann_knn.search.leave_one_out import search_as_unseen
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
-from tests.reference import APPROXIMATE, check_hits, clustered
+from tests.reference import APPROXIMATE, APPROXIMATE_CASES, check_hits, clustered
 
 
 @pytest.mark.parametrize(("good", "total"), [(300, 300), (990, 1000), (5, 20)])
@@ -48,7 +48,7 @@ def test_too_few_rows_to_show_the_promise_means_exact_search(kind):
     check_hits(Index.build(X, kind=kind).search(Q), X, Q, "cosine")
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize("kind", APPROXIMATE_CASES)
 @pytest.mark.parametrize(("twins", "noise"), [(1600, 0), (2000, 0), (1600, 1e-3)])
 def test_rows_with_twins_do_not_flatter_the_promise(kind, twins, noise):
     X, y, Q, _ = clustered(4000, 24, queries=2000)
@@ -70,7 +70,7 @@ def test_under_dot_a_held_out_row_gets_no_more_effort_than_a_query(kind):
     assert (plain.rows == unseen.rows).mean() > 0.99
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize("kind", APPROXIMATE_CASES)
 def test_the_promise_holds_for_queries_that_repeat_stored_rows(kind):
     rng = np.random.default_rng(0)
     rows = np.vstack([rng.integers(0, 256, (6000, 3)), rng.integers(100, 106, (4000, 3))])

@@ -22,7 +22,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from ann_knn import AnnKnnError, Index, KNNClassifier
 from ann_knn.kinds.registry import KINDS
 from ann_knn.support import progress
-from tests.reference import APPROXIMATE, AVAILABLE, all_distances, check_hits, clustered
+from tests.reference import (
+    APPROXIMATE,
+    APPROXIMATE_CASES,
+    AVAILABLE,
+    all_distances,
+    check_hits,
+    clustered,
+)
 
 X, y, Q, _ = clustered(4000, 24, queries=1000)
 LOW_RECALL = 0.8
@@ -188,7 +195,7 @@ def test_a_life_of_changes_matches_a_dictionary(kind):
         assert np.mean(life.recalls) >= LOW_RECALL
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize("kind", APPROXIMATE_CASES)
 @pytest.mark.parametrize("metric", ["euclidean", "dot"])
 def test_the_promise_outlasts_growth_drift_and_removals(kind, metric):
     rows, known = X[order := np.argsort(y, kind="stable")], 2200
@@ -212,7 +219,7 @@ def test_the_promise_outlasts_growth_drift_and_removals(kind, metric):
         assert check(ids, {"id": ids}, exact=True) == 1
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize("kind", APPROXIMATE_CASES)
 def test_the_agreement_outlasts_new_labels(kind):
     model = KNNClassifier(kind=kind, agreement=0.95).fit(X, np.zeros(len(X), int))
     model.index_.relabel(range(len(X)), noise := np.random.default_rng(0).integers(0, 3, len(X)))

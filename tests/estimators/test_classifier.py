@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from ann_knn import AnnKnnError, Index, KNNClassifier
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.searcher import Searcher
-from tests.reference import APPROXIMATE, PAIRS, clustered
+from tests.reference import APPROXIMATE, APPROXIMATE_CASES, PAIRS, clustered
 
 X, y, Q, _ = clustered(1200, 12)
 
@@ -135,7 +135,10 @@ def test_memory_does_not_grow_with_queries_times_classes():
 
 @pytest.mark.parametrize(
     ("kind", "weights"),
-    [*((kind, "uniform") for kind in APPROXIMATE), (APPROXIMATE[-1], "distance")],
+    [
+        *(pytest.param(*case.values, "uniform", marks=case.marks) for case in APPROXIMATE_CASES),
+        (APPROXIMATE[-1], "distance"),
+    ],
 )
 def test_early_votes_keep_the_agreement(kind, weights):
     rows, labels, queries, _ = clustered(8000, 48, queries=3000)

@@ -25,7 +25,7 @@ from ann_knn.data.metrics import METRICS
 from ann_knn.sharding import tasks, worker
 from benchmarks.cluster import two_workers
 from tests.cli.test_commands import rows_of
-from tests.reference import APPROXIMATE, check_hits, clustered
+from tests.reference import APPROXIMATE_CASES, check_hits, clustered
 
 X, y, Q, y_of_Q = clustered(6000, 24, queries=1000)
 HANG = 120  # seconds after which a call is taken to wait for ever
@@ -71,7 +71,7 @@ def test_sharded_flat_equals_flat_with_shards_smaller_than_k(either, metric, sta
     np.testing.assert_allclose(sharded.get(["r44", "r1"]).vectors, rows[[44, 1]], atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize("kind", APPROXIMATE_CASES)
 def test_the_promise_is_for_the_whole_when_shards_hold_different_classes(kind, tmp_path):
     rows = X[np.argsort(y, kind="stable")]
     index = Index.build_sharded(rows, tmp_path / "i", 3, kind=kind, recall=0.9, metric="euclidean")
@@ -120,7 +120,10 @@ class Assassin(WorkerPlugin):
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
-@pytest.mark.parametrize(("task", "large"), [("build", 10**9), ("search", 10**9), ("search", 1)])
+@pytest.mark.parametrize(
+    ("task", "large"),
+    [("build", 10**9), pytest.param("search", 10**9, marks=pytest.mark.slow), ("search", 1)],
+)
 def test_a_worker_that_dies_changes_no_answer(client, task, large, tmp_path, monkeypatch):
     monkeypatch.setattr("ann_knn.sharding.cluster.LARGE_MESSAGE", large)
     options = {"kind": "ivf", "recall": 0.9, "labels": y}
@@ -384,7 +387,9 @@ def test_each_shard_is_held_by_one_worker_however_busy_or_late(client, saved):
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="other systems count mapped pages differently")
-@pytest.mark.parametrize(("shards", "memory"), [(1, "100MB"), (8, None)])
+@pytest.mark.parametrize(
+    ("shards", "memory"), [pytest.param(1, "100MB", marks=pytest.mark.slow), (8, None)]
+)
 def test_shards_beyond_a_workers_memory_limit_are_searched(shards, memory, tmp_path):
     rows = np.random.default_rng(0).random((160_000, 512), np.float32)  # 330 MB
     options = {"kind": "flat", "metric": "euclidean", "memory": memory}
