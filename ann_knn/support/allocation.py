@@ -23,6 +23,7 @@ from ann_knn.support.types import Array
 ALIGNMENT = 64  # so that no SIMD load straddles two cache lines
 SPILL_BYTES = 400_000_000  # from this size an array is kept in a file unasked
 RESIDENT_SHARE = 1 / 16  # of the memory, for one array
+WORKING_SHARE = 1 / 2  # of the memory, for all the arrays of a step that cannot use files
 SPARE_SHARE, SPARE_ROWS = 1 / 4, 16  # the room that a growing array gets beyond its rows
 
 _spill_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
@@ -44,6 +45,19 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool = False) -> Ar
     return concatenate(shape, dtype, [], on_disk)
 
 
+def in_memory(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an aligned, uninitialised array that no file stands behind."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    block = np.empty(size + ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
+def has_room(size: int) -> bool:
+    """Say whether a step may take so many bytes of the machine's memory, as far as is known."""
+    return not 0 < WORKING_SHARE * _memory_bytes() < size
+
+
 def copy(array: Array, dtype: DTypeLike, on_disk: bool = False) -> Array:
     """Return an aligned copy."""
     return concatenate(array.shape, dtype, [array], on_disk)
@@ -56,7 +70,7 @@ def resident(array: Array) -> Array:
     """
     if not isinstance(_owner(array), np.memmap) or array.nbytes > RESIDENT_SHARE * _memory_bytes():
         return array
-    own = _aligned(array.nbytes).view(array.dtype).reshape(array.shape)
+    own = in_memory(array.shape, array.dtype)
     own[...] = array
     return own
 
@@ -78,18 +92,12 @@ def concatenate(
     if size >= SPILL_BYTES or (on_disk and size > 0):
         contiguous = (np.ascontiguousarray(part, dtype) for part in parts)
         return _spilled(size, contiguous).view(dtype).reshape(shape)
-    whole = _aligned(size).view(dtype).reshape(shape)
+    whole = in_memory(shape, dtype)
     start = 0
     for part in parts:
         whole[start : start + len(part)] = part
         start += len(part)
     return whole
-
-
-def _aligned(size: int) -> Array:
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    start = -block.ctypes.data % ALIGNMENT
-    return block[start : start + size]
 
 
 def _spilled(size: int, parts: Iterable[Array]) -> Array:

@@ -2,6 +2,9 @@
 
 Each row lies in the leaves of its nearest few centroids, and meets every other row there. That
 follows PiPNN (Rubel et al., 2026). `kernel/graph.hpp` has the steps.
+
+The tables are written at random, so they stay in memory whatever their size. In a file, the system
+would write each page out again after every few changes.
 """
 
 from typing import Any
@@ -27,11 +30,16 @@ POOL = 96  # candidates that are weighed for each row
 INCOMING = 48  # edges to a row that it may answer with one of its own
 
 
+def working_bytes(rows: int) -> int:
+    """Return the most memory that the tables of `GraphBuilder.edges` take at once."""
+    return 4 * rows * (LEAVES_A_ROW * (NEAREST_IN_LEAF + SAMPLED_IN_LEAF) + DEGREE)
+
+
 class GraphBuilder:
     """The steps of a build, on some records and the centroids that are nearest to each."""
 
-    def __init__(self, records: Array, nearest_lists: Array, on_disk: bool) -> None:
-        self._records, self._lists, self._on_disk = records, nearest_lists, on_disk
+    def __init__(self, records: Array, nearest_lists: Array) -> None:
+        self._records, self._lists = records, nearest_lists
         self.originals = duplicates.first_equal(records.view(np.int32))
         distinct = np.flatnonzero(self.originals == np.arange(len(records)))
         # Rows of one list have their candidates in common, and so find them in the cache.
@@ -41,11 +49,11 @@ class GraphBuilder:
         """Return each row's edges, nearest first."""
         with step("Linking the rows"):
             near = self.in_leaves(LEAVES_A_ROW, NEAREST_IN_LEAF, SAMPLED_IN_LEAF)
-            candidates = [near, self.reversed(near, DEGREE)]
-            own = self.chosen(candidates, DEGREE, pool=POOL, occlusion=FIRST_OCCLUSION)
-            del near, candidates
-            both = [own, self.reversed(own, INCOMING)]
-            edges = self.chosen(both, DEGREE, pool=POOL, occlusion=LAST_OCCLUSION, fills=True)
+            edges = self.reversed(near, DEGREE)
+            self.choose(edges, [near, edges], pool=POOL, occlusion=FIRST_OCCLUSION)
+            del near
+            both = [edges, self.reversed(edges, INCOMING)]
+            self.choose(edges, both, pool=POOL, occlusion=LAST_OCCLUSION, fills=True)
         self.join_copies(edges)
         return edges
 
@@ -57,7 +65,7 @@ class GraphBuilder:
         for part in chunks(len(places), 1, cells=LARGE_CELLS):
             entries, which = np.divmod(places[part], fan)
             places[part] = fan * self.rows[entries].astype(np.int64) + which
-        found = self._table(fan * (nearest + sampled))
+        found = self.table(fan * (nearest + sampled))
         by_place = found.reshape(-1, nearest + sampled)
         starts = _cut_short(np.append(0, np.cumsum(np.bincount(leaves))))
         native.nearest_in_leaves(self._records, places, starts, by_place, sampled, threads.count())
@@ -65,19 +73,18 @@ class GraphBuilder:
 
     def reversed(self, edges: Array, width: int) -> Array:
         """Return for each row up to `width` that have an edge to it."""
-        incoming = allocation.empty((len(edges), width), np.int32, self._on_disk)
+        incoming = allocation.in_memory((len(edges), width), np.int32)
         native.reverse_edges(edges, incoming, threads.count())
         return incoming
 
-    def chosen(self, candidates: list[Array], width: int, **choice: Any) -> Array:
-        """Return for each row the neighbours that it chooses among some candidates."""
-        chosen = self._table(width)
+    def choose(self, chosen: Array, candidates: list[Array], **choice: Any) -> None:
+        """Write each row's choice among its own candidates. `chosen` may be one of their tables."""
+        width = chosen.shape[1]
         for part in chunks(len(self.rows), width, cells=LARGE_CELLS):
             chosen[self.rows[part]] = self.chosen_by(self.rows[part], candidates, width, **choice)
-        return chosen
 
     def chosen_by(self, rows: Array, candidates: list[Array], width: int, **choice: Any) -> Array:
-        """Do the same for some rows only."""
+        """Return the neighbours that some rows choose."""
         chosen = np.empty((len(rows), width), np.int32)
         native.choose_neighbors(self._records, rows, candidates, chosen, threads.count(), **choice)
         return chosen
@@ -92,8 +99,9 @@ class GraphBuilder:
             is_copy = np.roll(firsts, -ahead) == firsts
             edges[members, ahead - 1] = np.where(is_copy, np.roll(members, -ahead), firsts)
 
-    def _table(self, width: int) -> Array:
-        table = allocation.empty((len(self._records), width), np.int32, self._on_disk)
+    def table(self, width: int) -> Array:
+        """Return a table to fill, in which the copies of a row name nothing."""
+        table = allocation.in_memory((len(self._records), width), np.int32)
         table[self.originals != np.arange(len(table))] = NO_ROW
         return table
 

@@ -8,10 +8,11 @@ import numpy as np
 from ann_knn.data.vectors import FullVectors
 from ann_knn.kinds import clustering, costs
 from ann_knn.kinds.int8 import byte_codes, graph, sign_codes, sign_partition
-from ann_knn.kinds.int8.graph_building import DEGREE, GraphBuilder
+from ann_knn.kinds.int8.graph_building import DEGREE, GraphBuilder, working_bytes
 from ann_knn.kinds.int8.lists import Arrays, SignLists
 from ann_knn.kinds.int8.sign_codes import Rotation
 from ann_knn.kinds.training import TrainingSet
+from ann_knn.support import allocation
 from ann_knn.support.batching import round_up
 from ann_knn.support.types import Array
 
@@ -36,6 +37,9 @@ def lists_with_graph(training: TrainingSet) -> Arrays | None:
     with_nibbles = kept == vectors.geometry.width and _has_room_for_nibbles(training, stride)
     if rows < MIN_ROWS or not training.fits(signs + graph.footprint(rows, stride, with_nibbles)):
         return None
+    if not allocation.has_room(working_bytes(rows)):
+        log.info("The machine has too little memory to build a graph of %d rows.", rows)
+        return None
 
     rotation = Rotation.random(training.directions_for(kept), vectors.geometry.width, training.seed)
     records = sign_codes.records_of_rows(vectors, rotation, vectors.on_disk)
@@ -44,7 +48,7 @@ def lists_with_graph(training: TrainingSet) -> Arrays | None:
     arrays = sign_codes.encode_lists(rotation, centroids, records, nearest[:, :1])
     if not repays_build(training, SignLists(vectors, arrays), nearest[:, 0]):
         return None
-    arrays |= {"sample": sample, "edges": GraphBuilder(records, nearest, vectors.on_disk).edges()}
+    arrays |= {"sample": sample, "edges": GraphBuilder(records, nearest).edges()}
     if with_nibbles:
         unit = graph.nibble_unit(records)
         arrays |= {"nibble_unit": unit, "nibbles": graph.nibbles_of(records, unit)}

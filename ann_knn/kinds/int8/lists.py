@@ -258,7 +258,7 @@ class SignLists(Lists):
             return sign_codes.encode_lists(self._rotation, self._centroids, records, assignments)
         nearest = sign_partition.nearest_lists(self._centroids, records)
         arrays = sign_codes.encode_lists(self._rotation, self._centroids, records, nearest[:, :1])
-        edges = GraphBuilder(records, nearest, vectors.on_disk).edges()
+        edges = GraphBuilder(records, nearest).edges()
         return arrays | {"edges": edges} | self._nibbles(records)
 
     def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:

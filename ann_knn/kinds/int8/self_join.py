@@ -54,10 +54,11 @@ class SelfJoin:
         lists = clustering.list_count(len(records), LISTS_FACTOR)
         centroids, _ = sign_partition.cluster(records, training.rows, lists)
         nearest_lists = sign_partition.nearest_lists(centroids, records, LEAVES_A_ROW)
-        self._builder = builder = GraphBuilder(records, nearest_lists, False)
+        self._builder = builder = GraphBuilder(records, nearest_lists)
 
         near = builder.in_leaves(LEAVES_A_ROW, NEAREST_IN_LEAF)
-        outgoing = builder.chosen([near, builder.reversed(near, DEGREE)], OUTGOING, pool=OUTGOING)
+        outgoing = builder.table(OUTGOING)
+        builder.choose(outgoing, [near, builder.reversed(near, DEGREE)], pool=OUTGOING)
         self._edges = np.hstack([outgoing, builder.reversed(outgoing, DEGREE - OUTGOING)])
         builder.join_copies(self._edges)
         self._order = np.argsort(nearest_lists[:, 0], kind="stable").astype(np.int32)
