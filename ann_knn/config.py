@@ -157,11 +157,6 @@ class Regression:
     weights: Weights
     temperature: float
 
-    @property
-    def options(self) -> VoteOptions:
-        """The weights and the temperature."""
-        return VoteOptions(self.weights, self.temperature)
-
 
 def _is_weight(value: object) -> bool:
     return isinstance(value, Real) and 0 <= float(value) < inf

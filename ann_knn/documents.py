@@ -78,12 +78,9 @@ def read_passages(folder: Path, embedder: Embedder, encoding: str | None = None)
         for number, (start, passage) in enumerate(found, 1):
             line, counted = line + text.count("\n", counted, start), start
             passages.texts.append(passage)
-            for key, value in (
-                (SOURCE, name),
-                (PASSAGE, number),
-                (LINE, None if suffix in HTML else line),
-            ):
-                passages.metadata[key].append(value)
+            passages.metadata[SOURCE].append(name)
+            passages.metadata[PASSAGE].append(number)
+            passages.metadata[LINE].append(None if suffix in HTML else line)
     passages.notes.extend(listing.notes())
     if not passages.texts:
         raise InputError(

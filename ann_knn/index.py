@@ -12,14 +12,13 @@ from numpy.typing import ArrayLike
 
 from ann_knn import sharding
 from ann_knn.collection import intake, maintenance, models, prediction, retrieval, syncing
+from ann_knn.collection.arguments import BuildArguments, checked_config
 from ann_knn.collection.build import build, start_empty
-from ann_knn.collection.request import BuildRequest, checked_config
 from ann_knn.collection.schema import Schema
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.collection.state import State
 from ann_knn.config import DEFAULT_K, DEFAULT_RECALL, IndexConfig, Regression, VoteOptions
 from ann_knn.data.scanned import ScannedVectors
-from ann_knn.documents import read_passages
 from ann_knn.errors import InputError
 from ann_knn.results import Hits, Predictions, RadiusHits, Records, Synced
 from ann_knn.storage import container, files, info, journal, manifest
@@ -145,7 +144,7 @@ class Index:
             Leave the training of a large index until its first search, which `neighbor_graph` may
             never need. Searches are exact until that has finished.
         """
-        request = BuildRequest.from_arguments(
+        arguments = BuildArguments(
             X,
             metric=metric,
             kind=kind,
@@ -168,7 +167,7 @@ class Index:
             target=target,
             mode=mode,
         )
-        return cls(build(request, defer))
+        return cls(build(arguments.request(), defer))
 
     @classmethod
     def empty(
@@ -218,7 +217,7 @@ class Index:
             Those of `build`, with `memory` for each shard.
         """
         shards = validation.whole_number(shards, "shards")
-        request = BuildRequest.from_arguments(X, shards=shards, **options)
+        request = BuildArguments(X, shards=shards, **options).request()
         return cls(sharding.build(request, path, shards, client))
 
     # Searching
@@ -256,18 +255,10 @@ class Index:
             The words of queries that are given as vectors. The search is then hybrid by default.
         """
         engine = self._state.serving()
-        among = engine.select(where)
         is_plain = not (exact or mode or group_by or text is not None)
-        if is_plain and (found := engine.search_directly(Q, k, among)):
+        if is_plain and (found := engine.search_directly(Q, k, engine.select(where))):
             return Hits(found, engine.snapshot.columns)
-        k = engine.checked_k(k)
-        mode = retrieval.mode_for(engine, mode, texts.is_text(Q), text is not None)
-        if mode == "vector" and group_by is None:
-            found = engine.search(engine.prepare_queries(Q), k, among, exact)
-            return Hits(found, engine.snapshot.columns)
-        if mode != "vector":
-            engine = self._state.with_keywords()
-        return retrieval.search(engine, Q, text, k, engine.select(where), mode, group_by, exact)
+        return retrieval.search(self._state, Q, k, where, exact, mode, group_by, text)
 
     def search_radius(
         self, Q: VectorsLike, radius: float, where: Filter | None = None
@@ -489,13 +480,7 @@ class Index:
 
         Only new texts are embedded. A folder that is missing or has no documents is an error.
         """
-        snapshot = self.snapshot
-        embedder = snapshot.source.embedder
-        if embedder is None or embedder.for_images:
-            raise InputError(
-                "This index has no text model. Build one from the folder, with a model."
-            )
-        change, done = syncing.plan(snapshot, read_passages(Path(folder), embedder, encoding))
+        change, done = syncing.plan(self.snapshot, Path(folder), encoding)
         self._state.change(lambda _: change)
         return done
 

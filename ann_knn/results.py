@@ -77,7 +77,7 @@ class Hits:
 
 
 class ScoredHits(Hits):
-    """Hits that are ranked by a score of their own."""
+    """The hits of a search by keywords or a hybrid one, which are ranked by their scores."""
 
     __slots__ = ("_counts", "_scores")
 

@@ -14,17 +14,17 @@ from ann_knn.search.leave_one_out import search_distinct, search_stored
 from ann_knn.search.request import SearchRequest
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Segments
+from ann_knn.support.batching import HELD_NEIGHBORS
 from ann_knn.support.types import Array
 
 EXPECTED_MISSES = 20  # at the target, for a bound that lies near the mean
 USUAL_QUERIES, MIN_QUERIES = 2000, 300
-MAX_NEIGHBORS = 4_000_000  # held at once, over all the queries
 ENOUGH_WITHOUT_TWINS = 0.8  # of the queries wanted
 # A twin is this many times nearer than the tenth neighbour.
 TWIN_RATIO, TWIN_DEPTH = 20, 10
 
-HARD_QUERIES, MIN_HARD_QUERIES = 400, 150  # of each sort
-HARD_NEIGHBORS = 30_000  # of each sort: a query for more neighbours tells more of the recall
+HARD_QUERIES, MIN_HARD_QUERIES = 400, 150  # of each type
+HARD_NEIGHBORS = 30_000  # of each type: a query for more neighbours tells more of the recall
 # A row whose nearest rows are hidden stands for a query from a new group of that size. The rows
 # that it must then find are also the last, and the hardest, of a search for that many more.
 HIDDEN_GROUPS = (32, 128)
@@ -58,7 +58,7 @@ class GroundTruth:
     def ordinary(self, k: int, target: float) -> ValidationSet:
         """Return enough held-out rows, or supplied queries, to show a mean of `target`."""
         wanted = max(USUAL_QUERIES, round(EXPECTED_MISSES / max(1 - target, 1e-6)))
-        wanted = min(wanted, max(MIN_QUERIES, MAX_NEIGHBORS // k))
+        wanted = min(wanted, max(MIN_QUERIES, HELD_NEIGHBORS // k))
         if (k, wanted) not in self._ordinary:
             searcher = Searcher(self._segments)  # its copy of the rows is freed with it
             supplied = self._config.queries
@@ -74,7 +74,7 @@ class GroundTruth:
         return ValidationSet(self._vectors, self._vectors.data[rows], truth, own_rows=rows)
 
     def hard(self, k: int) -> list[ValidationSet]:
-        """Return several sorts of query that are harder than held-out rows."""
+        """Return several types of query that are harder than held-out rows."""
         if k not in self._hard:
             self._hard[k] = self._make_hard(Searcher(self._segments), k)
         return self._hard[k]

@@ -36,7 +36,7 @@ class ValidationSet:
         The row that each query is or was made from, and must do without. Supplied ones have none.
     twins : ndarray or None
         Rows with a near copy in the index stand for queries that repeat stored rows, and the others
-        for new ones. Either sort can be the harder, so a promise must hold with them and without.
+        for new ones. Either type can be the harder, so a promise must hold with them and without.
     hidden : int
         Each query must do without this many of its nearest rows, and find the k after them.
     hidden_radius : ndarray of shape (n_queries, 1) or None

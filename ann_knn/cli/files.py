@@ -74,15 +74,19 @@ def metric_for(table: Table, open_metric: str | None) -> str | list[str] | None:
     """Return the metric that a file names, or those that the rows may choose among."""
     if table.metric or table.needs_embedding:
         return table.metric
-    holds_vectors = table.layout is not None and table.layout.vector
-    return open_metric if open_metric and not holds_vectors else ["cosine", "euclidean"]
+    return open_metric if open_metric and not _holds_vectors(table) else ["cosine", "euclidean"]
 
 
 def is_plain(table: Table, metric: str | None) -> bool:
     """Say whether the rows are a table's, for which no metric is named. Those may be scaled."""
     is_named = metric or table.metric or table.needs_embedding or is_sparse(table.X)
-    holds_vectors = table.layout is not None and table.layout.vector
-    return not (is_named or holds_vectors or are_coordinates(np.asarray(table.X[:SHAPE_SAMPLE])))
+    if is_named or _holds_vectors(table):
+        return False
+    return not are_coordinates(np.asarray(table.X[:SHAPE_SAMPLE]))
+
+
+def _holds_vectors(table: Table) -> bool:
+    return table.layout is not None and table.layout.vector
 
 
 def ids_of(table: Table) -> Array | None:

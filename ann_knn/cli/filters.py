@@ -9,8 +9,8 @@ from typing import Any
 from ann_knn.cli.output import note
 from ann_knn.errors import InputError
 from ann_knn.index import Index
+from ann_knn.support.texts import BOOLEANS, as_number
 
-BOOLEANS = {"true": True, "false": False}
 ORDERINGS = {">=": "$gte", "<=": "$lte", ">": "$gt", "<": "$lt"}
 CONDITION = re.compile(r"(.*?)(>=|<=|!=|=|<|>)(.*)", re.DOTALL)
 
@@ -137,9 +137,5 @@ def _equality(index: Index, name: str, word: str) -> dict[str, Any] | None:
 
 
 def _other_readings(word: str) -> list[object]:
-    if word.lower() in BOOLEANS:
-        return [BOOLEANS[word.lower()]]
-    for number in (int, float):
-        with suppress(ValueError):
-            return [number(word)]
-    return []
+    value = BOOLEANS.get(word.lower(), as_number(word))
+    return [] if value is word else [value]

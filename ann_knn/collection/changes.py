@@ -11,9 +11,10 @@ import numpy as np
 from ann_knn.calibration.auto import check_memory
 from ann_knn.collection import tables
 from ann_knn.collection.snapshot import Snapshot
-from ann_knn.data.columns import Columns, are_records, is_one_record, metadata_columns
+from ann_knn.data.columns import Columns
 from ann_knn.data.ids import IdLookup
 from ann_knn.data.labels import Labels
+from ann_knn.data.records import are_records, is_one_record, metadata_columns
 from ann_knn.data.scanned import empty_sparse_store
 from ann_knn.data.values import Origin
 from ann_knn.data.vectors import FullVectors

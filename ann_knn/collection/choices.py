@@ -77,8 +77,11 @@ class Data:
 
     def take(self, rows: Array) -> Self:
         """Return some of the rows."""
-        cells = self.cells and {name: column[rows] for name, column in self.cells.items()}
-        return type(self)(None if self.rows is None else self.rows[rows], cells)
+        return type(self)(None if self.rows is None else self.rows[rows], self.cells_at(rows))
+
+    def cells_at(self, rows: Array) -> Cells | None:
+        """Return the cells of some rows, if there is a table."""
+        return self.cells and {name: column[rows] for name, column in self.cells.items()}
 
 
 def _is_numbers(X: Any) -> bool:

@@ -97,12 +97,12 @@ class QueryEngine:
 
     @lazy
     def weighted(self) -> Selection:
-        """The live rows that have a say in a vote."""
+        """The live rows that vote in a vote."""
         return self.snapshot.select_weighted()
 
     @lazy
     def whatever_class_weight(self) -> Selection:
-        """The live rows that would have a say if no class had a weight."""
+        """The live rows that would vote if no class had a weight."""
         return replace(self.snapshot, vote=None).select_weighted()
 
     # Searching
@@ -188,7 +188,7 @@ class QueryEngine:
         return search_radius(self.searcher, queries, checked, among)
 
     def search_voters(self, queries: Any, k: object) -> Neighbors:
-        """Search the rows that have a say, for a user's queries or else for every live row."""
+        """Search the rows that vote, for a user's queries or else for every live row."""
         among = self.weighted
         if queries is None:
             rows, count = self.snapshot.columns.live_rows(), self._voter_count(k, len(among) - 1)
@@ -256,7 +256,7 @@ class QueryEngine:
 
     @lazy
     def voter(self) -> Voter:
-        """The index's vote, among all the rows that have a say."""
+        """The index's vote, among all the rows that vote."""
         snapshot = self.voting_snapshot
         assert snapshot.vote is not None
         voters = snapshot.vote.weighted_labels(snapshot.columns).within(snapshot.segments)
@@ -264,7 +264,7 @@ class QueryEngine:
         return Voter(self.searcher, self.weighted, voters, snapshot.vote, snapshot.plan)
 
     def voting_rows(self, where: object) -> Selection:
-        """Select the rows that have a say and match a user's filter."""
+        """Select the rows that may vote and match a user's filter."""
         among = self.select(where)
         if among is self.searcher.live:
             return self.weighted
@@ -275,7 +275,7 @@ class QueryEngine:
         return among
 
     def voter_among(self, among: Selection) -> Voter:
-        """Return the index's vote among some of the rows that have a say."""
+        """Return the index's vote among some of the rows that vote."""
         if among is self.weighted:
             return self.voter
         return self._voters.get(among, lambda: self._filtered_voter(among))

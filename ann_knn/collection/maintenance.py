@@ -8,7 +8,7 @@ import numpy as np
 from ann_knn.calibration.auto import check_memory
 from ann_knn.calibration.tuner import Calibration
 from ann_knn.collection import build, changes, tables
-from ann_knn.collection.request import checked_config
+from ann_knn.collection.arguments import checked_config
 from ann_knn.collection.snapshot import MAX_UNCHECKED, Snapshot
 from ann_knn.config import IndexConfig
 from ann_knn.data import duplicates

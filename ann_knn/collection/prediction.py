@@ -214,8 +214,8 @@ def average(engine: QueryEngine, found: Neighbors, vote: Vote, names: Sequence[s
     return vote.average(found, partial(columns.targets, names), columns.weights)
 
 
-def estimate(engine: QueryEngine, values: Any, where: object) -> Array:
-    """Predict the index's own targets, for a user's queries or else for every stored row."""
+def estimate(engine: QueryEngine, values: Any, where: object, rows: Array | None = None) -> Array:
+    """Predict the index's targets for a user's queries, or else for some stored rows or all."""
     regression = engine.snapshot.source.regression
     if regression is None:
         raise InputError(
@@ -226,9 +226,10 @@ def estimate(engine: QueryEngine, values: Any, where: object) -> Array:
     if k < 1:
         raise InputError(NO_VOTERS)
     if values is None:
-        found = engine.search_stored(engine.snapshot.columns.live_rows(), k, among, False, True)
+        rows = engine.snapshot.columns.live_rows() if rows is None else rows
+        found = engine.search_stored(rows, k, among, shuffles_ties=True)
     else:
-        found = engine.search(engine.prepare_queries(values, as_rows=True), k, among, False, True)
-    vote = Vote(k, regression.weights, regression.temperature)
-    means = average(engine, found, vote, regression.columns)
+        queries = engine.prepare_queries(values, as_rows=True)
+        found = engine.search(queries, k, among, shuffles_ties=True)
+    means = average(engine, found, Vote.of_regression(regression), regression.columns)
     return means[:, 0] if len(regression.columns) == 1 else means

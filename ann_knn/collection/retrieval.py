@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ann_knn.collection.engine import QueryEngine
+from ann_knn.collection.state import State
 from ann_knn.config import MODES
 from ann_knn.data.neighbors import Neighbors
 from ann_knn.data.scanned import ScannedVectors
@@ -40,8 +41,8 @@ class Ranking(NamedTuple):
 Ranker = Callable[[Array, int], list[Ranking]]  # for some of the queries, to some depth
 
 
-def mode_for(engine: QueryEngine, mode: object, is_text: bool, has_words: bool) -> str:
-    """Return a user's mode, or the index's own. Vectors alone can only be searched as such."""
+def _mode_for(engine: QueryEngine, mode: object, is_text: bool, has_words: bool) -> str:
+    """A user's mode, or the index's own. Vectors alone can only be searched as such."""
     if mode is None:
         own = engine.snapshot.source.mode
         if has_words:
@@ -58,6 +59,32 @@ def mode_for(engine: QueryEngine, mode: object, is_text: bool, has_words: bool) 
 
 
 def search(
+    state: State,
+    values: Any,
+    k: object,
+    where: object,
+    exact: bool,
+    mode: object,
+    group_by: str | None,
+    text: Any,
+) -> Hits:
+    """Answer the arguments of `Index.search`."""
+    engine = state.engine
+    mode = _mode_for(engine, mode, text_values.is_text(values), text is not None)
+    if mode != "vector":
+        engine = state.with_keywords()
+    count, among = engine.checked_k(k), engine.select(where)
+    if mode == "vector" and group_by is None:
+        found = engine.search(engine.prepare_queries(values), count, among, exact)
+        return Hits(found, engine.snapshot.columns)
+    rankings = _rankings(engine, values, text, count, among, mode, group_by, exact)
+    if mode != "vector":
+        return _scored_hits(rankings, engine)
+    rows, _, distances = map(np.vstack, zip(*rankings, strict=True))
+    return Hits((rows, distances), engine.snapshot.columns)
+
+
+def _rankings(
     engine: QueryEngine,
     values: Any,
     text: Any,
@@ -66,8 +93,8 @@ def search(
     mode: str,
     group_by: str | None,
     exact: bool,
-) -> Hits:
-    """Search in one mode. `text` holds the words of queries whose `values` are vectors."""
+) -> list[Ranking]:
+    """`text` holds the words of queries whose `values` are vectors."""
     words = [] if mode == "vector" else text_values.listed(values if text is None else text)
     needs_vectors = mode != "keyword" or text is not None
     queries = engine.prepare_queries(values) if needs_vectors else None
@@ -87,16 +114,13 @@ def search(
         return list(map(_fused, by_keyword(some, depth), by_vector(some, depth)))
 
     rank = {"vector": by_vector, "keyword": by_keyword, "hybrid": by_both}[mode]
-    rankings = (
-        _first(rank, count, k)
-        if group_by is None
-        else _grouped(rank, count, k, engine, among, group_by)
-    )
-    if mode != "vector" and queries is not None:
-        rankings = [
-            _measured(engine, queries[at : at + 1], each) for at, each in enumerate(rankings)
-        ]
-    return _as_hits(rankings, engine)
+    if group_by is None:
+        rankings = _first(rank, count, k)
+    else:
+        rankings = _grouped(rank, count, k, engine, among, group_by)
+    if mode == "vector" or queries is None:
+        return rankings
+    return [_measured(engine, queries[at : at + 1], each) for at, each in enumerate(rankings)]
 
 
 def _nearest(found: Neighbors) -> list[Ranking]:
@@ -154,15 +178,13 @@ def _measured(engine: QueryEngine, query: Array, ranking: Ranking) -> Ranking:
         and isinstance(vectors, FullVectors)
         and not isinstance(vectors, ScannedVectors)
     ):
-        rows = ranking.rows[unknown]
-        found = vectors.rerank(query, rows[None], len(rows))
-        ranking.distances[np.flatnonzero(unknown)[rows.argsort()]] = found.distances[0][
-            found.rows[0].argsort()
-        ]
+        places = np.flatnonzero(unknown)[ranking.rows[unknown].argsort()]
+        (rows,), (distances,) = vectors.rerank(query, ranking.rows[None, places], len(places))
+        ranking.distances[places] = distances[rows.argsort()]
     return ranking
 
 
-def _as_hits(rankings: list[Ranking], engine: QueryEngine) -> Hits:
+def _scored_hits(rankings: list[Ranking], engine: QueryEngine) -> Hits:
     """A query that has fewer rows than another is filled up with one that was found, and masked."""
     counts = np.array([len(each.rows) for each in rankings], int)
     is_found = np.arange(counts.max(initial=0)) < counts[:, None]

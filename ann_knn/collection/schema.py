@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn.data.columns import Columns, are_records, is_one_record
+from ann_knn.data.columns import Columns
 from ann_knn.data.ids import text_as_uuids
+from ann_knn.data.records import are_records, is_one_record
 from ann_knn.data.values import Origin, is_text
 from ann_knn.search import filters
 from ann_knn.search.filters import Condition
+from ann_knn.support.texts import BOOLEANS, as_number
 from ann_knn.support.types import Array, Json
 
 INTEGER = re.compile(r"0|-?[1-9]\d{0,30}")
-BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Schema:
 
     def parse_ids(self, texts: list[str]) -> list[Any]:
         """Return the ids that typed words stand for."""
-        return list(texts) if self._columns.has_text_ids else list(map(_parse_number, texts))
+        return list(texts) if self._columns.has_text_ids else list(map(as_number, texts))
 
     def convert_ids(self, ids: Any) -> Any:
         """Return ids from a file or from JSON as text, UUIDs or integers, as the index has them."""
@@ -192,14 +193,6 @@ class Schema:
         from ann_knn.data.metadata.coercion import filtered_value
 
         return filtered_value(value, column)
-
-
-def _parse_number(text: str) -> object:
-    """Return the number that text spells, or else the text."""
-    for number in (int, float):
-        with suppress(ValueError):
-            return number(text)
-    return text
 
 
 def _integer(text: str) -> object:

@@ -129,7 +129,7 @@ class Snapshot:
         return self.vote.weighted_labels(self.columns).weights
 
     def select_weighted(self) -> Selection:
-        """Select the live rows that have a say. Those of weight zero are left out."""
+        """Select the live rows that vote. Those of weight zero are left out."""
         weights = self.row_weights()
         if weights is None or weights.all():
             return self.segments.select_live()

@@ -1,5 +1,6 @@
 """The one change that brings an index in step with a folder of documents."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,23 @@ import numpy as np
 from ann_knn.collection.changes import Add, Change, Remove
 from ann_knn.collection.snapshot import Snapshot
 from ann_knn.data.columns import Columns
-from ann_knn.documents import LINE, PASSAGE, SOURCE, Passages, passage_id
+from ann_knn.documents import LINE, PASSAGE, SOURCE, Passages, passage_id, read_passages
 from ann_knn.errors import InputError
 from ann_knn.results import Synced
 from ann_knn.support import texts
 from ann_knn.support.types import Json
 
 
-def plan(snapshot: Snapshot, passages: Passages) -> tuple[Change, Synced]:
+def plan(snapshot: Snapshot, folder: Path, encoding: str | None) -> tuple[Change, Synced]:
     """Work the change out, embedding only the texts that no stored passage has.
 
     Rows that are no passages stay, and so do those of documents that could not be read.
     """
+    embedder = snapshot.source.embedder
+    if embedder is None or embedder.for_images:
+        raise InputError("This index has no text model. Build one from the folder, with a model.")
     stored = _stored_passages(snapshot.columns)
+    passages = read_passages(folder, embedder, encoding)
     by_text = {record[texts.COLUMN]: row for row, record in stored.values()}
     inherited = _Inheritance([record for _, record in stored.values()], passages)
     ids, records = [], []

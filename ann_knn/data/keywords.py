@@ -175,21 +175,18 @@ class Bm25:
         """Return each row's score, which is zero if it has none of the query's words."""
         scores = np.zeros(len(self._damping), np.float32)
         for word in _inverted([query])[0]:
-            if sum(len(part.having(word)[0]) for part in self._parts) > COMMON_SHARE * len(scores):
-                scores += self._common.get(word, partial(self._for_all_rows, word))
+            lists = [part.having(word) for part in self._parts]
+            if sum(len(rows) for rows, _ in lists) > COMMON_SHARE * len(scores):
+                scores += self._common.get(word, partial(self._for_all_rows, lists))
             else:
-                rows, own = self._for_its_rows(word)
-                scores[rows] += own
+                self._added(scores, lists)
         return scores
 
-    def _for_all_rows(self, word: np.uint64) -> Array:
-        scores = np.zeros(len(self._damping), np.float32)
-        rows, scores_there = self._for_its_rows(word)
-        scores[rows] = scores_there
-        return scores
+    def _for_all_rows(self, lists: list[tuple[Array, Array]]) -> Array:
+        return self._added(np.zeros_like(self._damping), lists)
 
-    def _for_its_rows(self, word: np.uint64) -> tuple[Array, Array]:
-        lists = [part.having(word) for part in self._parts]
+    def _added(self, scores: Array, lists: list[tuple[Array, Array]]) -> Array:
+        """Add the scores of one word, given its rows and counts in each part."""
         rows = np.concatenate(
             [own + first for (own, _), first in zip(lists, self._firsts, strict=False)],
             dtype=np.intp,
@@ -197,7 +194,8 @@ class Bm25:
         counts = np.concatenate([counts for _, counts in lists], dtype=np.float32)
         having = len(rows) if self._live is None else np.count_nonzero(self._live[rows])
         rarity = float(np.log1p((self._rows - having + 0.5) / (having + 0.5)))
-        return rows, rarity * (K1 + 1) * counts / (counts + self._damping[rows])
+        scores[rows] += rarity * (K1 + 1) * counts / (counts + self._damping[rows])
+        return scores
 
 
 def _inverted(texts: Sequence[str | None]) -> tuple[Array, list[str]]:

@@ -39,20 +39,17 @@ class ScannedVectors(FullVectors):
 
     @property
     def values_a_row(self) -> int:
-        """How many values an average row stores."""
         if not self.is_sparse:
             return self.dimensions
         return max(1, ceil_divide(self.data.matrix.nnz, max(1, len(self))))
 
     def checked(self, values: Any, name: str) -> Any:
-        """Return a user's rows in the form of the stored ones."""
         if self.is_sparse:
             return SparseRows.from_values(values, name)
         allow_nan = self.metric == WITH_GAPS
         return validation.matrix(values, name, allow_vector=True, allow_nan=allow_nan)
 
     def append(self, values: Array) -> Self:
-        """Return a store with more rows."""
         rows: Any = self.prepare_queries(values, "new rows")
         if not self.is_sparse:
             data = self.spare.append(ROWS, self.data, rows)
@@ -64,15 +61,12 @@ class ScannedVectors(FullVectors):
         return True
 
     def can_hold(self, first_row: int) -> bool:
-        """Any row can be scanned."""
         return True
 
     def compress(self, mask: Array, on_disk: bool = False) -> Self:
-        """Return a copy of the rows that a mask marks."""
         return self._with_each(lambda _, rows: rows[np.flatnonzero(mask)], shared=False)
 
     def streamed(self, mask: Array) -> Self:
-        """Return a copy, as `compress` does."""
         return self.compress(mask)
 
     def refitted(self) -> Self:
@@ -80,7 +74,6 @@ class ScannedVectors(FullVectors):
         return self
 
     def restandardize(self, weights: Array | None) -> Self:
-        """Standardise by the rows as they are now."""
         assert self.given is not None
         return self.of(self.given, self.metric, self.metric_params, Scaler.fit(self.given, weights))
 
@@ -89,7 +82,6 @@ class ScannedVectors(FullVectors):
         return self.data[rows.ravel()].matrix if self.is_sparse else super().originals(rows)
 
     def separations(self, rows: Array, found: Neighbors) -> Array:
-        """Return distances from rows to their neighbours that grow in step with the difference."""
         if self.metric != "dot":
             return super().separations(rows, found)
         own = self.data[np.repeat(rows, found.rows.shape[1])]

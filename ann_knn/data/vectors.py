@@ -153,7 +153,6 @@ class FullVectors(VectorStore):
         return len(self.data)
 
     def full(self, purpose: str) -> Self:
-        """Return this store."""
         return self
 
     @property
@@ -317,7 +316,6 @@ class CodesOnly(VectorStore):
         return self.rows
 
     def full(self, purpose: str) -> FullVectors:
-        """Refuse, as there are no rows."""
         raise InputError(
             f"A compact index keeps no vectors, so it cannot {purpose}. Build it without ",
             Option("compact"),

@@ -142,7 +142,7 @@ class TrueTargets:
         columns, regression = engine.snapshot.columns, engine.snapshot.source.regression
         assert regression is not None
         self.values = checked_targets(y_test, count)
-        self._vote = Vote(regression.k, regression.weights, regression.temperature)
+        self._vote = Vote.of_regression(regression)
         self._stored, self._weights = partial(columns.targets, regression.columns), columns.weights
 
     def predicted(self, found: Neighbors) -> Array:

@@ -1,6 +1,6 @@
 """Likely wrong labels, duplicates and leaks, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -64,16 +64,7 @@ class Finding:
 
     def to_dict(self) -> Json:
         """Return it as `--json` prints it."""
-        return {
-            "finding": self.finding,
-            "id": self.id,
-            "label": self.label,
-            "score": self.score,
-            "suggested": self.suggested,
-            "other_id": self.other_id,
-            "other_label": self.other_label,
-            "distance": self.distance,
-        }
+        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -101,12 +92,7 @@ class Audit:
 
     def to_dict(self) -> Json:
         """Return it as `--json` prints it."""
-        return {
-            "rows": self.rows,
-            "labels": [finding.to_dict() for finding in self.labels],
-            "duplicates": [finding.to_dict() for finding in self.duplicates],
-            "leaks": None if self.leaks is None else [finding.to_dict() for finding in self.leaks],
-        }
+        return asdict(self)
 
 
 class Pairs(NamedTuple):

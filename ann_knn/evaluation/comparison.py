@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ann_knn.collection.arguments import checked_config
 from ann_knn.collection.choices import NO_ROWS, Data, Space, candidate_metrics, choose_space
-from ann_knn.collection.request import checked_config
 from ann_knn.collection.snapshot import Source
 from ann_knn.config import (
     DEFAULT_AGREEMENT,
@@ -22,7 +22,6 @@ from ann_knn.config import (
     LEARNED,
     WITH_GAPS,
     IndexConfig,
-    Regression,
     VoteOptions,
     Weights,
     resolve_k,
@@ -38,7 +37,6 @@ from ann_knn.errors import InputError
 from ann_knn.evaluation import summary
 from ann_knn.evaluation.advice import advise_distance, advise_vote
 from ann_knn.evaluation.answers import checked_targets
-from ann_knn.evaluation.baselines import one_hot
 from ann_knn.evaluation.candidates import Comparison, candidate_kinds, named_kinds, other_metrics
 from ann_knn.evaluation.examples import shown_from, with_examples
 from ann_knn.evaluation.report import AtK, Report
@@ -198,7 +196,8 @@ def evaluate(
         results.append(
             [list(comparison.results(name, test, all_levels)) for name in steps(kinds, "Kinds")]
         )
-        baselines.append(_baselines(test, space, part, tested) if vote else {})
+        training = part.data.cells_at if space.table else space.X.__getitem__
+        baselines.append(test.baselines(training, part.X_test) if vote else {})
         if part is first:
             report = test.outline(goal, repeats)
             if selected and not target:
@@ -264,20 +263,11 @@ def _comparison(space: Space, part: Split, config: IndexConfig, vote: Vote | Non
     if vote and isinstance(answers, np.ndarray):
         targets = {f"{TARGET}{place}": column for place, column in enumerate(answers.T)}
         columns = Columns.from_values(len(X), metadata=targets)
-        regression, vote = Regression(list(targets), vote.k, vote.weights, vote.temperature), None
+        regression, vote = vote.for_targets(list(targets)), None
     if space.table:
         columns = with_cells(columns, {}, space.is_learned)
     return Comparison(
         vectors, columns, config, vote, Source(table=space.table, regression=regression)
-    )
-
-
-def _baselines(test: TestSet, space: Space, part: Split, tested: Any) -> dict[str, float]:
-    if (table := space.table) is None:
-        return test.baselines(space.X.__getitem__, test.vectors.checked(tested, "The test data"))
-    return test.baselines(
-        lambda rows: one_hot(table, part.data.take(rows).cells or {}),
-        one_hot(table, table.cells_of(part.X_test)),
     )
 
 

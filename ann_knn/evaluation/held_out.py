@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ann_knn.collection.engine import QueryEngine
-from ann_knn.collection.prediction import average
+from ann_knn.collection.prediction import estimate
 from ann_knn.data.table.mapping import unseen_rows
 from ann_knn.index import Index
 from ann_knn.support.types import Json
-from ann_knn.voting.vote import Vote
 from ann_knn.voting.voters import are_same
 
 SAMPLE = 2000
@@ -30,10 +29,8 @@ def held_out_scores(index: Index) -> Json | None:
     nearest = engine.search_stored(rows, 1, engine.weighted)
     facts = {"rows": len(rows), "copies": int(np.count_nonzero(nearest.distances == 0))}
     if regression:
-        found = engine.search_stored(rows, regression.k, engine.weighted, shuffles_ties=True)
-        vote = Vote(regression.k, regression.weights, regression.temperature)
         targets = columns.targets(regression.columns, rows)
-        errors = average(engine, found, vote, regression.columns) - targets
+        errors = estimate(engine, None, None, rows).reshape(targets.shape) - targets
         rmse, spread = np.sqrt((errors**2).mean()), np.sqrt(targets.var(axis=0).mean())
         return facts | {"rmse": float(rmse), "mean": float(spread)}
     voter, codes = engine.voter, columns.require_labels().codes

@@ -41,7 +41,7 @@ class Relevance(NamedTuple):
 
     def to_dict(self) -> Json:
         """Return it as `--json` prints it."""
-        return {"modes": self.modes, "queries": self.queries, "missing": self.missing}
+        return self._asdict()
 
 
 def evaluate_relevance(

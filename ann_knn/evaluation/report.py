@@ -1,6 +1,6 @@
 """The result of an evaluation. Figures that need labels are None without them."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from ann_knn.evaluation.quality import Quality
@@ -66,33 +66,7 @@ class Result:
 
     def to_dict(self) -> Json:
         """Return it as `--json` prints it."""
-        return {
-            "kind": self.kind,
-            "target": self.target,
-            "settings": self.settings,
-            "recall": self.recall,
-            "recall_interval": self.recall_interval,
-            "queries_per_second": self.queries_per_second,
-            "latency_ms": self.latency_ms,
-            "build_seconds": self.build_seconds,
-            "bytes": self.bytes,
-            "speedup": self.speedup,
-            "accuracy": self.accuracy,
-            "accuracy_interval": self.accuracy_interval,
-            "accuracy_variance": self.accuracy_variance,
-            "accuracy_difference": self.accuracy_difference,
-            "accuracy_difference_interval": self.accuracy_difference_interval,
-            "agreement": self.agreement,
-            "agreement_interval": self.agreement_interval,
-            "rmse": self.rmse,
-            "mae": self.mae,
-            "r2": self.r2,
-            "f1_macro": self.f1_macro,
-            "f1_weighted": self.f1_weighted,
-            "f1_per_class": self.f1_per_class,
-            "loses_most": self.loses_most,
-            "confusions": self.confusions,
-        }
+        return {name: value for name, value in asdict(self).items() if name != "fell_back"}
 
 
 class AtK(NamedTuple):
@@ -103,16 +77,6 @@ class AtK(NamedTuple):
     f1_macro: float
     training_accuracy: float  # each training row leaving itself out
     asked: bool  # by the user, rather than added to fill a plot
-
-    def to_dict(self) -> Json:
-        """Return it as `--json` prints it."""
-        return {
-            "k": self.k,
-            "accuracy": self.accuracy,
-            "f1_macro": self.f1_macro,
-            "training_accuracy": self.training_accuracy,
-            "asked": self.asked,
-        }
 
 
 class ConfidenceBin(NamedTuple):
@@ -141,17 +105,9 @@ class Confidence(NamedTuple):
 
     def to_dict(self) -> Json:
         """Return it as `--json` prints it."""
-        return {
-            "log_loss": self.log_loss,
-            "calibration_error": self.calibration_error,
-            "reliability": [
-                {"confidence": confidence, "accuracy": accuracy, "rows": rows}
-                for confidence, accuracy, rows in self.reliability
-            ],
-            "by_min_confidence": [
-                {"min_confidence": least, "labelled": labelled, "accuracy": accuracy}
-                for least, labelled, accuracy in self.by_min_confidence
-            ],
+        return self._asdict() | {
+            "reliability": [each._asdict() for each in self.reliability],
+            "by_min_confidence": [each._asdict() for each in self.by_min_confidence],
         }
 
 
@@ -162,10 +118,6 @@ class Advice(NamedTuple):
     accuracy: float
     against: float  # the accuracy of the present options on the same rows
 
-    def to_dict(self) -> Json:
-        """Return it as `--json` prints it."""
-        return {"options": self.options, "accuracy": self.accuracy, "against": self.against}
-
 
 class Miss(NamedTuple):
     """A promise that a saved index did not keep on the test rows."""
@@ -174,15 +126,6 @@ class Miss(NamedTuple):
     promised: float
     measured: float
     significant: bool  # whether the whole 95% interval lies below the promise
-
-    def to_dict(self) -> Json:
-        """Return it as `--json` prints it."""
-        return {
-            "figure": self.figure,
-            "promised": self.promised,
-            "measured": self.measured,
-            "significant": self.significant,
-        }
 
 
 @dataclass(frozen=True)
@@ -291,11 +234,11 @@ class Report:
             "recommended": self.recommended,
             "command": self.command,
             "results": [result.to_dict() for result in self.results],
-            "by_k": [at.to_dict() for at in self.by_k],
-            "advice": [advice.to_dict() for advice in self.advice],
+            "by_k": [at._asdict() for at in self.by_k],
+            "advice": [advice._asdict() for advice in self.advice],
             "confidence": None if self.confidence is None else self.confidence.to_dict(),
             "copies": self.copies,
             "accuracy_without_copies": self.accuracy_without_copies,
             "rmse_without_copies": self.rmse_without_copies,
-            "missed": [miss.to_dict() for miss in self.missed],
+            "missed": [miss._asdict() for miss in self.missed],
         }

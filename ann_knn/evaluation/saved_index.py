@@ -13,7 +13,6 @@ from ann_knn.config import IndexConfig
 from ann_knn.data.vectors import CodesOnly, FullVectors, VectorStore
 from ann_knn.errors import InputError, Option
 from ann_knn.evaluation import summary
-from ann_knn.evaluation.baselines import one_hot
 from ann_knn.evaluation.examples import shown_from, with_examples
 from ann_knn.evaluation.quality import Example
 from ann_knn.evaluation.report import Report
@@ -72,14 +71,10 @@ def evaluate_index(
     )
     if not predicts:
         return report
-    if (table := source.table) is None:
-        training = rows.data if rows.given is None else rows.given
-        baselines = test.baselines(training.__getitem__, rows.checked(tested, "The test data"))
-    else:
-        baselines = test.baselines(
-            lambda some: one_hot(table, table.stored_cells(snapshot.columns, some)),
-            one_hot(table, table.cells_of(X_test)),
-        )
+    training: Any = (rows.data if rows.given is None else rows.given).__getitem__
+    if source.table is not None:
+        training = partial(source.table.stored_cells, snapshot.columns)
+    baselines = test.baselines(training, X_test)
     shown = partial(_stored_example, snapshot, rows, report)
     tested = shown_from(X_test, columns=report.columns)
     return with_examples(replace(report, baselines=baselines), shown, tested)

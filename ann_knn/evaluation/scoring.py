@@ -52,7 +52,7 @@ class TestSet:
         self.vote = exact.vote
         self._weighted = self.vote or exact.source.regression
         self.k = validation.neighbor_count((self._weighted or exact.config).k, len(engine))
-        self.X = self.vectors.checked(X_test, "The test data")
+        self._all_rows = self.X = self.vectors.checked(X_test, "The test data")
         self._all_queries = self.queries = self.vectors.prepare_queries(self.X)
         self.labels = TrueLabels(engine, y_test, len(self.X)) if self.vote else None
         self.targets = TrueTargets(engine, y_test, len(self.X)) if exact.source.regression else None
@@ -69,20 +69,24 @@ class TestSet:
         assert self.labels is not None
         return self.labels.tally(vote, self.truth, self.queries)
 
-    def baselines(self, training: Callable[[Array], Any], tested: Any) -> dict[str, float]:
-        """Score simpler models, given the features of training rows and of all test rows."""
+    def baselines(self, training: Callable[[Array], Any], X_test: Any) -> dict[str, float]:
+        """Score simpler models. `training` gives some rows, as cells under a learned metric."""
         snapshot = self._engine.snapshot
+        table, tested = snapshot.source.table, self._all_rows
+        if table is not None:
+            tested = baselines.one_hot(table, table.cells_of(X_test))
         rows, regression = snapshot.columns.weighted_rows(), snapshot.source.regression
         classes = len(snapshot.columns.require_labels().classes) if self.labels else 1
         features = self.vectors.values_a_row if is_sparse(tested) else tested.shape[1]
         rows = rows[baselines.training_sample(len(rows), features, classes, snapshot.config.seed)]
+        X = training(rows) if table is None else baselines.one_hot(table, training(rows))
         if self.labels:
             codes = snapshot.columns.require_labels().codes[rows]
             tested = tested[self.labels.rows]
-            return baselines.accuracies(training(rows), codes, tested, self.labels.codes)
+            return baselines.accuracies(X, codes, tested, self.labels.codes)
         if self.targets and regression:
             targets = snapshot.columns.targets(regression.columns, rows)
-            return baselines.errors(training(rows), targets, tested, self.targets.values)
+            return baselines.errors(X, targets, tested, self.targets.values)
         return {}
 
     def outline(self, goal: dict[str, float], repeats: int) -> Report:

@@ -142,11 +142,8 @@ class Searcher:
         # The stopping rules were calibrated on so many neighbours, and need no fewer.
         depth = min(params.k, len(among) if with_added else among.indexed)
         if depth > k:
-            return (
-                self._approximate(request._replace(k=depth, ranked=True), with_added)
-                .first(k)
-                .copy()
-            )
+            deeper = request._replace(k=depth, ranked=True)
+            return self._approximate(deeper, with_added).first(k).copy()
         attempt = self.segments.kind.search(kind_request(self.segments, request, with_added))
         exact = request._replace(params=EXACT)
         retry = self._search_with_added if with_added else self._search_indexed

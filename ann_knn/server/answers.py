@@ -6,6 +6,7 @@ import numpy as np
 
 from ann_knn.errors import InputError
 from ann_knn.index import Index
+from ann_knn.results import ScoredHits
 from ann_knn.server import schemas
 from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array, Json
@@ -41,7 +42,7 @@ def search(index: Index, body: schemas.Search) -> Json:
             for query, count in enumerate(counts)
         ],
     }
-    if body.texts and (body.mode or ("hybrid" if words else index.schema.mode)) != "vector":
+    if isinstance(hits, ScoredHits):
         answer["scores"] = lists(hits.scores)
     return answer
 

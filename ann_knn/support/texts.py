@@ -1,5 +1,6 @@
 """Input that is text, in whatever a user holds it."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ann_knn.errors import InputError
 COLUMN = "text"  # the metadata column in which an index keeps its rows' texts
 # What people and programs write in a cell that has no value.
 MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none")
+BOOLEANS = {"true": True, "false": False}
 
 
 def is_text(values: Any) -> bool:
@@ -35,6 +37,14 @@ def listed(values: Any) -> list[str]:
         if not text.isascii() and text.encode(errors="replace").decode() != text:
             raise InputError(f"Text {row} (counting from 0) has bytes that were never decoded.")
     return [str(text) if isinstance(text, np.str_) else text for text in texts]
+
+
+def as_number(text: str) -> object:
+    """Return the number that text spells, or else the text."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return text
 
 
 def _only_column(values: Any) -> Any:

@@ -79,9 +79,7 @@ class ClassMeans:
         if vectors.dimensions > MAX_DIMENSIONS or len(rows) < classes + MIN_FREEDOM:
             return None
         for spread in spreads[:1]:
-            is_same = np.array_equal(spread.rows, rows) and np.array_equal(
-                spread.codes, codes[rows]
-            )
+            is_same = np.array_equal([spread.rows, spread.codes], [rows, codes[rows]])
             if is_same and len(spread.sums) == classes:
                 break
         else:

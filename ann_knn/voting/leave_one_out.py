@@ -9,6 +9,7 @@ from ann_knn.kinds.params import Params
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
+from ann_knn.support.batching import HELD_NEIGHBORS
 from ann_knn.support.progress import step
 from ann_knn.support.types import Array
 from ann_knn.voting.probabilities import SPARE_DEPTH, ProbabilityModel, twin_share, twins
@@ -16,7 +17,6 @@ from ann_knn.voting.terms import Queries
 from ann_knn.voting.voters import WeightedLabels
 
 SAMPLE = 10_000  # rows, which fix a coverage of 0.9 to within about 0.003
-MAX_NEIGHBORS = 4_000_000  # held at once, over all the sampled rows
 DEEPENING, DEEPEST = 8, 1000
 ENOUGH_USABLE = 0.25  # of the rows must have k neighbours that are not their twins
 
@@ -42,7 +42,7 @@ def fit_probabilities(
     with step("Fitting probabilities"):
         while most >= k:
             depth = min(depth, most)
-            rows = rows[: max(1, MAX_NEIGHBORS // depth)]
+            rows = rows[: max(1, HELD_NEIGHBORS // depth)]
             found = search_stored(searcher, rows, depth, params(depth), among, shuffles_ties=True)
             others = np.count_nonzero(~twins(found.distances, twin_share(metric)), axis=1)
             if (

@@ -1,4 +1,4 @@
-"""The vote that the training rows speak for. Test rows have no say."""
+"""The vote that the training rows speak for. Test rows do not count."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from ann_knn.data.scanned import store
 from ann_knn.kinds.params import EXACT
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
-from ann_knn.support.batching import ceil_divide
+from ann_knn.support.batching import HELD_NEIGHBORS, ceil_divide
 from ann_knn.support.streams import Rows
 from ann_knn.support.types import Array, Json
 from ann_knn.voting.probabilities import SPARE_DEPTH, ProbabilityModel, neighbors_for
@@ -28,7 +28,6 @@ K_GRID = (1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 45, 65, 101)
 ROWS_A_NEIGHBOR = 4  # no k on the grid reaches past a quarter of the rows
 LARGEST_QUICK_K = 200
 MIN_ROWS = 3
-MAX_NEIGHBORS = 4_000_000  # held at once, over all the queries
 GROUP_FOLDS = 5  # one group in this many is asked about
 OWN_WEIGHT = 4  # of a k's own score, beside 1 for each k next to it
 TEMPERATURES = (1 / 8, 1 / 4, 1 / 2)  # for targets, times the usual distance to a tenth neighbour
@@ -164,7 +163,7 @@ class ModelSelector:
 
         The sample is in random order, which settles ties as the chosen vote will.
         """
-        rows, asked = self._sample(size.rows, max(1, min(size.queries, MAX_NEIGHBORS // depth)))
+        rows, asked = self._sample(size.rows, max(1, min(size.queries, HELD_NEIGHBORS // depth)))
         sample = self.X[rows]
         scaler = Scaler.fit(sample) if standardize else None
         vectors = store(sample, metric, scaler, metric_params=self.metric_params)
@@ -174,10 +173,8 @@ class ModelSelector:
         searcher = Searcher(auto.train(vectors, config).segments)
         if isinstance(asked, slice):
             own, asked = np.arange(len(rows))[asked], rows[asked]
-            found, queries = (
-                search_stored(searcher, own, depth, EXACT),
-                Queries.stored(vectors, own),
-            )
+            queries = Queries.stored(vectors, own)
+            found = search_stored(searcher, own, depth, EXACT)
         else:
             queries = Queries(vectors.prepare_queries(self.X[asked]))
             found = searcher.search_all(queries.values, depth, EXACT)

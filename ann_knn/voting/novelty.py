@@ -9,12 +9,12 @@ from ann_knn.kinds.params import Params
 from ann_knn.search.leave_one_out import search_stored
 from ann_knn.search.searcher import Searcher
 from ann_knn.search.segments import Selection
+from ann_knn.support.batching import HELD_NEIGHBORS
 from ann_knn.support.types import Array
 
 NEIGHBORS = 2  # one stray row should not make a query look familiar; more blur small classes
 SAMPLE = 5000  # rows to calibrate on
 FIRST_DEPTH, DEEPENING = 256, 8  # neighbours to look through, for groups of up to half as many
-MAX_NEIGHBORS = 4_000_000  # held at once, over all the sampled rows
 MIN_GROUPS = 20  # a group that holds more than one row in this many is a cluster
 # Among rows drawn independently, a jump in distance of this many doublings of the neighbour count
 # follows the nearest row with a chance of 2**-7, and follows later ones far more seldom.
@@ -36,7 +36,7 @@ def novelty_of_stored_rows(
     depth = FIRST_DEPTH
     while True:
         depth = min(depth, most)
-        rows = rows[: max(1, MAX_NEIGHBORS // depth)]
+        rows = rows[: max(1, HELD_NEIGHBORS // depth)]
         deeper = searcher.segments.params_for(depth, params)
         found = search_stored(searcher, rows, depth, deeper, among)
         separations = vectors.separations(rows, found)

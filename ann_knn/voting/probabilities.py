@@ -30,7 +30,7 @@ NEIGHBORS, MIN_NEIGHBORS = 50, 2
 ROWS_A_NEIGHBOR = 4  # a small index uses fewer, so that they stay near
 SPARE_DEPTH = 2  # times the neighbours are searched for, so that twins can be left out
 # A twin is this many times nearer than the last neighbour. A query that repeats a stored row is far
-# easier than a new one, so each sort has coefficients and thresholds of its own.
+# easier than a new one, so each type has coefficients and thresholds of its own.
 TWIN_RATIO = 20
 NEW, REPEAT = 0, 1
 
@@ -99,7 +99,7 @@ class ProbabilityModel:
     lowest_prior : float
         That of the rarest class in the fit, which says nothing about classes that are rarer still.
     thresholds : ndarray of shape (2, LEVELS)
-        For each sort of query, the probability that the true class falls below at each rate.
+        For each type of query, the probability that the true class falls below at each rate.
     steepness : float
         The power of the distance that scores a query beside a rare class. Zero turns that off.
     doubt : Doubt or None

@@ -10,6 +10,7 @@ import numpy as np
 
 from ann_knn.calibration.ground_truth import DEEPEST_GROUP, GroundTruth
 from ann_knn.calibration.validation import ValidationSet
+from ann_knn.support.batching import places_in_runs
 from ann_knn.support.types import Array
 
 # Rare classes are topped up with more of their rows, to this many queries each and in all.
@@ -72,7 +73,6 @@ def _rows_of_rare_classes(codes: Array, asked: Array, rng: np.random.Generator) 
     others = rng.permutation(np.setdiff1d(np.arange(len(codes)), asked))
     others = others[np.argsort(codes[others], kind="stable")]
     classes = codes[others]
-    place_in_class = np.arange(len(others)) - np.searchsorted(classes, classes)
-    count_before = counts[classes] + place_in_class
+    count_before = counts[classes] + places_in_runs(classes)
     neediest = np.argsort(count_before, kind="stable")[:MAX_EXTRA_QUERIES]
     return np.sort(others[neediest[count_before[neediest] < CLASS_QUERIES]])

@@ -10,7 +10,6 @@ import numpy as np
 
 from ann_knn import kernel
 from ann_knn.data.metrics import normalize
-from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors, VectorStore
 from ann_knn.support import threads
 from ann_knn.support.batching import chunks
@@ -49,8 +48,7 @@ class Queries(NamedTuple):
 
 def have_terms(vectors: VectorStore | None, k: int) -> bool:
     """Say whether a vote of k among these rows can use the terms."""
-    is_dense = isinstance(vectors, FullVectors) and not isinstance(vectors, ScannedVectors)
-    if not (is_dense and isinstance(vectors, FullVectors) and isinstance(vectors.data, np.ndarray)):
+    if type(vectors) is not FullVectors or not isinstance(vectors.data, np.ndarray):
         return False
     return vectors.metric in METRICS and MIN_NEIGHBORS <= k <= MAX_NEIGHBORS
 

@@ -1,4 +1,4 @@
-"""How much say each neighbour has."""
+"""The weight of each neighbour in a vote."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,7 @@ from ann_knn.config import (
     DEFAULT_AGREEMENT,
     DEFAULT_TEMPERATURE,
     ClassWeight,
+    Regression,
     VoteOptions,
     Weights,
 )
@@ -56,6 +57,15 @@ class Vote:
             shuffles_ties=options.shuffle_ties or options.weights == CALIBRATED,
         )
 
+    @classmethod
+    def of_regression(cls, regression: Regression) -> Self:
+        """Return the vote that averages an index's targets."""
+        return cls(regression.k, regression.weights, regression.temperature)
+
+    def for_targets(self, columns: list[str]) -> Regression:
+        """Return the regression that averages these columns by this vote."""
+        return Regression(columns, self.k, self.weights, self.temperature)
+
     def to_options(self) -> VoteOptions:
         """Return the options that give this vote."""
         return VoteOptions(self.weights, self.temperature, self.agreement, self.class_weight)
@@ -97,8 +107,7 @@ class Vote:
         if self.is_calibrated:
             assert self.model is not None
             return self.model.tally(found, voters, queries)
-        is_plain = not self.needs_distances and voters.weights is None
-        weights = None if is_plain else self.neighbor_weights(found, voters.weights)
+        weights = self._unequal_weights(found, voters)
         codes = voters.labels.codes.take(found.rows)
         if not voters.labels.has_outputs:
             return Tally.of(codes, weights, len(voters.labels.classes))
@@ -110,11 +119,14 @@ class Vote:
         """Do the same for one query, where rows have one label each."""
         if self.is_calibrated:
             return self.tally(found, voters, Queries(query.reshape(1, -1)))
-        is_plain = not self.needs_distances and voters.weights is None
-        weights = (
-            None if is_plain else self.neighbor_weights(found.first(self.k), voters.weights)[0]
-        )
-        return SingleTally(voters.labels.codes.take(found.rows[0, : self.k]), weights)
+        weights = self._unequal_weights(found, voters)
+        codes = voters.labels.codes.take(found.rows[0, : self.k])
+        return SingleTally(codes, None if weights is None else weights[0])
+
+    def _unequal_weights(self, found: Neighbors, voters: WeightedLabels) -> Array | None:
+        if not self.needs_distances and voters.weights is None:
+            return None
+        return self.neighbor_weights(found.first(self.k), voters.weights)
 
     def average(
         self, found: Neighbors, targets_at: Callable[[Array], Array], row_weights: Array | None
@@ -126,7 +138,7 @@ class Vote:
         return np.asarray(totals / weights.sum(axis=1, keepdims=True))
 
     def neighbor_weights(self, found: Neighbors, row_weights: Array | None) -> Array:
-        """Return each neighbour's say, by its distance and its own weight."""
+        """Return each neighbour's weight, by its distance and its own weight."""
         weights = self._by_distance(found.distances)
         if row_weights is None:
             return weights

@@ -166,9 +166,13 @@ def test_no_acknowledged_change_is_lost_to_a_kill(path, monkeypatch):
                     step(index, index.snapshot.changes)
                     acknowledged.value = index.snapshot.changes
 
-    for _ in range(25):
+    for round_ in range(25):
         child = in_child(write)
-        time.sleep(rng.uniform(0, 0.15))
+        # Half the kills may come while it opens the file, and half after some changes.
+        wanted = model.snapshot.changes + 2 if round_ % 2 else 0
+        while acknowledged.value < wanted and child.is_alive():
+            time.sleep(0.001)
+        time.sleep(rng.uniform(0, 0.1))
         child.kill()
         child.join()
         assert child.exitcode == -signal.SIGKILL

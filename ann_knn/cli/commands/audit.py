@@ -43,7 +43,7 @@ def audit(
     show: o.Show = None,
     top: Annotated[
         int | None,
-        Option(metavar="N", help="The most of each sort: 10 in a table, and all elsewhere."),
+        Option(metavar="N", help="The most of each type: 10 in a table, and all elsewhere."),
     ] = None,
     output: o.Output = None,
     as_json: o.Json = False,

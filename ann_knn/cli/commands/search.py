@@ -1,7 +1,7 @@
 """`ann-knn search`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -101,25 +101,30 @@ def search(
                 return hits, hits.counts
 
             def batches() -> Iterator[writing.Batch]:
+                cells_a_query = max(count, 1) if radius is None else RADIUS_CELLS
                 for rows, names in queries:
-                    for part in chunks(
-                        len(rows), max(count, 1) if radius is None else RADIUS_CELLS
-                    ):
-                        hits, counts = find(rows[part])
-                        asked = np.repeat(np.arange(len(counts)), counts)
-                        kept = np.flatnonzero(~np.ma.getmaskarray(hits.ids))
-                        is_scored = rows.dtype == object and rows.ndim == 1 and not by_id
-                        batch: writing.Batch = {
-                            "query": names[part][asked],
-                            "rank": 1 + np.arange(len(asked)) - np.searchsorted(asked, asked),
-                            "id": np.asarray(hits.ids).ravel()[kept],
-                        }
-                        name, figures = (
-                            ("score", hits.scores) if is_scored else ("distance", hits.distances)
-                        )
-                        batch[name] = np.asarray(figures).ravel()[kept]
-                        for name, values in showing.stored_values(hits, shown).items():
-                            batch[showing.title(name, batch)] = [values[place] for place in kept]
-                        yield batch
+                    for part in chunks(len(rows), cells_a_query):
+                        yield _columns(*find(rows[part]), names[part], shown)
 
             writing.write(batches(), output, as_json)
+
+
+def _columns(hits: "Hits", counts: "Array", names: "Array", shown: list[str]) -> dict[str, Any]:
+    """A line for each hit of the queries that have these names."""
+    import numpy as np
+
+    from ann_knn.cli import showing
+    from ann_knn.results import ScoredHits
+    from ann_knn.support.batching import places_in_runs
+
+    asked = np.repeat(np.arange(len(counts)), counts)
+    kept = np.flatnonzero(~np.ma.getmaskarray(hits.ids))
+    figures = (
+        {"score": hits.scores} if isinstance(hits, ScoredHits) else {"distance": hits.distances}
+    )
+    columns: dict[str, Any] = {"query": names[asked], "rank": 1 + places_in_runs(asked)}
+    for name, values in ({"id": hits.ids} | figures).items():
+        columns[name] = np.asarray(values).ravel()[kept]
+    for name, stored in showing.stored_values(hits, shown).items():
+        columns[showing.title(name, columns)] = [stored[place] for place in kept]
+    return columns

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ann_knn.data.columns import is_one_record
+from ann_knn.data.records import is_one_record
 from ann_knn.errors import InputError
 from ann_knn.support import named_columns, texts, validation
 from ann_knn.support.batching import spaced
@@ -16,7 +16,6 @@ from ann_knn.support.types import Array
 
 Cells = dict[str, Array]  # each column holds numbers, or objects with None for a gap
 
-BOOLEANS = {"true": 1.0, "false": 0.0}
 MAX_NUMBERED_CATEGORIES = 20  # text with more different numbers than this is a measurement
 ID_NAME = re.compile(r"(?i:(.*[_ ])?(id|index)|unnamed: 0)|.*[a-z](Id|ID)")
 COUNTER_NAME = re.compile(r"(?i)x?\d*|(.*[_ ])?(row|no|nr|num|number|idx|key|serial)\.?|#")
@@ -90,8 +89,8 @@ def _number(cell: Any, name: str, row: int) -> float:
 
 
 def _parsed(text: str) -> float:
-    if text in texts.MISSING or text.lower() in BOOLEANS:
-        return BOOLEANS.get(text.lower(), np.nan)
+    if text in texts.MISSING or text.lower() in texts.BOOLEANS:
+        return float(texts.BOOLEANS.get(text.lower(), np.nan))
     try:
         return float(text)
     except ValueError:

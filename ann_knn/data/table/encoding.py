@@ -91,7 +91,7 @@ def bin_edges(numbers: Array, bins: int) -> Array:
     if len(values) <= bins + 1 and counts.min() > beside:
         return values
     places = np.linspace(beside, len(ordered) - 1 - beside, bins + 1).round().astype(int)
-    inner = ordered[1:-1]  # the two extremes have no say
+    inner = ordered[1:-1]  # the two extremes do not count
     low, high = inner.take(places - beside, mode="clip"), inner.take(places + 1, mode="clip")
     return np.unique(_roundest(low, high))
 

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ann_knn.data.columns import Columns, metadata_columns
+from ann_knn.data.columns import Columns
+from ann_knn.data.records import metadata_columns
 from ann_knn.data.table import nca
 from ann_knn.data.table.cells import (
     Cells,

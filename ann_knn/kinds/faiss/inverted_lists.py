@@ -62,9 +62,8 @@ class InvertedLists(FaissKind):
             more = self._scan(points, np.where(is_new, lists, NO_LIST), squared, probe.length)
             scores[active], rows[active] = _merged((scores[active], rows[active]), more)
             scanned[active] = needed[goes_on]
-            active = active[
-                needed[goes_on] == known
-            ]  # the others have nearer rows now, if anything
+            # The others have nearer rows now, if anything.
+            active = active[needed[goes_on] == known]
             if known == total or not len(active):
                 break
             known = min(WIDENING * known, total)

@@ -20,7 +20,6 @@ class Ivf(InvertedLists):
 
     @classmethod
     def design(cls, training: TrainingSet) -> Design:
-        """Cluster a sample."""
         lists = clustering.list_count(len(training.vectors), LISTS_FACTOR)
         sample = training.sample(SAMPLE_A_LIST * lists)
         quantizer = clustering.coarse_quantizer(sample, lists, training.seed)

@@ -66,7 +66,6 @@ class Pq(FaissKind):
 
     @classmethod
     def design(cls, training: TrainingSet) -> Design:
-        """Choose the projection, and train the codebooks."""
         basis, codes = cls._basis_and_codes(training)
         index = faiss.IndexPQFastScan(len(basis), codes, BITS)
         train_codebooks(index, projection_on(basis)(training.sample(SAMPLE)), training.seed)

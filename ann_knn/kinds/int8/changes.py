@@ -14,7 +14,7 @@ from ann_knn.kinds.int8.slots import EMPTY_SLOT
 from ann_knn.kinds.request import Additions
 from ann_knn.support import allocation
 from ann_knn.support.allocation import SpareCapacity
-from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.batching import LARGE_CELLS, chunks, places_in_runs
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
@@ -58,10 +58,10 @@ def add(lists: Lists, before: AddedBlocks, vectors: FullVectors) -> AddedBlocks:
     grow("rows", np.full((new_blocks, block), EMPTY_SLOT, np.int32))
     slot_rows = arrays["rows"].ravel()
     old_lists = np.repeat(moved, before.filled[moved])
-    old_places = _places_in_runs(old_lists)
+    old_places = places_in_runs(old_lists)
     old_slots = block * first[old_lists] + old_places
     slot_rows[old_slots] = slot_rows[block * before.first[old_lists] + old_places]
-    new_slots = block * first[targets] + before.filled[targets] + _places_in_runs(targets)
+    new_slots = block * first[targets] + before.filled[targets] + places_in_runs(targets)
     slot_rows[new_slots] = before.rows + order // assignments.shape[1]
 
     blocks, some_slot = np.unique(np.append(old_slots, new_slots) // block, return_index=True)
@@ -83,11 +83,6 @@ def add(lists: Lists, before: AddedBlocks, vectors: FullVectors) -> AddedBlocks:
         nearest = lists.search_own(native, vectors, added, graph.LINKED_FROM)
         graph.link(arrays["links"], added, nearest)
     return AddedBlocks(len(vectors), first, room, filled, arrays, spare, native)
-
-
-def _places_in_runs(values: Array) -> Array:
-    """For sorted values, how many equal ones come before each."""
-    return np.arange(len(values)) - np.searchsorted(values, values)
 
 
 def _coded(

@@ -13,7 +13,7 @@ from ann_knn.kernel import native
 from ann_knn.kinds.int8 import sign_codes
 from ann_knn.kinds.int8.graph_building import DEGREE, NO_ROW
 from ann_knn.support import allocation, threads
-from ann_knn.support.batching import chunks, round_up, spaced
+from ann_knn.support.batching import chunks, places_in_runs, round_up, spaced
 from ann_knn.support.streams import Stream
 from ann_knn.support.types import Array
 
@@ -72,8 +72,7 @@ def link(links: Array, rows: Array, nearest: Array) -> None:
     sources, ends = nearest.T.ravel(), np.tile(rows, nearest.shape[1])  # the nearest come first
     order = np.argsort(sources, kind="stable")
     sources, ends = sources[order], ends[order]
-    slots = np.count_nonzero(links[sources] != NO_ROW, axis=1)
-    slots += np.arange(len(sources)) - np.searchsorted(sources, sources)
+    slots = np.count_nonzero(links[sources] != NO_ROW, axis=1) + places_in_runs(sources)
     fits = (sources != NO_ROW) & (slots < LINKS)
     links[sources[fits], slots[fits]] = ends[fits]
 

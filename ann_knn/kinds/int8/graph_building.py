@@ -14,7 +14,7 @@ import numpy as np
 from ann_knn.data import duplicates
 from ann_knn.kernel import native
 from ann_knn.support import allocation, threads
-from ann_knn.support.batching import LARGE_CELLS, chunks
+from ann_knn.support.batching import LARGE_CELLS, chunks, places_in_runs
 from ann_knn.support.progress import step
 from ann_knn.support.types import Array
 
@@ -113,7 +113,7 @@ def _order_of(lists: Array) -> Array:
 def _cut_short(starts: Array) -> Array:
     """The starts of leaves, with each that is too long cut into equal parts."""
     sizes = np.diff(starts)
-    parts = -(-sizes // MAX_LEAF)
+    parts = (sizes + MAX_LEAF - 1) // MAX_LEAF
     leaves = np.repeat(np.arange(len(sizes)), parts)
-    within = np.arange(len(leaves)) - np.searchsorted(leaves, leaves)
+    within = places_in_runs(leaves)
     return np.append(starts[leaves] + sizes[leaves] * within // parts[leaves], starts[-1])

@@ -1,4 +1,4 @@
-"""The two sorts of inverted lists that the kernel scans, behind one interface."""
+"""The two types of inverted lists that the kernel scans, behind one interface."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
@@ -139,41 +139,33 @@ class ByteLists(Lists):
 
     @property
     def centres(self) -> Array:
-        """The centroids, as points."""
         return self.arrays["centroids"]
 
     def centre_arrays(self, centres: Array) -> Arrays:
-        """Return the centroids and their codes."""
         return byte_codes.encode_centroids(centres, self.components)
 
     def _partition(self, vectors: FullVectors) -> byte_partition.Partition:
         return byte_partition.Partition(vectors, self.arrays.get("basis"), self.centres)
 
     def points(self, vectors: FullVectors) -> Array:
-        """Project the rows."""
         return self._partition(vectors).points.coordinates
 
     def assignments(self, vectors: FullVectors) -> Array:
-        """Project the rows, and compare them with the centroids."""
         return self._partition(vectors).list_assignments(self.replicas)
 
     def row_arrays(self, vectors: FullVectors) -> Arrays:
-        """It has none."""
         return {}
 
     def block_arrays(
         self, vectors: FullVectors, centres: Array, block_lists: Array, slot_rows: Array
     ) -> tuple[Arrays, float]:
-        """Project the rows, and code their residuals."""
         return byte_codes.encode(self._partition(vectors).points, centres, block_lists, slot_rows)
 
     def recoded(self, vectors: FullVectors) -> Arrays:
-        """Assign and code all the rows."""
         partition = self._partition(vectors)
         return partition.encode(partition.list_assignments(self.replicas))
 
     def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
-        """Hand the kernel the added codes."""
         coded = tuple(arrays[name] for name in byte_codes.CODED)
         rows = arrays["rows"].ravel()
         return self.native.with_added(kernel_points(vectors), coded, rows, first, filled)
@@ -205,13 +197,8 @@ class SignLists(Lists):
         )
 
     @lazy
-    def _centres(self) -> Array:
-        return sign_codes.points_of(self._centroids.records)
-
-    @property
     def centres(self) -> Array:
-        """The centroids, as points."""
-        return self._centres
+        return sign_codes.points_of(self._centroids.records)
 
     def centre_arrays(self, centres: Array) -> Arrays:
         """Return the centroids' records and signs. Rounding those that are rounded changes none."""
@@ -221,11 +208,9 @@ class SignLists(Lists):
         return sign_codes.records_of_rows(vectors, self._rotation, vectors.on_disk)
 
     def points(self, vectors: FullVectors) -> Array:
-        """Rotate the rows, and round them."""
         return sign_codes.points_of(self._records(vectors))
 
     def assignments(self, vectors: FullVectors) -> Array:
-        """Compare the rows' records with the centroids."""
         return self._assigned(self._records(vectors))
 
     def _assigned(self, records: Array) -> Array:
@@ -251,7 +236,6 @@ class SignLists(Lists):
         return {"bits": bits, "terms": terms}, 0
 
     def recoded(self, vectors: FullVectors) -> Arrays:
-        """Assign and code all the rows."""
         records = self._records(vectors)
         if not self.has_graph:
             assignments = self._assigned(records)
@@ -262,7 +246,6 @@ class SignLists(Lists):
         return arrays | {"edges": edges} | self._nibbles(records)
 
     def with_added(self, vectors: FullVectors, arrays: Arrays, first: Array, filled: Array) -> Any:
-        """Hand the kernel the added signs and records."""
         signs = native.Signs(arrays["bits"], arrays["terms"], arrays["rows"].ravel())
         records = arrays["records"]
         lists = self.native.with_added(kernel_points(vectors), signs, records, first, filled)
