@@ -29,7 +29,7 @@ SECTIONS = {
     "any-query-large": (tables.large_query_table, "any-query-large"),
     "plain-faiss": (tables.plain_faiss_table, "plain-faiss"),
     "interfaces": (tables.interfaces_table, "interfaces"),
-    "bytes": (tables.bytes_table, "bytes"),
+    "bytes": (tables.scale_table, "bytes"),
     "embeddings": (tables.embeddings_table, "embeddings"),
     "tables": (tables.boosting_table, "tables"),
     "passages": (tables.passages_table, "passages"),

@@ -1,15 +1,13 @@
 """From 100,000 rows to 30 million, through the command line, with its private memory watched."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-import timeit
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter, process_time, sleep
+from time import perf_counter, sleep
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from ann_knn import Index
 from benchmarks import datasets
 from benchmarks.timing import race, timed
 
-SIZES = (100_000, 1_000_000, 10_000_000)
+SIZES = (100_000, 1_000_000)
 BYTE_SIZES = (3_000_000, 30_000_000)
 RECALL, QUERIES, SCORED = 0.95, 10_000, 1000
 
@@ -34,11 +32,6 @@ def watched(*words):
             sleep(0.01)
         assert process.returncode == 0
         return process.stdout.read(), perf_counter() - start, peak
-
-
-def processor_seconds():
-    """Of the commands that have ended, over all their threads."""
-    return os.times().children_user + os.times().children_system
 
 
 def recall_of(X, Q, ids):
@@ -59,20 +52,14 @@ def recall_of(X, Q, ids):
 def measure(name, folder, *options):
     rows, queries, path, hits = (folder / n for n in ("x.npy", "q.npy", "i.knn", "hits.parquet"))
     build = ["build", rows, "-o", path, "--metric", "euclidean", "--recall", RECALL, "--json"]
-    before = processor_seconds()
     text, _, build_peak = watched(*build, *options)
-    build_processor = processor_seconds() - before
     search_peak, facts = watched("search", path, queries, "-o", hits)[2], json.loads(text)
     (index, opening), Q = timed(partial(Index.load, path, mmap=True)), np.load(queries)
+    index.search(Q)  # which reads its pages in
     result = {
         "name": name,
         **{key: facts[key] for key in ("rows", "kind", "settings", "bytes", "build_seconds")},
         "build_peak": build_peak,
-        "build_processor": build_processor,
-        "query_processor": min(
-            timeit.repeat(partial(index.search, Q), timer=process_time, number=1)
-        )
-        / len(Q),
         "search_peak": search_peak,
         "open_seconds": opening,
         "query_seconds": race([partial(index.search, Q)], rounds=3)[0] / len(Q),

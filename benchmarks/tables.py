@@ -378,7 +378,7 @@ def scale_table(results):
         [
             r["name"],
             f"{r['rows']:,}",
-            f"`{r['kind']}`",
+            f"`{r['kind']}`" + (", with a graph" if "edges" in r["settings"] else ""),
             format_size(r["bytes"]),
             f"{1e6 * r['build_seconds'] / r['rows']:.1f}",
             format_size(r["build_peak"]),
@@ -391,24 +391,6 @@ def scale_table(results):
     ]
     header = ["", "rows", "kind", "file", "build, µs a row", "its memory", "query, µs"]
     return table([*header, "its memory", "recall", "open, ms"], rows)
-
-
-def bytes_table(results):
-    rows = [
-        [
-            f"{r['rows']:,}",
-            "yes" if "edges" in r["settings"] else "no",
-            format_size(r["bytes"]),
-            f"{1e6 * r['build_processor'] / r['rows']:.0f}",
-            format_size(r["build_peak"]),
-            f"{1e6 * r['query_processor']:.0f}",
-            format_size(r["search_peak"]),
-            f"{r['recall']:.4f}",
-        ]
-        for r in results
-    ]
-    header = ["rows", "graph", "file", "build, µs a row", "its memory", "query, µs", "its memory"]
-    return table([*header, "recall"], rows)
 
 
 def cluster_table(results):

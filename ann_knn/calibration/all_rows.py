@@ -53,7 +53,9 @@ def joined(
     if searcher.segments.cost(params) <= self_join.cost_a_row(full, k) or searcher.has_common_rows:
         return None
 
-    count = min(max(MIN_SAMPLE, ceil(EXPECTED_MISSES / (1 - target))), MAX_HELD_OUT)
+    count = max(MIN_SAMPLE, ceil(EXPECTED_MISSES / (1 - target)))
+    if count > MAX_HELD_OUT:
+        return None
     sample = np.random.default_rng(config.seed).choice(len(full), count, replace=False)
     truth = search_stored(searcher, sample, k, EXACT)
     join = self_join.SelfJoin(TrainingSet(full, config), k)

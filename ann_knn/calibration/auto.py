@@ -9,7 +9,7 @@ import numpy as np
 
 from ann_knn.calibration.ground_truth import GroundTruth
 from ann_knn.calibration.tuner import Calibration, calibrate
-from ann_knn.config import IndexConfig
+from ann_knn.config import DEFAULT_RECALL, IndexConfig
 from ann_knn.data.scanned import ScannedVectors
 from ann_knn.data.vectors import FullVectors
 from ann_knn.errors import InputError, Option
@@ -34,7 +34,7 @@ MANY_ROWS, LONG_ROWS = 10_000, 100  # under this many, exact search will do unle
 # on fewer queries than it asks itself, nor the training of `pruned` on fewer than this.
 ROWS_A_QUERY, QUERIES_TO_REPAY_TRAINING = 4, 3000
 # Calibration takes about as long for short rows as for long ones. So brute force must also cost
-# this many nanoseconds for the whole job.
+# this many nanoseconds for the whole job, and more for a recall that takes more queries to show.
 WORK_TO_REPAY_CALIBRATION = 1e10
 
 PILOT_QUERIES = 64  # on which an exact kind's work is counted
@@ -135,6 +135,7 @@ def _chosen(training: TrainingSet) -> str:
         return config.kind
     queries = len(vectors) // ROWS_A_QUERY
     work = queries * costs.scan(vectors)
+    work *= min(1, (1 - config.recall) / (1 - DEFAULT_RECALL))
     repays_calibration = queries >= MAX_HELD_OUT and work >= WORK_TO_REPAY_CALIBRATION
     if config.kind == "auto" or repays_calibration or config.compact or config.memory:
         return _most_promising(training)

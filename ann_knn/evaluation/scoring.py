@@ -24,7 +24,7 @@ from ann_knn.support.sparse import is_sparse
 from ann_knn.support.types import Array
 from ann_knn.voting.vote import Vote
 
-PATIENCE = 0.1  # seconds of timing for one figure
+PATIENCE = 0.05  # seconds of timing for one figure
 PILOT_QUERIES, SMALLEST_BATCH = 100, 500
 BATCH_RUNS, SINGLE_RUNS = 15, 25
 NO_VOTES: Array = np.empty(0, int)

@@ -169,7 +169,8 @@ class ModelSelector:
         vectors = store(sample, metric, scaler, metric_params=self.metric_params)
         are_stored = isinstance(asked, slice)
         depth = min(depth, len(rows) - 1 if are_stored else len(rows))
-        config = IndexConfig("exact", depth, seed=self.seed)
+        kind = "exact" if len(rows) > QUICK.rows else "flat"  # few rows repay no training
+        config = IndexConfig(kind, depth, seed=self.seed)
         searcher = Searcher(auto.train(vectors, config).segments)
         if isinstance(asked, slice):
             own, asked = np.arange(len(rows))[asked], rows[asked]
