@@ -17,7 +17,7 @@ from ann_knn.support.types import Array
 CLASS_QUERIES, MAX_EXTRA_QUERIES = 400, 2000
 MIN_PER_CLASS = 150  # classes with fewer queries are judged together
 # Times the promised disagreement. Made-up queries have closer votes than real ones, so get more.
-CLASS_ALLOWANCE, HARD_ALLOWANCE = 0.8, 1.6
+CLASS_ALLOWANCE, HARD_ALLOWANCE = 0.8, 1.3
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ann_knn import Index, KNNClassifier, KNNTransformer, NearestNeighbors, VoteOptions, audit
-from ann_knn.kinds.int8 import graph_design, self_join
-from ann_knn.support import threads
+from ann_knn.kinds.int8 import graph_design, replicas, self_join
+from ann_knn.support import allocation, threads
 from tests.reference import all_distances, check_hits, clustered, needs_kernel
 
 pytestmark = needs_kernel
@@ -31,9 +31,14 @@ def build(rows, metric="euclidean", **options):
     return index
 
 
-@pytest.fixture(scope="module")
-def built(graphs_always_pay):
-    return build(X[:BUILT], labels=y[:BUILT], metadata={"group": np.arange(BUILT) % 100})
+@pytest.fixture(scope="module", params=[1, 3], ids=["plain", "replicated"])
+def built(graphs_always_pay, request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(replicas, "useful_count", lambda _: request.param)
+        patch.setattr(graph_design, "MAX_SIZE", 1 + request.param)
+        index = build(X[:BUILT], labels=y[:BUILT], metadata={"group": np.arange(BUILT) % 100})
+    assert index.info()["settings"]["copies"] == request.param
+    return index
 
 
 @pytest.fixture
@@ -74,6 +79,7 @@ def test_filters(index, groups):
 
 
 def test_added_rows_are_found_at_once_and_after_maintenance(index):
+    copies = index.info()["settings"]["copies"]
     index.add(X[BUILT : BUILT + 300], labels=y[BUILT : BUILT + 300])
     found = index.search(X[BUILT : BUILT + 300], 1).ids.ravel()
     np.testing.assert_array_equal(found, np.arange(BUILT, BUILT + 300))
@@ -81,6 +87,7 @@ def test_added_rows_are_found_at_once_and_after_maintenance(index):
     index.add(X[BUILT + 300 :], labels=y[BUILT + 300 :])
     index.wait_for_maintenance()
     assert "edges" in index.info()["settings"]
+    assert index.info()["settings"]["copies"] == copies
     assert recall_among(index, np.arange(len(X))) >= 0.94
 
 
@@ -102,6 +109,13 @@ def test_removed_rows_lead_nowhere_and_leave_no_trace(index, tmp_path):
         if name in arrays:
             assert arrays[name][kept[0]].tobytes() in saved
             assert not any(arrays[name][row].tobytes() in saved for row in removed[:20])
+
+
+def test_a_machine_without_room_for_the_build_gets_lists_alone(monkeypatch):
+    monkeypatch.setattr(allocation, "WORKING_SHARE", 1e-9)
+    index = Index.build(X, "euclidean", "int8", recall=0.95)
+    assert "edges" not in index.info()["settings"]
+    check_hits(index.search(Q), X, Q, "euclidean", 0.94)
 
 
 def test_a_vote_keeps_its_agreement(index):

@@ -103,7 +103,8 @@ class Partition:
         points = self.points.coordinates
         queries = points[query_rows]
         _, neighbors = faiss.knn(queries, points, min(replicas.NEIGHBORS + 1, len(points)))
-        return replicas.useful_count(assignments, self.centroids, queries, neighbors)
+        probes = replicas.lists_needed(assignments[neighbors], self.centroids, queries)
+        return replicas.useful_count(probes)
 
     def encode(self, assignments: Array) -> dict[str, Array]:
         """Return all the arrays of an index with these lists."""

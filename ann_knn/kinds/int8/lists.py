@@ -237,11 +237,12 @@ class SignLists(Lists):
 
     def recoded(self, vectors: FullVectors) -> Arrays:
         records = self._records(vectors)
+        coded = self._rotation, self._centroids, records
         if not self.has_graph:
-            assignments = self._assigned(records)
-            return sign_codes.encode_lists(self._rotation, self._centroids, records, assignments)
+            return sign_codes.encode_lists(*coded, self._assigned(records))
         nearest = sign_partition.nearest_lists(self._centroids, records)
-        arrays = sign_codes.encode_lists(self._rotation, self._centroids, records, nearest[:, :1])
+        assignments = nearest[:, :1] if self.replicas == 1 else self._assigned(records)
+        arrays = sign_codes.encode_lists(*coded, assignments)
         edges = GraphBuilder(records, nearest).edges()
         return arrays | {"edges": edges} | self._nibbles(records)
 

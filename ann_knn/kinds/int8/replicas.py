@@ -68,11 +68,18 @@ def _choose(nearest: Neighbors, between: Between, replicas: int) -> Array:
     return np.column_stack(chosen).astype(np.int32)
 
 
-def useful_count(assignments: Array, centroids: Array, queries: Array, neighbors: Array) -> int:
-    """Return how many replicas pay, by the lists that some points need for their neighbours."""
+def lists_needed(assignments: Array, centroids: Array, queries: Array) -> Array:
+    """Return for each number of replicas the lists that some points need for their neighbours.
+
+    `assignments` are those neighbours' lists, of shape (n_queries, k, n_replicas).
+    """
     list_ranks = faiss.pairwise_distances(queries, centroids).argsort(1).argsort(1)
     each_query = np.arange(len(queries))[:, None, None]
-    first_met = np.minimum.accumulate(list_ranks[each_query, assignments[neighbors]], axis=2)
-    probes = 1 + np.quantile(first_met, RECALL, axis=(0, 1))
-    replicas = np.arange(1, assignments.shape[1] + 1)
+    first_met = np.minimum.accumulate(list_ranks[each_query, assignments], axis=2)
+    return np.asarray(1 + np.quantile(first_met, RECALL, axis=(0, 1)))
+
+
+def useful_count(probes: Array) -> int:
+    """Return how many replicas pay, given the lists that a search needs with each number."""
+    replicas = np.arange(1, len(probes) + 1)
     return int(replicas[np.argmin(probes * replicas * PRICE**replicas)])
