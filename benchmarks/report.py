@@ -24,7 +24,7 @@ SECTIONS = {
     "votes": (tables.votes_table, "votes"),
     "compact": (tables.compact_table, "compact"),
     "worst-case": (tables.noise_table, "worst-case"),
-    "auto": (tables.auto_table, "auto", "sweep"),
+    "auto": (tables.auto_table, "auto"),
     "any-query": (tables.any_query_table, "any-query"),
     "any-query-large": (tables.large_query_table, "any-query-large"),
     "plain-faiss": (tables.plain_faiss_table, "plain-faiss"),

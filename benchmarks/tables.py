@@ -188,7 +188,7 @@ def noise_table(results):
     return table(["dimensions", "`pruned` speed over `flat`'s", "`exact` picks"], rows)
 
 
-def auto_table(promised, swept):
+def auto_table(promised):
     header = ["", "`auto` takes", *(f"recall {target}" for target in promised[0]["recall"])]
     header += [f"agreement {target}" for target in promised[0]["agreement"]]
     rows = [
@@ -200,11 +200,10 @@ def auto_table(promised, swept):
                 for name in ("recall", "agreement")
                 for figure in entry[name].values()
             ),
-            f"{sweep['share']:.2f} (`{sweep['best']}`)",
         ]
-        for entry, sweep in zip(promised, swept, strict=True)
+        for entry in promised
     ]
-    return table([*header, "speed over the best"], rows)
+    return table(header, rows)
 
 
 def one_off_table(results):
@@ -420,7 +419,7 @@ def any_query_table(results):
         [
             r["rows"],
             r["queries"],
-            *(f"{r[key]:.3f}" if key in r else "" for key in columns),
+            *(f"{r[key]:.4f}" if key in r else "" for key in columns),
             f"{r['speed']:.1f}" if "speed" in r else "",
         ]
         for r in results

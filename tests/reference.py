@@ -10,12 +10,15 @@ from ann_knn.kinds.registry import KINDS
 AVAILABLE = [name for name, kind in KINDS.items() if not kind.why_unavailable]
 EXACT = [name for name in AVAILABLE if not KINDS[name].approximates]
 APPROXIMATE = [name for name in AVAILABLE if KINDS[name].approximates]
-# For long tests of what all kinds share. `pytest -m slow` runs the two kinds that take longest.
-APPROXIMATE_CASES = [
-    pytest.param(kind, marks=[pytest.mark.slow] if kind in ("hnsw", "lsh") else [])
-    for kind in APPROXIMATE
-]
 PAIRS = [(name, metric) for name in AVAILABLE for metric in KINDS[name].metrics]
+
+
+def long_case(kind, *others):
+    """For long tests of what all kinds share. `pytest -m slow` runs the two slowest kinds."""
+    return pytest.param(kind, *others, marks=[pytest.mark.slow] if kind in ("hnsw", "lsh") else [])
+
+
+APPROXIMATE_CASES = list(map(long_case, APPROXIMATE))
 
 needs_kernel = pytest.mark.skipif(not kernel.native, reason="installed without the kernel")
 

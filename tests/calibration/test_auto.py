@@ -5,10 +5,11 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from ann_knn import AnnKnnError, Index, KNNClassifier, VoteOptions
+from ann_knn.calibration import auto
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.searcher import Searcher
 from ann_knn.support.sizes import parse_size
-from tests.reference import APPROXIMATE, AVAILABLE, check_hits, clustered, needs_kernel
+from tests.reference import APPROXIMATE, AVAILABLE, check_hits, clustered, long_case, needs_kernel
 
 X, y, Q, _ = clustered(12_000, 64, queries=1500)
 
@@ -100,7 +101,9 @@ def test_without_an_agreement_the_vote_is_plain_and_measured():
     assert model.index_.info()["vote"]["plan"]["measured"] == pytest.approx(agreement, abs=0.02)
 
 
-@pytest.mark.parametrize("kind", [name for name in ("auto", *AVAILABLE) if name != "flat"])
+@pytest.mark.parametrize(
+    "kind", [long_case(name) for name in ("auto", *AVAILABLE) if name != "flat"]
+)
 def test_the_memory_that_a_refusal_names_is_enough(kind):
     with pytest.raises(AnnKnnError, match="needs") as refusal:
         Index.build(X, kind=kind, memory="10kB")
@@ -120,3 +123,12 @@ def test_flat_under_a_memory_limit_scans_the_rows_in_parts():
 @pytest.mark.parametrize(("text", "size"), [("2GB", 2 * 10**9), ("1.5 MiB", 3 << 19), ("7", 7)])
 def test_sizes_as_people_write_them(text, size):
     assert parse_size(text) == size
+
+
+def test_one_job_searches_exactly_where_a_high_recall_would_take_long_to_show(monkeypatch):
+    monkeypatch.setattr(auto, "MAX_HELD_OUT", 1)
+    monkeypatch.setattr(auto, "WORK_TO_REPAY_CALIBRATION", 1e7)
+    rows = clustered(8000, 128)[0]
+    monkeypatch.setattr(auto, "_most_promising", lambda _: "ivf")
+    assert Index.build(rows, "euclidean", "one-off", recall=0.9).kind != "flat"
+    assert Index.build(rows, "euclidean", "one-off", recall=0.999).kind == "flat"

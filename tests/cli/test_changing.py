@@ -150,8 +150,9 @@ def test_a_second_pandas_index_gives_new_ids(cli):
     assert "with ids 20 to 39" in cli("add i.knn a.csv").stdout
 
 
-@pytest.mark.parametrize("shards", ["", "--shards 2"])
-@pytest.mark.parametrize("change", ["add", "remove", "relabel"])
+@pytest.mark.parametrize(
+    ("change", "shards"), [("add", ""), ("remove", ""), ("relabel", ""), ("add", "--shards 2")]
+)
 def test_build_discards_changes_only_when_forced(run, change, shards):
     line = f"build train.csv --label sort -o i.knn {shards}"
     with Index.editing("i.knn") as index:

@@ -29,6 +29,7 @@ from tests.reference import (
     all_distances,
     check_hits,
     clustered,
+    long_case,
 )
 
 X, y, Q, _ = clustered(4000, 24, queries=1000)
@@ -185,7 +186,7 @@ class Life(RuleBasedStateMachine):
             assert all(len(set(line)) == len(line) for line in places)
 
 
-@pytest.mark.parametrize("kind", AVAILABLE)
+@pytest.mark.parametrize("kind", list(map(long_case, AVAILABLE)))
 def test_a_life_of_changes_matches_a_dictionary(kind):
     quick = settings(max_examples=12, stateful_step_count=14, suppress_health_check=HealthCheck)
     life = type(kind, (Life,), {"kind": kind, "recalls": []})

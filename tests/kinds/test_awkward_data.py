@@ -7,7 +7,7 @@ from ann_knn import AnnKnnError, Index
 from ann_knn.kinds.params import SearchParams, tuned_first
 from ann_knn.kinds.registry import KINDS
 from ann_knn.search.searcher import Searcher
-from tests.reference import APPROXIMATE, AVAILABLE, EXACT, PAIRS, check_hits, clustered
+from tests.reference import APPROXIMATE, AVAILABLE, EXACT, PAIRS, check_hits, clustered, long_case
 
 COARSE = ("pq", "ivfpq", "lsh")  # one cell of their codes can hold a whole cluster
 every_kind = pytest.mark.parametrize("kind", AVAILABLE)
@@ -27,7 +27,7 @@ def holds(kind, metric, rows, queries=200, must_approximate=True):
     return index
 
 
-@pytest.mark.parametrize(("kind", "metric"), PAIRS)
+@pytest.mark.parametrize(("kind", "metric"), [long_case(*pair) for pair in PAIRS])
 def test_a_large_offset_in_a_batch_big_enough_for_blas(kind, metric):
     holds(
         kind,
@@ -43,7 +43,7 @@ def test_float64_timestamps_keep_their_digits(kind):
     holds(kind, "euclidean", 1.7e9 + noise(1700, 6))
 
 
-@every_kind
+@pytest.mark.parametrize("kind", list(map(long_case, AVAILABLE)))
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_two_tight_clusters_far_apart(kind, metric, dtype):

@@ -68,7 +68,7 @@ def _loss(matrix: Array, queries: Examples, candidates: Examples) -> float:
 
 
 def _gradient(matrix: Array, queries: Examples, candidates: Examples) -> Array:
-    """The slope of that loss in each entry of the map. For targets, it is that of its log."""
+    """The slope of that loss in each entry of the map. For targets, of the log of the RMSE."""
     parts = _in_blocks(lambda vote: (vote.losses, *vote.slopes()), matrix, queries, candidates)
     losses, of_queries, of_candidates = zip(*parts, strict=True)
     total = queries.features.T @ np.vstack(of_queries) + candidates.features.T @ sum(of_candidates)
