@@ -46,6 +46,7 @@ from ann_knn.kinds.registry import check_kind, may_scan
 from ann_knn.kinds.training import MAX_HELD_OUT
 from ann_knn.support import images, named_columns, texts, validation
 from ann_knn.support.batching import ceil_divide
+from ann_knn.support.cache import lazy
 from ann_knn.support.sizes import parse_size
 from ann_knn.support.streams import checked_rows
 from ann_knn.support.types import Array, Json, PathLike
@@ -128,13 +129,15 @@ class BuildArguments:
         queries = self._sampled_queries(source, metric, config.seed)
         return BuildRequest(space.X, metric, params, columns, config, scaler, queries, vote, source)
 
-    @property
+    @lazy
     def _targets(self) -> list[str]:
-        return [self.target] if isinstance(self.target, str) else list(self.target or ())
+        if self.target is None:
+            return []
+        return [self.target] if isinstance(self.target, str) else list(self.target)
 
     @property
     def _has_answers(self) -> bool:
-        return self.labels is not None or self.target is not None
+        return self.labels is not None or bool(self._targets)
 
     @property
     def _may_be_scanned(self) -> bool:

@@ -97,7 +97,7 @@ class QueryEngine:
 
     @lazy
     def weighted(self) -> Selection:
-        """The live rows that vote in a vote."""
+        """The live rows that vote."""
         return self.snapshot.select_weighted()
 
     @lazy

@@ -25,6 +25,8 @@ SPILL_BYTES = 400_000_000  # from this size an array is kept in a file unasked
 RESIDENT_SHARE = 1 / 16  # of the memory, for one array
 WORKING_SHARE = 1 / 2  # of the memory, for all the arrays of a step that cannot use files
 SPARE_SHARE, SPARE_ROWS = 1 / 4, 16  # the room that a growing array gets beyond its rows
+# A container's limit on memory, in versions 2 and 1 of Linux's control groups.
+CGROUP_LIMITS = [Path("/sys/fs/cgroup", n) for n in ("memory.max", "memory/memory.limit_in_bytes")]
 
 _spill_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
 
@@ -81,7 +83,12 @@ def _owner(array: Array) -> Array:
 
 
 def _memory_bytes() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 0
+    """The machine's or a container's, or 0 if that is not known."""
+    if os.name != "posix":
+        return 0
+    limits = [path.read_text().strip() for path in CGROUP_LIMITS if os.access(path, os.R_OK)]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(int(limit) for limit in limits if limit != "max")])
 
 
 def concatenate(

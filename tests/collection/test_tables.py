@@ -262,3 +262,10 @@ def test_a_target_among_the_columns_is_no_feature():
     assert index.get([600, 601]).metadata["price"].tolist() == [7, 8]
     frame = pd.DataFrame({"x": VALUES, "y": -VALUES})
     assert KNNRegressor(1).fit(frame, 2 * VALUES).predict(frame).tolist() == (2 * VALUES).tolist()
+
+
+@pytest.mark.parametrize("names", [list, np.array, pd.Index, iter])
+def test_targets_may_be_named_by_any_sequence(names):
+    frame = pd.DataFrame(np.random.default_rng(0).random((120, 4)), columns=list("abcd"))
+    index = Index.build(frame, "euclidean", k=1, target=names(["c", "d"]))
+    np.testing.assert_allclose(index.estimate(frame[["a", "b"]]), frame[["c", "d"]])

@@ -111,8 +111,10 @@ def test_removed_rows_lead_nowhere_and_leave_no_trace(index, tmp_path):
             assert not any(arrays[name][row].tobytes() in saved for row in removed[:20])
 
 
-def test_a_machine_without_room_for_the_build_gets_lists_alone(monkeypatch):
-    monkeypatch.setattr(allocation, "WORKING_SHARE", 1e-9)
+def test_a_container_without_room_for_the_build_gets_lists_alone(monkeypatch, tmp_path):
+    for name, limit in {"own": "1000000\n", "unlimited": "max\n"}.items():
+        (tmp_path / name).write_text(limit)
+    monkeypatch.setattr(allocation, "CGROUP_LIMITS", [*tmp_path.iterdir(), tmp_path / "absent"])
     index = Index.build(X, "euclidean", "int8", recall=0.95)
     assert "edges" not in index.info()["settings"]
     check_hits(index.search(Q), X, Q, "euclidean", 0.94)

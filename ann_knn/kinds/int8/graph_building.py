@@ -3,8 +3,8 @@
 Each row lies in the leaves of its nearest few centroids, and meets every other row there. That
 follows PiPNN (Rubel et al., 2026). `kernel/graph.hpp` has the steps.
 
-The tables are written at random, so they stay in memory whatever their size. In a file, the system
-would write each page out again after every few changes.
+The tables are written at random, so they stay in memory if it has room. In a file, the system
+writes each page out again after every few changes.
 """
 
 from typing import Any
@@ -40,6 +40,8 @@ class GraphBuilder:
 
     def __init__(self, records: Array, nearest_lists: Array) -> None:
         self._records, self._lists = records, nearest_lists
+        has_room = allocation.has_room(working_bytes(len(records)))
+        self._empty = allocation.in_memory if has_room else allocation.empty
         self.originals = duplicates.first_equal(records.view(np.int32))
         distinct = np.flatnonzero(self.originals == np.arange(len(records)))
         # Rows of one list have their candidates in common, and so find them in the cache.
@@ -73,7 +75,7 @@ class GraphBuilder:
 
     def reversed(self, edges: Array, width: int) -> Array:
         """Return for each row up to `width` that have an edge to it."""
-        incoming = allocation.in_memory((len(edges), width), np.int32)
+        incoming = self._empty((len(edges), width), np.int32)
         native.reverse_edges(edges, incoming, threads.count())
         return incoming
 
@@ -101,7 +103,7 @@ class GraphBuilder:
 
     def table(self, width: int) -> Array:
         """Return a table to fill, in which the copies of a row name nothing."""
-        table = allocation.in_memory((len(self._records), width), np.int32)
+        table = self._empty((len(self._records), width), np.int32)
         table[self.originals != np.arange(len(table))] = NO_ROW
         return table
 
