@@ -13,8 +13,10 @@ def test_the_gradient_matches_finite_differences(has_classes):
     matrix, direction = rng.normal(size=(2, 6, 4))
 
     def objective(step):
-        loss = nca._loss(matrix + step * direction, *sides)
-        return loss if has_classes else np.log(loss) / 2
+        loss = nca._Vote(matrix + step * direction, *sides).loss
+        return loss if has_classes else loss / 2
 
     slope = (objective(1e-5) - objective(-1e-5)) / 2e-5
-    assert np.vdot(nca._gradient(matrix, *sides), direction) == pytest.approx(slope, rel=1e-3)
+    assert np.vdot(nca._Vote(matrix, *sides).gradient(), direction) == pytest.approx(
+        slope, rel=1e-3
+    )

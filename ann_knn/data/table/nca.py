@@ -4,13 +4,11 @@ Each step lets some rows vote among others, with a softmax of minus their distan
 linear map so that the vote gets better. Its cost does not depend on the number of rows.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ann_knn.support import threads
-from ann_knn.support.batching import chunks
 from ann_knn.support.progress import steps
 from ann_knn.support.types import Array
 
@@ -21,8 +19,7 @@ LEARNING_RATE, WEIGHT_DECAY = 0.02, 2e-4
 MOMENTUM, SQUARED_MOMENTUM = 0.9, 0.999  # Adam's own
 STEPS_A_CHECK, PATIENCE = 20, 8  # it stops after so many checks that were no better
 CHECKED_QUERIES, CHECKED_CANDIDATES = 1000, 3000
-BLOCK = 64  # queries that vote together, so that their distances stay in the cache
-TINY, MIN_EXPONENT = 1e-6, -30
+TINY = 1e-6
 
 
 class Examples(NamedTuple):
@@ -44,81 +41,61 @@ def learn(start: Array, training: Examples, held_out: Examples, rng: np.random.G
     total = min(MAX_STEPS, max(STEPS_A_CHECK, MAX_WORK // len(start)))
     checked = held_out.at(slice(CHECKED_QUERIES)), training.at(slice(CHECKED_CANDIDATES))
     matrix, mean, squares = start.copy(), np.zeros_like(start), np.zeros_like(start)
-    best, lowest, best_step = start, _loss(start, *checked), 0
+    best, lowest, best_step = start, _Vote(start, *checked).loss, 0
     for step in steps(range(1, total + 1), "Learning the metric"):
         batch = training.at(rng.choice(rows, min(rows, asked + CANDIDATES), replace=False))
-        gradient = _gradient(matrix, batch.at(slice(asked)), batch.at(slice(asked, None)))
-        gradient += WEIGHT_DECAY * matrix
+        vote = _Vote(matrix, batch.at(slice(asked)), batch.at(slice(asked, None)))
+        gradient = vote.gradient() + WEIGHT_DECAY * matrix
         mean += (1 - MOMENTUM) * (gradient - mean)
         squares += (1 - SQUARED_MOMENTUM) * (gradient**2 - squares)
         rate = LEARNING_RATE * min(1, 2 * (1 - (step - 1) / total)) / (1 - MOMENTUM**step)
         matrix -= rate * mean / (np.sqrt(squares / (1 - SQUARED_MOMENTUM**step)) + TINY**2)
         if step % STEPS_A_CHECK == 0:
-            if (loss := _loss(matrix, *checked)) < lowest:
+            if (loss := _Vote(matrix, *checked).loss) < lowest:
                 best, lowest, best_step = matrix.copy(), loss, step
             elif step - best_step >= max(PATIENCE * STEPS_A_CHECK, best_step):
                 break
     return best
 
 
-def _loss(matrix: Array, queries: Examples, candidates: Examples) -> float:
-    """The mean log-loss of classes, or the mean squared error of targets."""
-    losses = _in_blocks(lambda vote: vote.losses, matrix, queries, candidates)
-    return float(np.concatenate(losses).mean())
-
-
-def _gradient(matrix: Array, queries: Examples, candidates: Examples) -> Array:
-    """The slope of that loss in each entry of the map. For targets, of the log of the RMSE."""
-    parts = _in_blocks(lambda vote: (vote.losses, *vote.slopes()), matrix, queries, candidates)
-    losses, of_queries, of_candidates = zip(*parts, strict=True)
-    total = queries.features.T @ np.vstack(of_queries) + candidates.features.T @ sum(of_candidates)
-    scale = 1 if queries.answers.ndim == 1 else np.concatenate(losses).mean() + TINY
-    return np.asarray(total / (scale * len(queries.answers)))
-
-
-def _in_blocks(
-    job: Callable[["_Vote"], Any], matrix: Array, queries: Examples, candidates: Examples
-) -> list[Any]:
-    own, others = (each._replace(features=each.features @ matrix) for each in (queries, candidates))
-    blocks = [own.at(part) for part in chunks(len(own.answers), 1, cells=BLOCK)]
-    return threads.mapped(lambda block: job(_Vote(block, others)), blocks)
-
-
 class _Vote:
-    """The soft vote of some candidates on some queries, all of which are mapped already."""
+    """The soft vote of some candidates on some queries, under a map."""
 
-    def __init__(self, queries: Examples, candidates: Examples) -> None:
-        self._queries, self._candidates = queries, candidates
-        own, others = queries.features, candidates.features
-        squared = (-2 * own) @ others.T
+    def __init__(self, matrix: Array, queries: Examples, candidates: Examples) -> None:
+        self._features = queries.features, candidates.features
+        self._points = own, others = queries.features @ matrix, candidates.features @ matrix
+        squared = own @ (-2 * others.T)
         squared += np.vecdot(own, own)[:, None]
         squared += np.vecdot(others, others)
         self._distances = np.sqrt(np.maximum(squared, TINY, out=squared), out=squared)
         weights = self._distances.min(axis=1, keepdims=True) - self._distances
-        np.exp(np.maximum(weights, MIN_EXPONENT, out=weights), out=weights)
+        np.exp(np.maximum(weights, -30, out=weights), out=weights)
         weights /= weights.sum(axis=1, keepdims=True)
         self._weights = weights
         if queries.answers.ndim == 1:
-            self._is_same = (queries.answers[:, None] == candidates.answers).astype(np.float32)
-            self._means = np.vecdot(weights, self._is_same)[:, None]
-            self.losses = -np.log(self._means + TINY**0.5)
+            self._is_same = queries.answers[:, None] == candidates.answers
+            self._right = np.vecdot(weights, self._is_same)[:, None] + TINY**0.5
+            self.loss = float(-np.log(self._right).mean())
         else:
-            self._means = weights @ candidates.answers
-            self.losses = (self._means - queries.answers) ** 2
+            self._targets, self._means = candidates.answers, weights @ candidates.answers
+            self._errors = self._means - queries.answers
+            self.loss = float(np.log((self._errors**2).mean() + TINY))
 
-    def slopes(self) -> tuple[Array, Array]:
-        """Return the slopes of the losses in the queries' points, and in the candidates'."""
-        pulls = self._by_distance()
+    def gradient(self) -> Array:
+        """Return the slope of the loss in each entry of the map."""
+        pulls = self._slopes()
         pulls *= self._weights
         pulls /= self._distances
-        own, others = self._queries.features, self._candidates.features
+        own, others = self._points
         of_own = pulls.sum(axis=1)[:, None] * own - pulls @ others
-        return of_own, pulls.sum(axis=0)[:, None] * others - pulls.T @ own
+        of_others = pulls.sum(axis=0)[:, None] * others - pulls.T @ own
+        return np.asarray(
+            (self._features[0].T @ of_own + self._features[1].T @ of_others) / len(own)
+        )
 
-    def _by_distance(self) -> Array:
+    def _slopes(self) -> Array:
         """The slope of each query's loss in its distance to each candidate, over their weight."""
-        if self._queries.answers.ndim == 1:
-            return np.asarray((self._is_same - self._means) / (self._means + TINY**0.5))
-        errors = self._means - self._queries.answers
-        toward = np.vecdot(errors, self._means)[:, None]
-        return np.asarray(toward - errors @ self._candidates.answers.T)
+        if hasattr(self, "_is_same"):
+            return np.asarray((self._is_same - (self._right - TINY**0.5)) / self._right)
+        errors = self._errors / np.float32(np.exp(self.loss))
+        return np.asarray(np.vecdot(errors, self._means)[:, None] - errors @ self._targets.T)
